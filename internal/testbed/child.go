@@ -1,0 +1,61 @@
+package testbed
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+)
+
+// A Child is a running program that, on Linux, cannot outlive this one.
+type Child struct {
+	process *os.Process
+	exited  chan struct{}
+}
+
+// Spawn starts cmd. The Child waits for it, so the caller must not.
+func Spawn(cmd *exec.Cmd) (*Child, error) {
+	dieWithParent(cmd)
+	child := &Child{exited: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// Linux signals the child when the thread that forked it ends, so keep
+		// that thread from other goroutines for as long as the child lives.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(child.exited)
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // being killed is the usual end
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	child.process = cmd.Process
+	return child, nil
+}
+
+// Exited is closed once the program has ended.
+func (c *Child) Exited() <-chan struct{} { return c.exited }
+
+// Kill ends the program at once, and waits until it is gone.
+func (c *Child) Kill() error {
+	select {
+	case <-c.exited:
+		return nil
+	default:
+	}
+	if err := c.process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	<-c.exited
+	return nil
+}
+
+// Pause freezes the program. It fails on Windows.
+func (c *Child) Pause() error { return freeze(c.process) }
+
+// Resume thaws the program. It fails on Windows.
+func (c *Child) Resume() error { return thaw(c.process) }
