@@ -51,6 +51,22 @@ func Replica(t testing.TB, primary testbed.Node, opts ...testbed.Option) (*testb
 	return replica, link
 }
 
+// SentinelGroup starts a master, its replicas and three Sentinels.
+func SentinelGroup(t testing.TB, replicas int, opts ...testbed.Option) *testbed.SentinelGroup {
+	t.Helper()
+	group, err := testbed.StartSentinelGroup(t.Context(), replicas, opts...)
+	own(t, err, group)
+	return group
+}
+
+// Cluster starts a Redis Cluster with that many replicas for each master.
+func Cluster(t testing.TB, masters, replicas int, opts ...testbed.Option) *testbed.Cluster {
+	t.Helper()
+	cluster, err := testbed.StartCluster(t.Context(), masters, replicas, opts...)
+	own(t, err, cluster)
+	return cluster
+}
+
 // Addrs lists the addresses of nodes or proxies.
 func Addrs[T interface{ Addr() string }](items []T) []string { return testbed.Addrs(items) }
 
