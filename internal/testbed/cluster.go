@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const slotCount = 16384
@@ -143,7 +145,7 @@ func (c *Cluster) RemoveNode(ctx context.Context, node *Member) error {
 	if err != nil {
 		return err
 	}
-	ranges, err := node.Admin().ClusterSlots(ctx).Result()
+	ranges, err := node.slotRanges(ctx)
 	if err != nil {
 		return err
 	}
@@ -183,7 +185,7 @@ func (c *Cluster) Owner(ctx context.Context, key string) (*Member, error) {
 func (c *Cluster) slotOwner(ctx context.Context, slot int, witnesses []*Member) (*Member, error) {
 	errs := []error{fmt.Errorf("no node names an owner of slot %d", slot)}
 	for _, node := range witnesses {
-		ranges, err := node.Admin().ClusterSlots(ctx).Result()
+		ranges, err := node.slotRanges(ctx)
 		errs = append(errs, err)
 		for _, r := range ranges {
 			if r.Start <= slot && slot <= r.End {
@@ -212,6 +214,10 @@ func (m *Member) cluster(ctx context.Context, args ...any) error {
 		return fmt.Errorf("CLUSTER %v on %s: %w", args, m.Addr(), err)
 	}
 	return nil
+}
+
+func (m *Member) slotRanges(ctx context.Context) ([]redis.ClusterSlot, error) {
+	return m.Admin().ClusterSlots(ctx).Result() //nolint:staticcheck // Cluster clients route by this view.
 }
 
 func (m *Member) clusterID(ctx context.Context) (string, error) {

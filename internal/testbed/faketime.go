@@ -34,6 +34,12 @@ func (p *Process) prepareClock() error {
 	return p.writeClockOffset()
 }
 
+// removeFaketimeState removes what libfaketime would have, had its process not been killed.
+func removeFaketimeState(pid int) {
+	_ = os.Remove(fmt.Sprint("/dev/shm/faketime_shm_", pid))
+	_ = os.Remove(fmt.Sprint("/dev/shm/sem.faketime_sem_", pid))
+}
+
 // StepClock moves the server's wall clock by d, which may be negative.
 // Steps add up, and outlast restarts.
 func (p *Process) StepClock(d time.Duration) error {

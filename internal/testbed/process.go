@@ -171,6 +171,9 @@ func (p *Process) kill(child *Child) error {
 	if child == nil {
 		return nil
 	}
+	if p.env != nil {
+		defer removeFaketimeState(child.process.Pid)
+	}
 	return child.Kill()
 }
 

@@ -32,7 +32,7 @@ func TestSentinelsDeposeAPartitionedMaster(t *testing.T) {
 	promoted, err := group.AwaitFailover(ctx, old)
 	require.NoError(t, err)
 	require.True(t, promoted.Admin().SetNX(ctx, "lock", "rival", 0).Val(), "the write crossed the partition")
-	require.Equal(t, "holder", holder.GetSet(ctx, "lock", "renewed").Val())
+	require.Equal(t, "holder", holder.SetArgs(ctx, "lock", "renewed", redis.SetArgs{Get: true}).Val())
 
 	conn, err := old.Dial(ctx, "tcp", group.Sentinels[0].Front.Addr())
 	require.NoError(t, err)

@@ -60,7 +60,7 @@ func TestDisconnectedReplicaMissesWrites(t *testing.T) {
 	require.NoError(t, primary.Kill())
 	require.NoError(t, replica.Reconnect())
 	require.NoError(t, testbed.Promote(ctx, replica))
-	require.Equal(t, "replicated", replica.Admin().GetSet(ctx, "key", "promoted").Val())
+	require.Equal(t, "replicated", replica.Admin().GetDel(ctx, "key").Val())
 }
 
 func TestKilledTestLeavesNothing(t *testing.T) {
