@@ -1,0 +1,66 @@
+package clock
+
+import (
+	"slices"
+	"time"
+)
+
+// Sample is one reading of a master's clock. Sent and Received are on the local
+// monotonic clock, from any fixed origin; the others count from the Unix epoch.
+type Sample struct {
+	Sent, Received time.Duration
+	Master         time.Duration // read at some instant between Sent and Received
+	Wall           time.Duration // the local wall clock at Received
+}
+
+// Step is a jump of a master's clock against the local monotonic clock.
+type Step struct {
+	Size time.Duration
+	// Shared is set if the local wall clock jumped as far. Then it may be the
+	// monotonic clock that stood still, because this machine was suspended.
+	Shared bool
+}
+
+// Tracker follows the offset of one master's clock from the local monotonic
+// clock. The zero value has seen nothing.
+type Tracker struct {
+	started bool
+	// The true offset lay in [low, high] during the sample sent at sent. These
+	// bounds carry over, so that one slow reply cannot hide a step around it.
+	low, high, sent time.Duration
+	estimate        time.Duration // in [low, high]; moves only when it must
+	wallOffset      time.Duration
+}
+
+// Observe takes the next sample, and reports a step if no drift explains it.
+func (t *Tracker) Observe(s Sample, drift Drift) (Step, bool) {
+	before := *t
+	low, high := s.Master-s.Received, s.Master-s.Sent
+	*t = Tracker{started: true, low: low, high: high, sent: s.Sent, estimate: low + (high-low)/2, wallOffset: s.Wall - s.Received}
+	if !before.started {
+		return Step{}, false
+	}
+
+	allowed := drift.share(s.Received - before.sent)
+	least, most := low-before.high-allowed, high-before.low+allowed
+	if least > granularity || most < -granularity {
+		ownJump := t.wallOffset - before.wallOffset
+		shared := ownJump.Abs() > granularity && ownJump >= least-granularity && ownJump <= most+granularity
+		return Step{Size: t.estimate - before.estimate, Shared: shared}, true
+	}
+	if least <= 0 && most >= 0 {
+		t.low, t.high = max(low, before.low-allowed), min(high, before.high+allowed)
+	}
+	t.estimate = min(max(before.estimate, t.low), t.high)
+	return Step{}, false
+}
+
+// Offset returns what to add to the monotonic clock to get the master's time.
+func (t *Tracker) Offset() time.Duration { return t.estimate }
+
+// Median returns the offset of cluster time: the median of the masters' offsets,
+// the lower one of an even number. It sorts offsets, which must not be empty.
+func Median(offsets []time.Duration) time.Duration {
+	slices.Sort(offsets)
+	return offsets[(len(offsets)-1)/2]
+}

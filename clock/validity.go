@@ -1,0 +1,43 @@
+// Package clock is the time arithmetic of a Redlock client: how long a lease
+// may be trusted, what time the masters agree on, and whether one of their
+// clocks has stepped. It reads no clock; every instant is an argument.
+package clock
+
+import "time"
+
+// Drift is the largest share by which two clocks may disagree on the length of
+// an interval.
+type Drift float64
+
+// DefaultDrift allows 1%, twenty times the rate at which NTP slews a clock.
+const DefaultDrift Drift = 0.01
+
+// granularity covers Redis's millisecond expiry, on both sides of an interval.
+const granularity = 2 * time.Millisecond
+
+// Over returns the allowance for an interval of the given length.
+func (d Drift) Over(span time.Duration) time.Duration {
+	return d.share(span) + granularity
+}
+
+func (d Drift) share(span time.Duration) time.Duration {
+	return time.Duration(float64(span) * float64(d))
+}
+
+// ValidUntil returns the end of a lease whose votes were asked for at start.
+// Each master began its TTL later than that, however slow the round was.
+func (d Drift) ValidUntil(start time.Time, ttl time.Duration) time.Time {
+	return start.Add(ttl - d.Over(ttl))
+}
+
+// Quarantine returns how long it takes until every vote given so far has run out.
+func (d Drift) Quarantine(maxTTL time.Duration) time.Duration {
+	return maxTTL + d.Over(maxTTL)
+}
+
+// Passed reports whether now has reached until on either the monotonic or the
+// wall clock. The monotonic clock stands still while a machine is suspended, and
+// the wall clock can be set back; so each may end a lease, and neither extend it.
+func Passed(now, until time.Time) bool {
+	return !now.Before(until) || !now.Round(0).Before(until.Round(0))
+}

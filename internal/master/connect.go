@@ -1,0 +1,58 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// connect makes a client that the master owns, set up for a lane: one call at a
+// time, no retries of its own, and no round trips that a lock does not need.
+func (m *Master) connect(given *redis.Options) *redis.Client {
+	options := *given
+	options.Protocol, options.DisableIdentity = 2, true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	options.MaxRetries, options.DialerRetries, options.PipelinePoolSize = -1, 1, -1
+	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.cfg.Timeout)
+	options.DialTimeout = cmp.Or(options.DialTimeout, max(m.cfg.Timeout, time.Second))
+	options.Dialer = m.dialer(redis.NewDialer(&redis.Options{DialTimeout: options.DialTimeout, TLSConfig: options.TLSConfig}))
+	return redis.NewClient(&options)
+}
+
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// dialer ties connections to the master's life, so that Stop interrupts any call.
+// It reports a failed dial at the first write: go-redis would log it to stderr,
+// and after a few of them take up to a second to notice that the server is back.
+func (m *Master) dialer(dial dialFunc) dialFunc {
+	return func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(m.ctx, network, addr)
+		if err != nil {
+			closed, _ := net.Pipe()
+			return failedConn{closed, err}, nil
+		}
+		return ownedConn{conn, context.AfterFunc(m.ctx, func() { _ = conn.Close() })}, nil
+	}
+}
+
+type ownedConn struct {
+	net.Conn
+	disown func() bool
+}
+
+func (c ownedConn) Close() error {
+	c.disown()
+	return c.Conn.Close()
+}
+
+type failedConn struct {
+	net.Conn
+	err error
+}
+
+func (c failedConn) Read([]byte) (int, error)  { return 0, c.err }
+func (c failedConn) Write([]byte) (int, error) { return 0, c.err }

@@ -1,0 +1,238 @@
+package master
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// maxSends bounds how often one batch goes out at once. A restart can take three:
+// one on the dead connection, one that finds no script, one that works.
+const maxSends = 4
+
+var (
+	errNoScript        = errors.New("the server keeps losing the script")
+	errIdentityChanged = errors.New("the server's identity changed")
+)
+
+// serve answers every operation of a batch. It returns an error if the server
+// could not be used at all.
+func (l *lane) serve(batch []*Op) error {
+	var err error
+	var withSource bool
+	var lostReplies, identities int
+	reread := slices.ContainsFunc(batch, func(op *Op) bool { return op.verb == verbDiagnose })
+	for sends := 0; sends < maxSends && lostReplies < 2; sends++ {
+		if l.identity.Load() == nil || reread {
+			if err = l.identify(); err != nil {
+				break
+			}
+		}
+		if batch, reread = l.sift(batch), false; len(batch) > 0 {
+			batch, err = l.exchange(batch, withSource)
+		}
+		if len(batch) == 0 {
+			l.failure.Store(nil)
+			return nil
+		}
+		switch {
+		case errors.Is(err, errNoScript):
+			withSource = true
+			continue
+		case errors.Is(err, errIdentityChanged):
+			identities++
+		default:
+			lostReplies++
+		}
+		l.identity.Store(nil)
+	}
+	if identities == maxSends {
+		err = Misconfigured("a different server answers each time: connect to one server, not to a proxy for several")
+	}
+	l.identity.Store(nil)
+	l.offset.Store(0)
+	l.failure.Store(&err)
+	l.master.cfg.OnIdentity()
+	l.fail(batch, err)
+	return err
+}
+
+// sift answers the operations that need not be sent any more, and returns the rest.
+func (l *lane) sift(batch []*Op) []*Op {
+	now, m := time.Now(), l.master
+	return slices.DeleteFunc(batch, func(op *Op) bool {
+		var reply Reply
+		switch {
+		case op.verb == verbRelease && op.needless(m.bit):
+			reply.Status = Done
+		case now.After(op.Expires):
+			reply.Err = errExpired
+		case op.verb != verbRelease && op.trail != nil && !op.trail.depart(m.bit):
+			reply.Err = errOvertaken
+		default:
+			return false
+		}
+		m.deliver(op, reply)
+		return true
+	})
+}
+
+// call sends one pipeline, which go-redis keeps on one connection.
+func (l *lane) call(pipe redis.Pipeliner) (sent, received time.Time, err error) {
+	sent = time.Now()
+	l.overdueAt.Store(int64(Monotonic(sent) + max(overdueAfter, 4*time.Duration(l.latency.Load()))))
+	_, err = pipe.Exec(l.ctx)
+	received = time.Now()
+	l.overdueAt.Store(0)
+	if err == nil {
+		l.latency.Store(int64(received.Sub(sent)))
+	}
+	return sent, received, err
+}
+
+// identify learns which server answers on this lane.
+func (l *lane) identify() error {
+	pipe := l.client.Pipeline()
+	server, replication, memory := newInfoCall(l.ctx, "server"), newInfoCall(l.ctx, "replication"), newInfoCall(l.ctx, "memory")
+	_ = pipe.BatchProcess(l.ctx, server, replication, memory) // only queues
+	_, _, _ = l.call(pipe)                                    // each command has its own error
+	if err := cmp.Or(server.Err(), replication.Err()); isReply(err) {
+		return explainInfo(err)
+	} else if err != nil {
+		return err
+	}
+	id, err := parseIdentity(server.Val()+"\n"+replication.Val()+"\n"+memory.Val(), l.master.cfg.Layout.Cluster)
+	if err != nil {
+		return err
+	}
+	l.trust.meet(id, l.master.cfg)
+	l.identity.Store(id)
+	l.master.cfg.OnIdentity()
+	return nil
+}
+
+// explainInfo is explain for INFO, without which no server can vote.
+func explainInfo(err error) error {
+	msg := explain(err).Error()
+	passing := redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || strings.Contains(msg, "BUSY")
+	switch {
+	case passing:
+		return explain(err)
+	case strings.Contains(msg, "AUTH") || strings.Contains(msg, "WRONGPASS") || strings.Contains(msg, "DB index"):
+		return explain(err)
+	}
+	return Misconfigured("INFO is needed to notice a restart, and a proxy or an ACL withholds it: %s", msg)
+}
+
+// exchange runs a batch as one script per shard, followed by INFO. Only if INFO
+// shows the identity that the scripts were given, do their replies count: then
+// that server ran them, since a connection outlives no server, and it has been a
+// master throughout. It returns the operations that must be sent again, and why.
+func (l *lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
+	m, id := l.master, l.identity.Load()
+	if m.cfg.Layout.Cluster {
+		slices.SortStableFunc(batch, func(a, b *Op) int { return a.shard - b.shard })
+	}
+	pipe := l.client.Pipeline()
+	var scripts []scriptCall
+	for ops := range byShard(batch) {
+		scripts = append(scripts, newScriptCall(l.ctx, m.cfg, id, m.bit, ops, withSource && len(scripts) == 0))
+		_ = pipe.Process(l.ctx, scripts[len(scripts)-1])
+	}
+	info := newInfoCall(l.ctx, "replication")
+	_ = pipe.Process(l.ctx, info)
+	sent, received, _ := l.call(pipe)
+
+	if err = info.Err(); isReply(err) {
+		err = explainInfo(err)
+	} else if err == nil && !id.unchanged(info.Val()) {
+		err = errIdentityChanged
+	}
+	if err != nil {
+		for _, op := range batch {
+			if op.trail != nil && op.verb != verbRelease {
+				op.trail.unanswered(m.bit)
+			}
+		}
+		return batch, err
+	}
+
+	for ops := range byShard(batch) {
+		values, scriptErr := scripts[0].Result()
+		scripts = scripts[1:]
+		switch {
+		case scriptErr == nil:
+			l.answer(ops, values, id, sent, received)
+		case redis.HasErrorPrefix(scriptErr, "NOSCRIPT"):
+			again, err = append(again, ops...), errNoScript
+		case redis.HasErrorPrefix(scriptErr, "NOPERM") && len(ops) > 1:
+			for i := range ops { // the ACL may deny just one name, which then fails alone
+				_ = l.serve(ops[i : i+1 : i+1])
+			}
+		default:
+			l.refuse(ops, scriptErr)
+		}
+	}
+	return again, err
+}
+
+// byShard yields the runs of operations that share a shard.
+func byShard(batch []*Op) func(yield func([]*Op) bool) {
+	return func(yield func([]*Op) bool) {
+		for start, end := 0, 0; start < len(batch); start = end {
+			for end = start + 1; end < len(batch) && batch[end].shard == batch[start].shard; {
+				end++
+			}
+			if !yield(batch[start:end]) {
+				return
+			}
+		}
+	}
+}
+
+// refuse answers operations whose script failed, perhaps halfway.
+func (l *lane) refuse(ops []*Op, err error) {
+	for _, op := range ops {
+		if op.trail != nil && op.verb != verbRelease {
+			op.trail.answered(l.master.bit, false)
+		}
+	}
+	l.fail(ops, explain(err))
+}
+
+// answer delivers the replies of one script; 1-ledger.lua gives their form.
+func (l *lane) answer(ops []*Op, values []string, id *Identity, sent, received time.Time) {
+	m := l.master
+	if len(values) < 2 {
+		l.refuse(ops, errMalformed)
+		return
+	}
+	micros, _ := strconv.ParseInt(values[0], 10, 64)
+	fault := l.checkClock(time.Duration(micros)*time.Microsecond, sent, received)
+	if values[1] != "" {
+		ledger, err := ParseLedger(values[1])
+		ledgerFault := cmp.Or(err, ledger.fault(m.cfg.MaxTTL, m.cfg.Quarantine(id, cmp.Or(ledger.MaxTTL, m.cfg.MaxTTL))))
+		// A step may have cut the quarantine short, so it hides that one is due.
+		if _, stepped := errors.AsType[*StepError](fault); !stepped {
+			fault = ledgerFault
+		}
+	}
+
+	results := values[2:]
+	for i, op := range ops {
+		reply := Reply{Status: Done, Err: fault, Server: id}
+		if len(results) >= 2 && results[0] == strconv.Itoa(i) {
+			parseResult(results[1], &reply)
+			results = results[2:]
+		}
+		if op.trail != nil && op.verb != verbRelease {
+			op.trail.answered(m.bit, op.verb == verbAcquire && reply.Status != Done)
+		}
+		m.deliver(op, reply)
+	}
+}

@@ -1,0 +1,72 @@
+package master
+
+import (
+	"cmp"
+	"strings"
+)
+
+// Identity is what a server says of itself. It is never changed once made.
+type Identity struct {
+	RunID          string // new with every start
+	Version        string
+	EvictionPolicy string // empty if the server has no memory limit
+
+	// history is the replication id. While it stands, the server has been neither
+	// restarted nor demoted; when it changes, the identity is read anew.
+	history string
+	// former is the history that ended with this server's promotion, if any.
+	former string
+}
+
+// marker returns what a ledger's marker must say for its memory to be this server's.
+func (id *Identity) marker() string {
+	if id.former == "" {
+		return id.RunID
+	}
+	return id.RunID + ":" + id.former
+}
+
+// Promoted reports whether the server may have been a replica, in which case its
+// old master may still be running.
+func (id *Identity) Promoted() bool { return id.former != "" }
+
+// parseIdentity reads the server, replication and memory sections of INFO.
+func parseIdentity(info string, cluster bool) (*Identity, error) {
+	id := &Identity{
+		RunID:   infoField(info, "run_id"),
+		Version: cmp.Or(infoField(info, "valkey_version"), infoField(info, "redis_version")),
+		history: infoField(info, "master_replid"),
+	}
+	if former := infoField(info, "master_replid2"); strings.Trim(former, "0") != "" {
+		id.former = former
+	}
+	if infoField(info, "maxmemory") != "0" {
+		id.EvictionPolicy = infoField(info, "maxmemory_policy")
+	}
+	switch mode := cmp.Or(infoField(info, "redis_mode"), infoField(info, "server_mode")); {
+	case mode == "sentinel":
+		return nil, Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
+	case mode == "cluster" && !cluster:
+		return nil, Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
+	case id.RunID == "" || id.history == "":
+		return nil, Misconfigured("INFO gives no run_id or master_replid, so a restart would go unnoticed: " +
+			"connect to the server itself, not to a proxy")
+	case infoField(info, "role") != "master":
+		return nil, ErrReplica
+	}
+	return id, nil
+}
+
+// unchanged reports whether the replication section of INFO is still this identity's.
+func (id *Identity) unchanged(info string) bool {
+	return infoField(info, "master_replid") == id.history && infoField(info, "role") == "master"
+}
+
+func infoField(info, name string) string {
+	for line := range strings.Lines(info) {
+		if value, found := strings.CutPrefix(line, name); found && strings.HasPrefix(value, ":") {
+			return strings.Clone(strings.TrimSpace(value[1:]))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,86 @@
+-- Shortcuts for a name that has at most one vote, and nothing else on record.
+-- They reach the state that the verbs would, with one Redis call per batch where
+-- a verb makes several per operation. Whatever is in doubt is left to the verbs.
+--
+-- Such a record is a deadline (1-16) and the vote's line, which begins with its
+-- id (17-38). Any other record begins with '*'.
+
+local rest = {} -- position and first key of each operation left to the verbs
+do
+  local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
+  local writes, dropped, freed, w, d, x = {}, {}, {}, 0, 0, 0
+  local seen, raised, highest = {}, {}, top
+  local f, p, key = 6, 0, 2
+  local ttl, px, deadline -- of the last TTL met; no deadline if it may not vote
+
+  local function setTTL(digits)
+    local ms = tonumber(digits)
+    ttl, px = digits, format('%d', ms)
+    deadline = voting and ms <= ttlCap and format('%016d', now + ms * 1000)
+  end
+
+  for i = 3, #ARGV do
+    local op, name = ARGV[i], KEYS[key]
+    local verb, keys, done = byte(op), 1, false
+    if verb == ACQUIRE then
+      f = f + 2
+      local digits = sub(op, 113, 121)
+      if digits ~= ttl then setTTL(digits) end
+      if deadline and not stored[f - 1] and not seen[name] and call('SET', name, LEDGER, 'NX', 'PX', px) then
+        local bucket, mark, previous = fields[f], sub(op, 5, 20), stored[f] or floor
+        if previous < floor then previous = floor end
+        if previous >= sub(op, 122, 137) then
+          reply[#reply + 1] = i - 3
+          reply[#reply + 1] = 'm' .. previous
+        end
+        writes[w + 1], writes[w + 2] = name, deadline .. sub(op, 82)
+        w = w + 2
+        if mark > (raised[bucket] or previous) then
+          raised[bucket], writes[w + 1], writes[w + 2] = mark, bucket, mark
+          w = w + 2
+          if mark > highest then highest = mark end
+        end
+        done = true
+      end
+    elseif verb == RELEASE then
+      f, p = f + 1, p + 1
+      local record = stored[f]
+      if record and not seen[name] and byte(record) ~= 42 and sub(record, 17, 38) == sub(op, 5, 26) then
+        d = d + 1
+        dropped[d] = name
+        if plains[p] == LEDGER then
+          x = x + 1
+          freed[x] = name
+        end
+        done = true
+      end
+    elseif verb == RENEW then
+      f, p = f + 1, p + 1
+      local record, digits = stored[f], sub(op, 52, 60)
+      if digits ~= ttl then setTTL(digits) end
+      if deadline and record and not seen[name] and plains[p] == LEDGER
+        and byte(record) ~= 42 and sub(record, 17, 38) == sub(op, 21, 42) then
+        local old = sub(record, 1, 16)
+        if tonumber(old) > now and old < deadline then
+          call('PEXPIRE', name, px)
+          writes[w + 1], writes[w + 2] = name, deadline .. sub(op, 21)
+          w = w + 2
+          done = true
+        end
+      end
+    else
+      keys = tonumber(sub(op, 2, 4))
+    end
+    for k = key, key + keys - 1 do seen[KEYS[k]] = true end
+    if not done then rest[#rest + 1] = { i, key, keys } end
+    key = key + keys
+  end
+
+  if highest ~= top then
+    top, writes[w + 1], writes[w + 2] = highest, TOP, highest
+  end
+  if x > 0 then call('DEL', unpack(freed)) end
+  if d > 0 then call('HDEL', LEDGER, unpack(dropped)) end
+  if w > 0 then call('HSET', LEDGER, unpack(writes)) end
+end
+if not rest[1] then return reply end

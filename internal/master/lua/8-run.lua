@@ -1,0 +1,17 @@
+-- Runs, in order, the operations that took no shortcut.
+
+for _, item in ipairs(rest) do
+  local op, names = ARGV[item[1]], {}
+  local verb = string.upper(sub(op, 1, 1))
+  for i = 1, item[3] do names[i] = openName(KEYS[item[2] + i - 1]) end
+  local result = verbs[verb](op, names)
+  if not readOnly[verb] then
+    for _, name in ipairs(names) do saveName(name) end
+    flush()
+  end
+  if result then
+    reply[#reply + 1] = item[1] - 3
+    reply[#reply + 1] = result
+  end
+end
+return reply

@@ -1,0 +1,167 @@
+// Package master speaks to one Redis master: it batches operations, runs the
+// ledger's Lua, and checks with every batch that the server is the one whose
+// memory the ledger is. It knows nothing of majorities.
+package master
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+)
+
+// MaxMasters is how many masters a client may have.
+const MaxMasters = 15
+
+// deposedWithin is how long after a promotion the old master's votes may still count.
+const deposedWithin = 4 * time.Second
+
+// Config is shared by all masters of a client, and never changed after Start.
+type Config struct {
+	Layout   Layout
+	MaxTTL   time.Duration
+	Drift    clock.Drift
+	Timeout  time.Duration // of one call to a server
+	ClientID string
+
+	// These are called on the masters' goroutines, and must not block.
+	OnIdentity func() // a server's identity was read or forgotten
+	OnStep     func(master int, step clock.Step)
+	OnWake     func(Wake)
+}
+
+// Quarantine returns how long a server that may have lost votes must give none.
+func (cfg *Config) Quarantine(server *Identity, maxTTL time.Duration) time.Duration {
+	if server.Promoted() {
+		maxTTL += deposedWithin
+	}
+	return cfg.Drift.Quarantine(maxTTL)
+}
+
+// topology says which server stands for a master.
+type topology interface {
+	// lane returns the lane to the server that has a shard, or why there is none.
+	lane(shard int) (*lane, error)
+	lanes() []*lane
+	// close frees what the topology owns, after the master's context has ended.
+	close()
+}
+
+// Master is one voter.
+type Master struct {
+	name     string
+	index    int
+	bit      uint32
+	cfg      *Config
+	topology topology
+	borrowed bool
+
+	ctx     context.Context // ends every goroutine in running
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start starts a master's goroutines. It does no I/O itself.
+func Start(source Source, index int, cfg *Config) *Master {
+	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.topology = source.open(m)
+	return m
+}
+
+// Name returns the master's address, without credentials.
+func (m *Master) Name() string { return m.name }
+
+// Submit queues an operation. Its sink gets at least one reply, perhaps before
+// Submit returns.
+func (m *Master) Submit(op *Op) {
+	l, err := m.topology.lane(op.shard)
+	switch {
+	case err != nil:
+		m.deliver(op, Reply{Err: err})
+	case op.verb != verbRelease || !op.needless(m.bit):
+		l.submit(op)
+	case l.silent():
+		// Confirmations stand for masters that are ready for the next holder.
+		m.deliver(op, Reply{Err: errSilent})
+	default:
+		m.deliver(op, Reply{Status: Done})
+	}
+}
+
+func (m *Master) deliver(op *Op, reply Reply) { op.Sink.Deliver(m.index, reply) }
+
+// Silent reports whether the server of a shard is failing or overdue.
+func (m *Master) Silent(shard int) bool {
+	l, err := m.topology.lane(shard)
+	return err != nil || l.silent()
+}
+
+// Offset returns the offset of the clock of a shard's server from Monotonic, if
+// that server is answering.
+func (m *Master) Offset(shard int) (offset time.Duration, known bool) {
+	if l, err := m.topology.lane(shard); err == nil {
+		offset = time.Duration(l.offset.Load())
+	}
+	return offset, offset != 0
+}
+
+// Latency returns how long the last call to the server of a shard took.
+func (m *Master) Latency(shard int) time.Duration {
+	if l, err := m.topology.lane(shard); err == nil {
+		return time.Duration(l.latency.Load())
+	}
+	return 0
+}
+
+// RunIDs returns the run ids of the master's servers that are answering.
+func (m *Master) RunIDs() (ids []string) {
+	for _, l := range m.topology.lanes() {
+		if id := l.identity.Load(); id != nil {
+			ids = append(ids, id.RunID)
+		}
+	}
+	return ids
+}
+
+// Listen subscribes to wake-ups from the server of a shard, if it has not yet.
+func (m *Master) Listen(shard int) {
+	if l, err := m.topology.lane(shard); err == nil {
+		l.listening.Do(func() { m.running.Go(l.listen) })
+	}
+}
+
+// Stop begins to end the master's goroutines, and fails what is still queued.
+func (m *Master) Stop() {
+	m.stop()
+	m.topology.close()
+}
+
+// Wait waits for the goroutines of a stopped master. A call on a borrowed client
+// cannot be interrupted; if one is overdue, it is left to end at its timeout.
+func (m *Master) Wait() {
+	done := make(chan struct{})
+	go func() {
+		m.running.Wait()
+		close(done)
+	}()
+	var overdue <-chan time.Time
+	if m.borrowed {
+		overdue = time.After(2 * overdueAfter)
+	}
+	select {
+	case <-done:
+	case <-overdue:
+	}
+}
+
+// single is a master that is one server at one address.
+type single struct {
+	only    *lane
+	release func()
+}
+
+func (s *single) lane(int) (*lane, error) { return s.only, nil }
+func (s *single) lanes() []*lane          { return []*lane{s.only} }
+func (s *single) close()                  { s.release() }

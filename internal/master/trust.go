@@ -1,0 +1,60 @@
+package master
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/clock"
+)
+
+var origin = time.Now()
+
+// Monotonic returns t on the monotonic clock that all offsets refer to.
+func Monotonic(t time.Time) time.Duration { return t.Sub(origin) }
+
+// trust is what one client has seen of a server that no ledger can show: a step
+// of its clock, or another server in its place. It is never written to a master,
+// since it may be this client that is wrong.
+type trust struct {
+	runID     string
+	lastHeard time.Time
+	clock     clock.Tracker
+
+	doubt      error // why votes do not count until doubtUntil
+	doubtUntil time.Time
+}
+
+// meet notes which server answers. If an address moves back to a server whose
+// marker is intact, the votes given on the other in between are unknown to it.
+func (t *trust) meet(id *Identity, cfg *Config) {
+	if t.runID != "" && t.runID != id.RunID {
+		t.clock = clock.Tracker{}
+		t.distrust(errMoved, t.lastHeard, cfg)
+	}
+	t.runID = id.RunID
+}
+
+func (t *trust) distrust(why error, from time.Time, cfg *Config) {
+	if until := from.Add(cfg.Drift.Quarantine(cfg.MaxTTL)); until.After(t.doubtUntil) {
+		t.doubt, t.doubtUntil = why, until
+	}
+}
+
+// checkClock takes a reading of the server's clock, and returns why the votes
+// that came with it do not count, or nil.
+func (l *lane) checkClock(serverTime time.Duration, sent, received time.Time) error {
+	t, cfg := &l.trust, l.master.cfg
+	step, stepped := t.clock.Observe(clock.Sample{
+		Sent: Monotonic(sent), Received: Monotonic(received),
+		Master: serverTime, Wall: time.Duration(received.UnixNano()),
+	}, cfg.Drift)
+	t.lastHeard = received
+	l.offset.Store(int64(t.clock.Offset()))
+	if stepped {
+		t.distrust(&StepError{Size: step.Size}, received, cfg)
+		cfg.OnStep(l.master.index, step)
+	}
+	if sent.Before(t.doubtUntil) {
+		return t.doubt
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+)
+
+// Causes that a Round gives by itself.
+var (
+	ErrNoAnswer  = errors.New("no answer in time")
+	ErrSameVoter = errors.New("the same server has already voted under another address")
+)
+
+// Ballot is one voter's answer, with whatever else it said.
+type Ballot[T any] struct {
+	Vote Vote
+	// Identity, if set, says who really answered. One identity says yes once.
+	Identity string
+	Value    T
+	Err      error // why the vote is not Yes
+}
+
+// Round is one question put to all voters at once. It starts no goroutine: the
+// voters call Cast, and the asker calls Wait or passes a callback.
+type Round[T any] struct {
+	enough func(Tally) bool
+	then   func()
+	done   chan struct{}
+
+	mu      sync.Mutex
+	cast    Set // goes on growing after the round is sealed
+	sealed  bool
+	tally   Tally       // fixed once sealed
+	ballots []Ballot[T] // fixed once sealed
+}
+
+// Decided is the usual end of a round: its outcome is final.
+func Decided(t Tally) bool { return t.Outcome() != Pending }
+
+// Open readies the round for n voters. It is sealed once enough says so, or all
+// have answered. If then is not nil, the goroutine that seals the round calls
+// it, and Wait must not be used.
+func (r *Round[T]) Open(n int, enough func(Tally) bool, then func()) {
+	r.tally.N, r.ballots, r.enough, r.then = n, make([]Ballot[T], n), enough, then
+	if then == nil {
+		r.done = make(chan struct{})
+	}
+}
+
+// Cast records a voter's answer, and reports whether it was that voter's first.
+// Later answers, and all that come after the seal, count for nothing.
+func (r *Round[T]) Cast(voter int, ballot Ballot[T]) (first bool) {
+	r.mu.Lock()
+	first = !r.cast.Has(voter)
+	r.cast |= Of(voter)
+	if !first || r.sealed {
+		r.mu.Unlock()
+		return first
+	}
+	if ballot.Vote == Yes && r.saidYes(ballot.Identity) {
+		ballot.Vote, ballot.Err = Failed, ErrSameVoter
+	}
+	r.ballots[voter] = ballot
+	r.tally = r.tally.With(voter, ballot.Vote)
+	sealed := r.tally.Open() == 0 || r.enough(r.tally)
+	r.sealed = sealed
+	r.mu.Unlock()
+
+	if sealed && r.then != nil {
+		r.then()
+	} else if sealed {
+		close(r.done)
+	}
+	return true
+}
+
+func (r *Round[T]) saidYes(identity string) bool {
+	for i := range r.ballots {
+		if identity != "" && r.ballots[i].Vote == Yes && r.ballots[i].Identity == identity {
+			return true
+		}
+	}
+	return false
+}
+
+// reviewEvery is how often Wait asks whether the open voters are worth waiting for.
+const reviewEvery = 5 * time.Millisecond
+
+// Wait returns the outcome once the round is sealed. It seals the round itself,
+// with the open voters as failed, when ctx ends, after timeout, or when giveUp
+// says so.
+func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration, giveUp func(Tally) bool) Outcome {
+	start := time.Now()
+	review := time.NewTimer(min(reviewEvery, timeout))
+	defer review.Stop()
+	for waiting := true; waiting; {
+		select {
+		case <-r.done:
+			return r.Outcome()
+		case <-ctx.Done():
+			waiting = false
+		case <-review.C:
+			r.mu.Lock()
+			tally := r.tally
+			r.mu.Unlock()
+			waited := time.Since(start)
+			waiting = waited < timeout && !giveUp(tally)
+			// Thousands of slow rounds must not add load by their reviews.
+			review.Reset(min(max(reviewEvery, waited/2), timeout-waited))
+		}
+	}
+	r.mu.Lock()
+	r.sealed = true
+	r.mu.Unlock()
+	return r.Outcome()
+}
+
+// Outcome returns the outcome of a sealed round, which is never Pending.
+func (r *Round[T]) Outcome() Outcome { return r.tally.Without(All(r.tally.N)).Outcome() }
+
+// Tally returns the tally of a sealed round.
+func (r *Round[T]) Tally() Tally { return r.tally }
+
+// Ballots returns a sealed round's ballots by voter; an open voter's is zero.
+func (r *Round[T]) Ballots() []Ballot[T] { return r.ballots }
+
+// Cause returns why a voter did not say yes in a sealed round, or nil.
+func (r *Round[T]) Cause(voter int) error {
+	if r.tally.Open().Has(voter) {
+		return ErrNoAnswer
+	}
+	return r.ballots[voter].Err
+}
+
+// VoterError is why one voter did not say yes.
+type VoterError struct {
+	Voter string
+	Err   error
+}
+
+func (e *VoterError) Error() string { return e.Voter + ": " + e.Err.Error() }
+func (e *VoterError) Unwrap() error { return e.Err }
+
+// Causes returns a *multierror.Error with a *VoterError for each voter that has
+// a cause, or nil if none has.
+func (r *Round[T]) Causes(names []string) error {
+	causes := &multierror.Error{ErrorFormat: oneLine}
+	for voter, name := range names {
+		if err := r.Cause(voter); err != nil {
+			causes.Errors = append(causes.Errors, &VoterError{name, err})
+		}
+	}
+	return causes.ErrorOrNil()
+}
+
+// oneLine says each distinct cause once, after the voters that gave it.
+func oneLine(errs []error) string {
+	var order []string
+	voters := map[string]string{}
+	for _, err := range errs {
+		one := &VoterError{Err: err}
+		errors.As(err, &one)
+		cause := one.Err.Error()
+		if voters[cause] == "" {
+			order = append(order, cause)
+		} else {
+			voters[cause] += ", "
+		}
+		voters[cause] += one.Voter
+	}
+	var line string
+	for i, cause := range order {
+		if i > 0 {
+			line += "; "
+		}
+		line += voters[cause] + ": " + cause
+	}
+	return line
+}
