@@ -24,12 +24,29 @@ type Ballot[T any] struct {
 	Err      error // why the vote is not Yes
 }
 
+// Rule says when a round has heard enough.
+type Rule interface {
+	// Enough is asked after each answer, and must be quick.
+	Enough(Tally) bool
+	// GiveUp is asked every few milliseconds while someone waits.
+	GiveUp(Tally) bool
+}
+
+// UntilDecided is the plain Rule: a round ends as soon as its outcome is final.
+type UntilDecided struct{}
+
+// Enough implements Rule.
+func (UntilDecided) Enough(t Tally) bool { return t.Outcome() != Pending }
+
+// GiveUp implements Rule.
+func (UntilDecided) GiveUp(Tally) bool { return false }
+
 // Round is one question put to all voters at once. It starts no goroutine: the
 // voters call Cast, and the asker calls Wait or passes a callback.
 type Round[T any] struct {
-	enough func(Tally) bool
-	then   func()
-	done   chan struct{}
+	rule Rule
+	then func()
+	done chan struct{}
 
 	mu      sync.Mutex
 	cast    Set // goes on growing after the round is sealed
@@ -38,14 +55,11 @@ type Round[T any] struct {
 	ballots []Ballot[T] // fixed once sealed
 }
 
-// Decided is the usual end of a round: its outcome is final.
-func Decided(t Tally) bool { return t.Outcome() != Pending }
-
-// Open readies the round for n voters. It is sealed once enough says so, or all
+// Open readies the round for n voters. It is sealed once its rule says so, or all
 // have answered. If then is not nil, the goroutine that seals the round calls
 // it, and Wait must not be used.
-func (r *Round[T]) Open(n int, enough func(Tally) bool, then func()) {
-	r.tally.N, r.ballots, r.enough, r.then = n, make([]Ballot[T], n), enough, then
+func (r *Round[T]) Open(n int, rule Rule, then func()) {
+	r.tally.N, r.ballots, r.rule, r.then = n, make([]Ballot[T], n), rule, then
 	if then == nil {
 		r.done = make(chan struct{})
 	}
@@ -66,7 +80,7 @@ func (r *Round[T]) Cast(voter int, ballot Ballot[T]) (first bool) {
 	}
 	r.ballots[voter] = ballot
 	r.tally = r.tally.With(voter, ballot.Vote)
-	sealed := r.tally.Open() == 0 || r.enough(r.tally)
+	sealed := r.tally.Open() == 0 || r.rule.Enough(r.tally)
 	r.sealed = sealed
 	r.mu.Unlock()
 
@@ -91,9 +105,9 @@ func (r *Round[T]) saidYes(identity string) bool {
 const reviewEvery = 5 * time.Millisecond
 
 // Wait returns the outcome once the round is sealed. It seals the round itself,
-// with the open voters as failed, when ctx ends, after timeout, or when giveUp
-// says so.
-func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration, giveUp func(Tally) bool) Outcome {
+// with the open voters as failed, when ctx ends, after timeout, or when its rule
+// gives up.
+func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration) Outcome {
 	start := time.Now()
 	review := time.NewTimer(min(reviewEvery, timeout))
 	defer review.Stop()
@@ -108,7 +122,7 @@ func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration, giveUp func(
 			tally := r.tally
 			r.mu.Unlock()
 			waited := time.Since(start)
-			waiting = waited < timeout && !giveUp(tally)
+			waiting = waited < timeout && !r.rule.GiveUp(tally)
 			// Thousands of slow rounds must not add load by their reviews.
 			review.Reset(min(max(reviewEvery, waited/2), timeout-waited))
 		}

@@ -19,13 +19,18 @@ var (
 )
 
 // ConfigError is a fault that no retry mends.
-type ConfigError struct{ msg string }
+type ConfigError struct {
+	msg string
+	// MaxTTL is set if the client's MaxTTL is refused. Such a client neither
+	// starts nor ends a quarantine, on any master.
+	MaxTTL bool
+}
 
 func (e *ConfigError) Error() string { return e.msg }
 
 // Misconfigured formats a *ConfigError.
 func Misconfigured(format string, args ...any) error {
-	return &ConfigError{fmt.Sprintf(format, args...)}
+	return &ConfigError{msg: fmt.Sprintf(format, args...)}
 }
 
 // LimitError says that a semaphore is in use with another number of permits.
@@ -98,3 +103,10 @@ func explain(err error) error {
 
 // ErrReplica is the fault of a server that is not a master at present.
 var ErrReplica = errors.New("it is a replica, not a master")
+
+// Outwaited reports whether err is a quarantine whose time is over, so that every
+// vote which the master forgot has run out.
+func Outwaited(err error) bool {
+	quarantine, ok := errors.AsType[*QuarantineError](err)
+	return ok && quarantine.Left == 0
+}

@@ -5,6 +5,7 @@ package master
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,8 @@ type topology interface {
 	// lane returns the lane to the server that has a shard, or why there is none.
 	lane(shard int) (*lane, error)
 	lanes() []*lane
+	// beacons returns a shard of each server; with each turn, the next one.
+	beacons(turn int) []int
 	// close frees what the topology owns, after the master's context has ended.
 	close()
 }
@@ -64,7 +67,7 @@ type Master struct {
 
 // Start starts a master's goroutines. It does no I/O itself.
 func Start(source Source, index int, cfg *Config) *Master {
-	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed}
+	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed != nil}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.topology = source.open(m)
 	return m
@@ -98,6 +101,9 @@ func (m *Master) Silent(shard int) bool {
 	return err != nil || l.silent()
 }
 
+// AnySilent reports whether any of the master's servers is failing or overdue.
+func (m *Master) AnySilent() bool { return slices.ContainsFunc(m.topology.lanes(), (*lane).silent) }
+
 // Offset returns the offset of the clock of a shard's server from Monotonic, if
 // that server is answering.
 func (m *Master) Offset(shard int) (offset time.Duration, known bool) {
@@ -124,6 +130,10 @@ func (m *Master) RunIDs() (ids []string) {
 	}
 	return ids
 }
+
+// Beacons returns one shard on each of the master's servers. Successive turns go
+// through all shards.
+func (m *Master) Beacons(turn int) []int { return m.topology.beacons(turn) }
 
 // Listen subscribes to wake-ups from the server of a shard, if it has not yet.
 func (m *Master) Listen(shard int) {
@@ -164,4 +174,5 @@ type single struct {
 
 func (s *single) lane(int) (*lane, error) { return s.only, nil }
 func (s *single) lanes() []*lane          { return []*lane{s.only} }
+func (s *single) beacons(int) []int       { return []int{0} }
 func (s *single) close()                  { s.release() }

@@ -16,8 +16,14 @@ type Source struct {
 	Name    string // the address, without credentials
 	Cluster bool
 
-	borrowed bool
+	borrowed redis.UniversalClient
 	open     func(*Master) topology
+}
+
+// SameAs reports whether two sources are plainly one master. A borrowed client's
+// address proves nothing, as it may have a dialer of its own.
+func (s Source) SameAs(other Source) bool {
+	return s.borrowed == other.borrowed && (s.borrowed != nil || s.Name == other.Name)
 }
 
 // Borrow uses a client of the caller's, and never closes it.
@@ -30,7 +36,7 @@ func Borrow(client redis.UniversalClient) (Source, error) {
 		if client.Options().Addr == "FailoverClient" {
 			return Source{}, errors.New("a Sentinel failover client is not supported")
 		}
-		return Source{Name: client.Options().Addr, borrowed: true, open: func(m *Master) topology {
+		return Source{Name: client.Options().Addr, borrowed: client, open: func(m *Master) topology {
 			// The clone shares the caller's connections, with our timeout.
 			return &single{only: m.startLane(client.WithTimeout(m.cfg.Timeout)), release: func() {}}
 		}}, nil

@@ -57,7 +57,8 @@ end
 
 function verbs.Q(op) -- stamp: start a quarantine, unless someone else has since
   local expected, length, max, cap = match(op, '^(%S+) (%d+) (%d+) (%d+)$', 5)
-  if own or seal() ~= expected then return 'g' end
+  local tooShort = quarantine and tonumber(max) > maxTTL
+  if own and not tooShort or seal() ~= expected then return 'g' end
   marker, quarantine = identity, NOW .. '/' .. length
   call('HSET', LEDGER, MARKER, marker, QUARANTINE, quarantine, MAXTTL, max, TTLCAP, cap)
 end

@@ -1,0 +1,99 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Informed reports whether a ballot comes from a master that knows of every vote it
+// has given that may still count.
+func Informed(ballot quorum.Ballot[master.Reply]) bool {
+	return ballot.Vote == quorum.Yes || ballot.Value.Status == master.Done && master.Outwaited(ballot.Err)
+}
+
+// Exam is a close look at one master.
+type Exam struct {
+	Err                  error            // why it cannot vote
+	Server               *master.Identity // nil if none answered; the rest is then zero
+	Ledger               master.Ledger
+	Denied               string // commands, separated by spaces
+	Latency, ClockOffset time.Duration
+}
+
+// Examine looks at every master, and writes nothing. Of a master with several
+// servers it returns the first that has a fault.
+func (f *Fleet) Examine(ctx context.Context) []Exam {
+	f.Contact(ctx, 0) // a Cluster's nodes are unknown before
+	type question struct {
+		index, shard    int
+		diagnose, probe *Round
+	}
+	var questions []question
+	for i, m := range f.masters {
+		for _, shard := range m.Beacons(0) {
+			questions = append(questions, question{i, shard, f.Tell(master.Diagnose(shard), quorum.Of(i)), f.Tell(master.Probe(shard), quorum.Of(i))})
+		}
+	}
+	exams := make([]Exam, len(f.masters))
+	for _, q := range questions {
+		exam, m := &exams[q.index], f.masters[q.index]
+		if exam.Err != nil {
+			continue
+		}
+		probe := q.probe.Heard(ctx).Ballots()[q.index].Value
+		if probe.Status != master.Done {
+			*exam = Exam{Err: q.probe.Cause(q.index)}
+			continue
+		}
+		now := time.Now()
+		*exam = Exam{Err: probe.Err, Server: probe.Server, Latency: m.Latency(q.shard)}
+		exam.Ledger, _ = master.ParseLedger(probe.Text) // the lane has read the same text
+		exam.Denied = q.diagnose.Heard(ctx).Ballots()[q.index].Value.Text
+		if offset, known := m.Offset(q.shard); known {
+			exam.ClockOffset = master.Monotonic(now) + offset - time.Duration(now.UnixNano())
+		}
+	}
+	return exams
+}
+
+// Keys returns, sorted, the keys that have a record on any master that answers. If
+// no majority does, it returns the round that showed it.
+func (f *Fleet) Keys(ctx context.Context) (keys []string, missed *Round) {
+	type page struct {
+		shard int
+		whom  quorum.Set
+		round *Round
+	}
+	found := map[string]struct{}{}
+	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+		var pages []page
+		for _, shard := range chunk {
+			pages = append(pages, page{shard, f.All(), f.Survey(master.List(shard, 0))})
+		}
+		for ; len(pages) > 0; pages = pages[1:] {
+			p, heard := pages[0], 0
+			for i, ballot := range p.round.Heard(ctx).Ballots() {
+				if !Informed(ballot) {
+					continue
+				}
+				heard++
+				cursor, listed := master.ParsePage(ballot.Value.Text)
+				for _, key := range listed {
+					found[key] = struct{}{}
+				}
+				if cursor != 0 {
+					pages = append(pages, page{p.shard, quorum.Of(i), f.Tell(master.List(p.shard, cursor), quorum.Of(i))})
+				}
+			}
+			if heard < min(p.whom.Len(), f.Majority()) {
+				return nil, p.round
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(found)), nil
+}

@@ -1,0 +1,209 @@
+// Package fleet is a client's N masters taken together: it puts one operation to
+// all of them, keeps cluster time, and starts and ends their quarantines. It
+// knows nothing of leases.
+package fleet
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Config is what a fleet needs to know. The callbacks must not block.
+type Config struct {
+	Layout       master.Layout
+	MaxTTL       time.Duration
+	Drift        clock.Drift
+	RoundTimeout time.Duration
+	ClientID     string
+
+	OnWake func(master.Wake)
+	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
+	OnHealth func(master int, fault error)
+	// OnWallJump says that the local wall clock has jumped ahead.
+	OnWallJump func()
+	// OnTimeLost says that more time may have passed than the monotonic clock shows.
+	OnTimeLost func()
+}
+
+// Fleet is safe for concurrent use.
+type Fleet struct {
+	cfg     Config
+	shared  master.Config
+	masters []*master.Master
+	names   []string
+
+	duplicate atomic.Pointer[error] // set while two addresses show one server
+	comparing sync.Mutex            // held while duplicate is worked out
+	steppedAt [master.MaxMasters]atomic.Int64
+
+	// Stop waits on these: releases without an outcome, and per master without an answer.
+	undecided  atomic.Int64
+	unanswered [master.MaxMasters]atomic.Int64
+
+	warden    warden
+	activated sync.Once
+	closing   atomic.Bool
+	ctx       context.Context // ends the warden and the heartbeat
+	stop      context.CancelFunc
+	running   sync.WaitGroup
+}
+
+// Start readies a fleet. Nothing is written to a master before Activate.
+func Start(sources []master.Source, cfg Config) *Fleet {
+	f := &Fleet{cfg: cfg, warden: newWarden()}
+	f.ctx, f.stop = context.WithCancel(context.Background())
+	f.shared = master.Config{
+		Layout: cfg.Layout, MaxTTL: cfg.MaxTTL, Drift: cfg.Drift, ClientID: cfg.ClientID, Timeout: cfg.RoundTimeout,
+		OnIdentity: f.compareIdentities, OnStep: f.noteStep, OnWake: cfg.OnWake,
+	}
+	f.comparing.Lock()
+	defer f.comparing.Unlock()
+	for i, source := range sources {
+		f.masters, f.names = append(f.masters, master.Start(source, i, &f.shared)), append(f.names, source.Name)
+	}
+	return f
+}
+
+// Activate starts the heartbeat and the warden, the first time it is called.
+func (f *Fleet) Activate() {
+	f.activated.Do(func() {
+		f.running.Go(f.runWarden)
+		f.running.Go(f.runHeartbeat)
+	})
+}
+
+// Layout returns where things are stored.
+func (f *Fleet) Layout() *master.Layout { return &f.shared.Layout }
+
+// Masters returns the masters in their configured order.
+func (f *Fleet) Masters() []*master.Master { return f.masters }
+
+// Names returns the masters' addresses.
+func (f *Fleet) Names() []string { return f.names }
+
+// Majority returns how many votes it takes to win.
+func (f *Fleet) Majority() int { return quorum.Majority(len(f.masters)) }
+
+// All returns the set of all masters.
+func (f *Fleet) All() quorum.Set { return quorum.All(len(f.masters)) }
+
+// Time returns cluster time in microseconds at the local instant t, if a majority
+// is answering. Of fewer masters, a single wrong clock could be the median.
+func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
+	offsets := make([]time.Duration, 0, master.MaxMasters)
+	for _, m := range f.masters {
+		if offset, known := m.Offset(shard); known {
+			offsets = append(offsets, offset)
+		}
+	}
+	if len(offsets) < f.Majority() {
+		return 0, false
+	}
+	return (master.Monotonic(t) + clock.Median(offsets)).Microseconds(), true
+}
+
+// Listen subscribes to wake-ups for a shard on every master.
+func (f *Fleet) Listen(shard int) {
+	for _, m := range f.masters {
+		m.Listen(shard)
+	}
+}
+
+// Duplicate returns an error while two masters show the same server.
+func (f *Fleet) Duplicate() error {
+	if err := f.duplicate.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (f *Fleet) compareIdentities() {
+	f.comparing.Lock()
+	defer f.comparing.Unlock()
+	owners := map[string]*master.Master{}
+	for _, m := range f.masters {
+		for _, id := range m.RunIDs() {
+			if other := owners[id]; other != nil && other != m {
+				f.duplicate.Store(new(master.Misconfigured(
+					"%s and %s are the same server: list each master once", other.Name(), m.Name())))
+				return
+			}
+			owners[id] = m
+		}
+	}
+	f.duplicate.Store(nil)
+}
+
+// noteStep tells when leases can no longer be trusted: if this machine's wall
+// clock jumped with a master's, or a majority jumped ahead at once, it is likelier
+// that this machine stood still.
+func (f *Fleet) noteStep(index int, step clock.Step) {
+	ahead := 0
+	if now := master.Monotonic(time.Now()); step.Size > 0 {
+		f.steppedAt[index].Store(int64(now))
+		for i := range f.names {
+			if at := f.steppedAt[i].Load(); at != 0 && now-time.Duration(at) < f.cfg.MaxTTL {
+				ahead++
+			}
+		}
+	}
+	if step.Shared || ahead >= f.Majority() {
+		f.cfg.OnTimeLost()
+	}
+}
+
+func (f *Fleet) silent(shard int) (set quorum.Set) {
+	for i, m := range f.masters {
+		if m.Silent(shard) {
+			set |= quorum.Of(i)
+		}
+	}
+	return set
+}
+
+// Interrupt makes every round but a release give up.
+func (f *Fleet) Interrupt() { f.closing.Store(true) }
+
+// lastTending is how long Stop lets the warden finish. Without that, a deployment
+// of short-lived clients would never admit a master that it can do without.
+const lastTending = 50 * time.Millisecond
+
+// Stop lets releases reach the masters that answer, and ends every goroutine.
+func (f *Fleet) Stop() {
+	Poll(lastTending, f.warden.idle)
+	Poll(f.cfg.RoundTimeout, f.released)
+	f.activated.Do(func() {})
+	f.stop()
+	for _, m := range f.masters {
+		m.Stop()
+	}
+	f.running.Wait()
+	var stopping sync.WaitGroup
+	for _, m := range f.masters {
+		stopping.Go(m.Wait)
+	}
+	stopping.Wait()
+}
+
+func (f *Fleet) released() bool {
+	for i, m := range f.masters {
+		if f.unanswered[i].Load() > 0 && !m.AnySilent() {
+			return false
+		}
+	}
+	return f.undecided.Load() == 0
+}
+
+// Poll waits until done says so, or for timeout. It is for shutdown, where
+// signalling instead would put a cost on every operation before it.
+func Poll(timeout time.Duration, done func() bool) {
+	for end := time.Now().Add(timeout); !done() && time.Now().Before(end); {
+		time.Sleep(500 * time.Microsecond)
+	}
+}

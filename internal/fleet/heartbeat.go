@@ -1,0 +1,87 @@
+package fleet
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+)
+
+const (
+	beatEvery = 500 * time.Millisecond
+	// A master is swept again at once while pages are this rich in expired fields,
+	// up to a number of pages per beat.
+	richPage, pagesPerBeat = 4, 64
+	// wallJump is the least jump of the local wall clock that is reported.
+	wallJump = 50 * time.Millisecond
+)
+
+// runHeartbeat asks each master something small twice a second. That keeps the
+// clock samples fresh, finds a restart while no one is locking, and sweeps the
+// ledger.
+func (f *Fleet) runHeartbeat() {
+	for i, m := range f.masters {
+		f.running.Go(func() { f.beat(i, m) })
+	}
+	for last := time.Now(); f.ctx.Err() == nil; {
+		Sleep(f.ctx, beatEvery)
+		now := time.Now()
+		if now.Round(0).Sub(last.Round(0))-now.Sub(last) > wallJump {
+			f.cfg.OnWallJump()
+		}
+		last = now
+	}
+}
+
+// replies is the sink of a beat. It has room for all that are outstanding.
+type replies chan beatReply
+
+type beatReply struct {
+	shard int
+	master.Reply
+}
+
+type beatSink struct {
+	shard int
+	to    replies
+}
+
+func (s beatSink) Deliver(_ int, reply master.Reply) { s.to <- beatReply{s.shard, reply} }
+
+func (f *Fleet) beat(index int, m *master.Master) {
+	// A random start lets short-lived clients sweep the whole ledger between them.
+	cursor, turn := uint64(rand.Uint32()), rand.IntN(master.Slots)
+	for pages := 1; f.ctx.Err() == nil; pages, turn = pages+1, turn+1 {
+		shards := m.Beacons(turn)
+		answers := make(replies, len(shards))
+		for _, shard := range shards {
+			op := master.Sweep(shard, cursor)
+			op.Sink, op.Expires = beatSink{shard, answers}, time.Now().Add(f.cfg.MaxTTL+f.cfg.RoundTimeout)
+			m.Submit(&op)
+		}
+		var fault error
+		var swept int
+		for range shards {
+			select {
+			case answer := <-answers:
+				if master.NeedsTending(answer.Err) {
+					f.warden.want(answer.shard)
+				}
+				if fault = cmp.Or(fault, answer.Err); answer.Status == master.Done {
+					var n int
+					cursor, n = master.ParseSweep(answer.Text)
+					swept += n
+				}
+			case <-f.ctx.Done():
+				return
+			}
+		}
+		if f.ctx.Err() == nil {
+			f.cfg.OnHealth(index, fault)
+		}
+		if swept < richPage || pages%pagesPerBeat == 0 {
+			Sleep(f.ctx, beatEvery)
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+)
+
+// SetMaxTTL changes the stored MaxTTL on every master. At each moment, every
+// master's quarantine outlasts the longest lease that any of them may have
+// granted: a longer TTL is allowed only once all know of it, and a shorter
+// quarantine is stored only once the longer leases have run out. It returns the
+// round that some master missed, if any; running it again completes the change.
+func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Round) {
+	f.tend(ctx, f.shards())
+	between, settled := master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
+	final := between
+	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+		for _, s := range f.survey(ctx, chunk) {
+			for _, ledger := range s.ledgers {
+				between.MaxTTL, settled = max(between.MaxTTL, ledger.MaxTTL), settled && ledger.Limits == final
+				if ledger.TTLCap > 0 {
+					between.TTLCap = min(between.TTLCap, ledger.TTLCap)
+				}
+			}
+			if len(s.ledgers) < len(f.masters) {
+				return s.Round
+			}
+		}
+	}
+	if settled {
+		return nil
+	}
+	if missed := f.storeLimits(ctx, between); missed != nil {
+		return missed
+	}
+	if between.MaxTTL > maxTTL {
+		Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
+	}
+	return f.storeLimits(ctx, final)
+}
+
+func (f *Fleet) storeLimits(ctx context.Context, limits master.Limits) (missed *Round) {
+	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+		whom := f.All()
+		if ctx.Err() != nil {
+			whom = 0 // the wait for longer leases may have been cut short
+		}
+		var rounds []*Round
+		for _, shard := range chunk {
+			rounds = append(rounds, f.Tell(master.SetLimits(shard, limits), whom))
+		}
+		for _, round := range rounds {
+			if round.Heard(ctx).Tally().Yes != f.All() {
+				return round
+			}
+		}
+	}
+	return nil
+}

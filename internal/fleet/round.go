@@ -1,0 +1,226 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Why a master that answered did not say yes.
+var (
+	errHeld     = errors.New("held")
+	errBuried   = errors.New("the hold was revoked or released")
+	errGone     = errors.New("the vote is not there")
+	errRefilled = errors.New("the vote was missing, and has been put back")
+	errNotAsked = errors.New("not asked")
+)
+
+// purpose says how a round's replies are counted, and how long it waits for them.
+type purpose uint8
+
+const (
+	voting     purpose = iota // only admitted masters count; ends when decided
+	surveying                 // only admitted masters count; waits for all that answer
+	confirming                // any master that did it counts; waits for all that answer
+	contacting                // any master that answers counts; ends a moment after it is decided
+	releasing                 // any master that did it counts; ends when decided
+)
+
+// Round is one operation put to the masters.
+type Round struct {
+	quorum.Round[master.Reply]
+	fleet   *Fleet
+	op      master.Op
+	purpose purpose
+	// Of a release, which goes on after its round is sealed:
+	confirmed, failed atomic.Int32
+}
+
+func (f *Fleet) ask(op master.Op, why purpose, whom quorum.Set, expires time.Time, then func(*Round)) *Round {
+	r := &Round{fleet: f, op: op, purpose: why}
+	r.op.Sink, r.op.Expires = r, expires
+	var sealed func()
+	if then != nil {
+		sealed = func() { then(r) }
+	}
+	r.Open(len(f.masters), r, sealed)
+	for i, m := range f.masters {
+		if whom.Has(i) {
+			m.Submit(&r.op)
+		} else {
+			r.Cast(i, quorum.Ballot[master.Reply]{Err: errNotAsked})
+		}
+	}
+	return r
+}
+
+// Vote puts an operation to some masters, and waits until its outcome is decided.
+func (f *Fleet) Vote(ctx context.Context, op master.Op, whom quorum.Set, timeout time.Duration) *Round {
+	return f.ask(op, voting, whom, time.Now().Add(timeout), nil).Await(ctx, timeout)
+}
+
+// VoteThen puts an operation to all masters, and has one of their goroutines call
+// then with the outcome. That may happen before VoteThen returns.
+func (f *Fleet) VoteThen(op master.Op, expires time.Time, then func(*Round)) {
+	f.ask(op, voting, f.All(), expires, then)
+}
+
+// Release puts a release to all masters, where it is repeated until it is
+// confirmed or expires, whether or not anyone awaits the round.
+func (f *Fleet) Release(op master.Op, expires time.Time) *Round {
+	f.undecided.Add(1)
+	for i := range f.masters {
+		f.unanswered[i].Add(1)
+	}
+	return f.ask(op, releasing, f.All(), expires, nil)
+}
+
+// Tell puts an operation to some masters, admitted or not. It does not wait.
+func (f *Fleet) Tell(op master.Op, whom quorum.Set) *Round {
+	return f.ask(op, confirming, whom, time.Now().Add(f.cfg.RoundTimeout), nil)
+}
+
+// Survey puts a question to all masters. It does not wait.
+func (f *Fleet) Survey(op master.Op) *Round {
+	return f.ask(op, surveying, f.All(), time.Now().Add(f.cfg.RoundTimeout), nil)
+}
+
+// Contact learns the identities and clocks of a shard's masters. It lingers for a
+// moment after the majority, so that a duplicate shows before the first vote.
+func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
+	timeout := f.cfg.RoundTimeout
+	return f.ask(master.Probe(shard), contacting, f.All(), time.Now().Add(timeout), nil).Await(ctx, timeout)
+}
+
+// Await waits until the round has heard enough, for timeout at most.
+func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
+	r.Wait(ctx, timeout)
+	return r
+}
+
+// Heard awaits the round for as long as its operation may still be sent.
+func (r *Round) Heard(ctx context.Context) *Round { return r.Await(ctx, time.Until(r.op.Expires)) }
+
+// Deliver implements master.Sink.
+func (r *Round) Deliver(index int, reply master.Reply) {
+	ballot := quorum.Ballot[master.Reply]{Value: reply, Err: reply.Err}
+	countsAnyway := r.purpose != voting && r.purpose != surveying && reply.Status == master.Done
+	if reply.Err == nil || countsAnyway {
+		ballot.Vote, ballot.Err = count(reply.Status)
+	}
+	if r.purpose == voting && reply.Server != nil {
+		ballot.Identity = reply.Server.RunID
+		if master.NeedsTending(reply.Err) {
+			r.fleet.warden.want(r.op.Shard())
+		}
+	}
+	if r.Cast(index, ballot) && r.purpose == releasing {
+		r.fleet.unanswered[index].Add(-1)
+		// Exactly one of the two counts reaches its threshold.
+		count, threshold := &r.confirmed, r.fleet.Majority()
+		if ballot.Vote != quorum.Yes {
+			count, threshold = &r.failed, len(r.fleet.masters)-threshold+1
+		}
+		if int(count.Add(1)) == threshold {
+			r.fleet.undecided.Add(-1)
+		}
+	}
+}
+
+func count(status master.Status) (quorum.Vote, error) {
+	switch status {
+	case master.Done:
+		return quorum.Yes, nil
+	case master.Held:
+		return quorum.No, errHeld
+	case master.Buried:
+		return quorum.No, errBuried
+	case master.Gone:
+		return quorum.No, errGone
+	case master.Refilled:
+		return quorum.Failed, errRefilled
+	default:
+		return quorum.Failed, quorum.ErrNoAnswer
+	}
+}
+
+// Enough implements quorum.Rule.
+func (r *Round) Enough(t quorum.Tally) bool {
+	switch r.purpose {
+	case voting:
+		// Without a quorum, the rest may still show that it is a matter of configuration.
+		return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused
+	case releasing:
+		return t.Outcome() != quorum.Pending
+	default:
+		return false
+	}
+}
+
+// GiveUp implements quorum.Rule. A silent master is waited for only while the
+// verdict hangs on it.
+func (r *Round) GiveUp(t quorum.Tally) bool {
+	if r.purpose == releasing {
+		return false
+	}
+	if r.fleet.closing.Load() && r.purpose == voting {
+		return true
+	}
+	silent := r.fleet.silent(r.op.Shard())
+	restSilent := t.Open()&^silent == 0
+	switch r.purpose {
+	case voting:
+		return t.Without(silent).Outcome() == quorum.Refused || t.Outcome() == quorum.NoQuorum && restSilent
+	case contacting:
+		return t.Outcome() == quorum.Won || t.Outcome() != quorum.Pending && restSilent || r.fleet.closing.Load()
+	default:
+		return t.Outcome() == quorum.Won && restSilent
+	}
+}
+
+// Causes returns a multierror of why each master did not say yes, or nil.
+func (r *Round) Causes() error { return r.Round.Causes(r.fleet.names) }
+
+// Misconfigured reports whether faults that no retry mends leave no majority.
+func (r *Round) Misconfigured() bool {
+	var lasting, untended int
+	var refused bool
+	for _, ballot := range r.Ballots() {
+		if config, ok := errors.AsType[*master.ConfigError](ballot.Err); ok && config.MaxTTL {
+			refused = true
+		}
+		if master.IsConfig(ballot.Err) {
+			lasting++
+		} else if master.NeedsTending(ballot.Err) {
+			untended++
+		}
+	}
+	if refused {
+		lasting += untended // this client may not tend them
+	}
+	return len(r.Ballots())-lasting < r.fleet.Majority()
+}
+
+// NeedsTending reports whether a master's quarantine has to be started or ended.
+func (r *Round) NeedsTending() bool {
+	for _, ballot := range r.Ballots() {
+		if master.NeedsTending(ballot.Err) {
+			return true
+		}
+	}
+	return false
+}
+
+// QuarantineLeft returns the time until the first quarantine ends, if there is any.
+func (r *Round) QuarantineLeft() (left time.Duration, found bool) {
+	for _, ballot := range r.Ballots() {
+		if quarantine, ok := errors.AsType[*master.QuarantineError](ballot.Err); ok && (!found || quarantine.Left < left) {
+			left, found = quarantine.Left, true
+		}
+	}
+	return left, found
+}

@@ -1,0 +1,81 @@
+// Package rig gives a test real masters that can vote at once, and clients for them.
+package rig
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/redlock"
+)
+
+// Patience bounds every wait that is expected to end.
+const Patience = 30 * time.Second
+
+// Rig is the masters of one test.
+type Rig struct {
+	Masters []*testbed.Process
+	MaxTTL  time.Duration
+	t       testing.TB
+}
+
+// New starts n masters that store maxTTL and have no quarantine to wait out.
+func New(t testing.TB, n int, maxTTL time.Duration, opts ...testbed.Option) *Rig {
+	t.Helper()
+	r := Fresh(t, n, maxTTL, opts...)
+	Admit(t, "", maxTTL, r.Masters...)
+	return r
+}
+
+// Fresh starts n masters that no client has seen.
+func Fresh(t testing.TB, n int, maxTTL time.Duration, opts ...testbed.Option) *Rig {
+	t.Helper()
+	return &Rig{Masters: bedtest.Masters(t, n, opts...), MaxTTL: maxTTL, t: t}
+}
+
+// Admit lets servers that the test has just started vote at once, under a prefix.
+func Admit[N testbed.Node](t testing.TB, prefix string, maxTTL time.Duration, nodes ...N) {
+	t.Helper()
+	for _, node := range nodes {
+		require.NoError(t, master.SkipQuarantine(t.Context(), node.Admin(), master.Layout{Prefix: prefix}, maxTTL))
+	}
+}
+
+// Addrs returns the masters' addresses.
+func (r *Rig) Addrs() []string { return testbed.Addrs(r.Masters) }
+
+// Client returns a new client that reaches the masters directly.
+func (r *Rig) Client(opts ...redlock.Option) *redlock.Client {
+	r.t.Helper()
+	return Dial(r.t, r.Addrs(), r.MaxTTL, opts...)
+}
+
+// Proxied returns a new client with a proxy of its own to each master.
+func (r *Rig) Proxied(opts ...redlock.Option) (*redlock.Client, []*testbed.Proxy) {
+	r.t.Helper()
+	links := bedtest.Proxies(r.t, r.Masters)
+	return Dial(r.t, testbed.Addrs(links), r.MaxTTL, opts...), links
+}
+
+// Dial returns a client that logs nothing, and is closed when the test ends.
+func Dial(t testing.TB, urls []string, maxTTL time.Duration, opts ...redlock.Option) *redlock.Client {
+	t.Helper()
+	defaults := []redlock.Option{redlock.WithMaxTTL(maxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler))}
+	client, err := redlock.Dial(t.Context(), urls, append(defaults, opts...)...)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, client.Close()) })
+	return client
+}
+
+// Context returns a context that ends after Patience, or with the test.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}

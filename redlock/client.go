@@ -1,0 +1,188 @@
+package redlock
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/waitq"
+)
+
+// maxRounds bounds the acquires in flight. More would only lengthen the masters'
+// queues, until every round timed out.
+const maxRounds = 1024
+
+// Client takes locks on one set of masters. It is safe for concurrent use, and
+// works best when a process shares one: its goroutines' calls travel together.
+type Client struct {
+	settings
+	label  string
+	ids    *master.IDs
+	fleet  *fleet.Fleet
+	lines  waitq.Lines[*contender]
+	bells  waitq.Bells
+	rounds chan struct{} // a token per acquire in flight
+	health health
+
+	calls   atomic.Int64 // under way; Close waits for them
+	closed  atomic.Bool
+	life    context.Context // ends when Close begins
+	endLife context.CancelFunc
+	close   sync.Once
+
+	mu    sync.Mutex
+	holds map[*hold]struct{} // all that are not released
+}
+
+// Dial makes a client that owns its connections. Each of urls is one master:
+//
+//	host:port
+//	redis://user:password@host:port/db
+//	rediss://user:password@host:port/db
+//	unix://user:password@/path/to/socket?db=0
+//
+// The query options are those of [redis.ParseURL]. Blank entries are ignored.
+// Dial connects on first use, so it succeeds while masters are down; call
+// [Client.Ready] to wait for them.
+func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
+	if ctx.Err() != nil {
+		return nil, (&failure{verdict: ErrNoQuorum}).endedBy(ctx)
+	}
+	urls = slices.DeleteFunc(slices.Clone(urls), func(url string) bool { return strings.TrimSpace(url) == "" })
+	return newClient(urls, master.Parse, opts)
+}
+
+// New makes a client that borrows the caller's, one per master. They may have
+// go-redis's default options, and stay open after [Client.Close].
+func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
+	return newClient(masters, master.Borrow, opts)
+}
+
+func newClient[T any](masters []T, toSource func(T) (master.Source, error), opts []Option) (*Client, error) {
+	s, err := newSettings(opts)
+	if err != nil {
+		return nil, err
+	}
+	if len(masters) == 0 || len(masters) > MaxMasters {
+		return nil, configError("%d masters were given, and there must be from 1 to %d", len(masters), MaxMasters)
+	}
+	sources := make([]master.Source, len(masters))
+	for i := range masters {
+		if sources[i], err = toSource(masters[i]); err != nil {
+			return nil, configError("master %d of %d: %v", i+1, len(masters), err)
+		}
+		if sources[i].Cluster != sources[0].Cluster {
+			return nil, configError("Redis Clusters and other masters do not mix")
+		}
+		if slices.ContainsFunc(sources[:i], sources[i].SameAs) {
+			return nil, configError("%s is given twice, and each master must be a server of its own", sources[i].Name)
+		}
+	}
+
+	host, _ := os.Hostname() // a label can do without
+	c := &Client{
+		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: master.NewIDs(),
+		rounds: make(chan struct{}, maxRounds), holds: map[*hold]struct{}{},
+	}
+	c.life, c.endLife = context.WithCancel(context.Background())
+	c.fleet = fleet.Start(sources, fleet.Config{
+		Layout: master.Layout{Prefix: s.prefix, Cluster: sources[0].Cluster},
+		MaxTTL: s.maxTTL, Drift: s.drift, RoundTimeout: *s.roundTimeout, ClientID: c.ids.Client(),
+		OnWake: c.bells.Ring, OnHealth: c.noteHealth,
+		OnWallJump: func() { c.eachHold((*hold).tick) },
+		OnTimeLost: func() { c.eachHold((*hold).loseToClock) },
+	})
+	return c, nil
+}
+
+// enter begins a call that uses the masters. Unless it fails, leave must follow.
+func (c *Client) enter(ctx context.Context, name string) *failure {
+	if c.calls.Add(1); c.closed.Load() {
+		c.leave()
+		return &failure{verdict: ErrClosed, name: name}
+	}
+	if ctx.Err() != nil {
+		c.leave()
+		return (&failure{verdict: ErrNoQuorum, name: name}).endedBy(ctx)
+	}
+	return nil
+}
+
+func (c *Client) leave() { c.calls.Add(-1) }
+
+// call runs a slow call that is no acquire, under a context that Close ends too.
+func (c *Client) call(ctx context.Context, name string, run func(context.Context) *failure) error {
+	if err := c.enter(ctx, name); err != nil {
+		return err
+	}
+	defer c.leave()
+	bounded, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	switch err := run(bounded); {
+	case err == nil:
+		return nil
+	case c.closed.Load():
+		return &failure{verdict: ErrClosed, name: name}
+	default:
+		return err.endedBy(ctx)
+	}
+}
+
+func (c *Client) track(h *hold) (open bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if open = !c.closed.Load(); open {
+		c.holds[h] = struct{}{}
+	}
+	return open
+}
+
+func (c *Client) forget(h *hold) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.holds, h)
+}
+
+func (c *Client) eachHold(do func(*hold)) {
+	c.mu.Lock()
+	holds := slices.Collect(maps.Keys(c.holds))
+	c.mu.Unlock()
+	for _, h := range holds {
+		do(h)
+	}
+}
+
+// closeGrace is how long Close waits for the functions that Do is running.
+const closeGrace = time.Second
+
+// Close ends every lease with [ErrClosed] and releases it, wakes every waiter, and
+// stops the client's goroutines. A lock under [Client.Do] is released only once its
+// function has returned; if that takes over a second, it is left to expire.
+// Close returns within about two seconds whatever the masters do, and always nil.
+func (c *Client) Close() error {
+	c.close.Do(func() {
+		c.closed.Store(true)
+		c.endLife()
+		c.fleet.Interrupt()
+		c.eachHold((*hold).closeDown)
+		fleet.Poll(closeGrace, func() bool {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			return len(c.holds) == 0 && c.calls.Load() == 0
+		})
+		c.eachHold((*hold).abandon)
+		c.fleet.Stop()
+	})
+	return nil
+}

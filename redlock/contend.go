@@ -1,0 +1,198 @@
+package redlock
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/waitq"
+)
+
+const (
+	ticketLife = time.Second
+	// A waiter tries again after this long even if nothing woke it: expiry, a lost
+	// message, a denied channel and other libraries' releases publish nothing.
+	shortestPoll, longestPoll = 100 * time.Millisecond, 250 * time.Millisecond
+	// firstGrace is how long a waiter whom a minority woke waits for the rest.
+	firstGrace = 2 * time.Millisecond
+)
+
+// contender is one call on its way to a lease.
+type contender struct {
+	request
+	client *Client
+	values context.Context // the caller's context, for the lease
+	began  time.Time
+
+	place     waitq.Place[*contender]
+	line      *waitq.Line[*contender] // nil unless it has joined one
+	waited    bool                    // behind others in the line
+	inherited *Lease                  // set before its turn is called, by a hand-over
+
+	ticket *master.Ticket // made at first need, and the same for the whole wait
+	placed bool           // the ticket may be stored on some master
+	bell   waitq.Bell
+	grace  time.Duration
+	last   *failure // of the last attempt that ran to its end
+	split  splitWatch
+}
+
+// makeTicket ranks the contender by the cluster time at which it began.
+func (w *contender) makeTicket(began int64) {
+	w.ticket = &master.Ticket{Time: began, ID: w.client.ids.Next(), Kind: w.kind, Limit: w.limit, Life: min(w.ttl, ticketLife)}
+}
+
+// hopeless reports whether there is no use in another attempt.
+func (w *contender) hopeless(ctx context.Context, err *failure) bool {
+	return err.is(ErrConfig) || ctx.Err() != nil || w.client.closed.Load()
+}
+
+// contend asks the masters until it wins or must stop. A brief contention waits
+// for no holder; it goes on only while simultaneous tries have split the votes.
+func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) {
+	c := w.client
+	w.report(nil)
+	defer w.removeBell()
+	slot, queueing, tended := rand.IntN(max(w.limit, 1)), !brief, false
+	for ctx.Err() == nil && !c.closed.Load() {
+		h, err := w.attempt(ctx, slot, queueing)
+		if err == nil {
+			return h.begin(w)
+		}
+		// A round that was cut short says less than the one before it.
+		if ctx.Err() == nil || w.last == nil && !w.waited || !err.is(ErrNoQuorum) {
+			w.report(err)
+		}
+
+		if queueing = err.is(ErrHeld) && !w.hopeless(ctx, err); queueing {
+			next := w.split.judge(err.round, c.fleet.Majority(), w.limit)
+			if !brief || !next.settled && time.Since(w.began) < *c.roundTimeout {
+				w.placed = true
+				h.giveBack(master.Parting{Store: w.ticket})
+				slot = w.awaitRelease(ctx, err.round, next, slot, brief)
+				continue
+			}
+		}
+
+		// A waiter that cannot win must not keep others behind its ticket.
+		w.withdraw(h)
+		switch {
+		case w.hopeless(ctx, err):
+			return nil, w.obstacle()
+		case err.is(ErrNoQuorum) && err.round != nil && err.round.NeedsTending() && !tended:
+			c.fleet.Tend(ctx, w.shard)
+			tended = true
+		case brief:
+			return nil, err
+		default:
+			c.logWait(err)
+			w.sleep(ctx, retryPause(err.round))
+			tended = false
+		}
+	}
+	w.withdraw(nil)
+	return nil, w.obstacle()
+}
+
+// report notes what the contender has run into, for itself and those behind it.
+func (w *contender) report(obstacle *failure) {
+	var err error
+	if obstacle != nil {
+		w.last, err = obstacle, obstacle
+	}
+	if w.line != nil {
+		w.line.Report(false, err)
+	}
+}
+
+// withdraw gives back a failed attempt's votes, if any, and the ticket.
+func (w *contender) withdraw(h *hold) {
+	if h == nil && w.placed {
+		h = w.newHold(0)
+	}
+	if h != nil {
+		h.giveBack(master.Parting{Drop: w.ticket, Stale: w.placed})
+	}
+	w.placed = false
+}
+
+func (w *contender) hangBell() {
+	if w.bell.Rung() == nil {
+		w.client.bells.Hang(w.ticket.ID, &w.bell)
+	}
+}
+
+func (w *contender) removeBell() {
+	if w.bell.Rung() != nil {
+		w.client.bells.Remove(w.ticket.ID)
+		w.bell = waitq.Bell{}
+	}
+}
+
+// awaitRelease waits until a majority may be ready to grant the lock, and returns
+// the slot to ask for.
+func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next prospect, slot int, brief bool) int {
+	c := w.client
+	w.hangBell()
+	pause := min(jitter(), w.ticket.Life/3)
+	if next.slot >= 0 {
+		slot = next.slot
+	}
+	if next.slot >= 0 || brief {
+		if pause = min(pause, w.split.backoff()); pause == 0 {
+			return slot
+		}
+	} else {
+		c.fleet.Listen(w.shard)
+	}
+
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	for end, graced := time.Now().Add(pause), false; ; {
+		select {
+		case <-w.bell.Rung():
+			// Asking before the release has reached a majority would split the votes.
+			rung := w.bell.Masters()
+			if (rung | lost.Tally().Yes).Len() < c.fleet.Majority() {
+				if rung != 0 && !graced {
+					// It doubles, or a minority with room would keep waking the waiter in vain.
+					w.grace, graced = min(max(firstGrace, 2*w.grace), longestPoll), true
+					timer.Reset(min(w.grace, time.Until(end)))
+				}
+				continue
+			}
+			if graced {
+				w.grace /= 2
+			}
+		case <-timer.C:
+		case <-ctx.Done():
+		case <-c.life.Done():
+		}
+		if freed := w.bell.Reset(); freed >= 0 && freed < w.limit {
+			return freed
+		}
+		return slot
+	}
+}
+
+func (w *contender) sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	case <-w.client.life.Done():
+	}
+}
+
+func jitter() time.Duration { return shortestPoll + rand.N(longestPoll-shortestPoll) }
+
+// retryPause returns how long to wait after a round without a quorum.
+func retryPause(round *fleet.Round) time.Duration {
+	if round != nil {
+		if left, found := round.QuarantineLeft(); found {
+			return min(jitter(), left+5*time.Millisecond)
+		}
+	}
+	return jitter()
+}

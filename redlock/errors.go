@@ -1,0 +1,109 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+// The verdicts. An error of this package matches one of them with [errors.Is]. It
+// also matches the context's error if, and only if, the caller's context ended the
+// wait. Where masters were asked, [errors.As] reaches a *multierror.Error with a
+// [*MasterError] for each that did not vote.
+var (
+	// ErrHeld says that a majority answered, and the lock is another's.
+	ErrHeld = errors.New("the lock is held")
+	// ErrNoQuorum says that no majority could vote in time.
+	ErrNoQuorum = errors.New("no majority of masters")
+	// ErrLost says that the lease is no longer valid, and never will be again.
+	ErrLost = errors.New("the lease is lost")
+	// ErrClosed says that the client has been closed.
+	ErrClosed = errors.New("the client is closed")
+	// ErrConfig says that retrying will not help: an argument, an option or a
+	// master's set-up has to change.
+	ErrConfig = errors.New("invalid configuration")
+)
+
+// ErrReleased is why a lease ended that was unlocked or detached.
+var ErrReleased = errors.New("the lease was released")
+
+// MasterError is why one master did not vote. Its Voter is the master's address.
+type MasterError = quorum.VoterError
+
+// QuarantineError is the cause given by a master that may have lost its votes.
+// Its field Left is the time until it can vote again.
+type QuarantineError = master.QuarantineError
+
+// failure is the error of every call. It has no Unwrap: a master's network
+// timeout would then match context.DeadlineExceeded.
+type failure struct {
+	verdict error
+	name    string       // of the lock, if the call had one
+	detail  string       // may be empty
+	round   *fleet.Round // may be nil
+	// Set if the caller's context ended the wait.
+	ctxErr, ctxCause error
+}
+
+func configError(format string, args ...any) *failure {
+	return &failure{verdict: ErrConfig, detail: fmt.Sprintf(format, args...)}
+}
+
+// roundFailure returns the verdict on a round that was not won.
+func roundFailure(name string, round *fleet.Round) *failure {
+	f := &failure{verdict: ErrNoQuorum, name: name, round: round}
+	if round.Misconfigured() {
+		f.verdict = ErrConfig
+	}
+	return f
+}
+
+func (f *failure) is(verdict error) bool { return f.verdict == verdict } //nolint:errorlint // always a bare verdict
+
+// endedBy returns the failure as that of a call whose context may have ended.
+func (f *failure) endedBy(ctx context.Context) *failure {
+	ended := *f
+	if !f.is(ErrConfig) {
+		ended.ctxErr, ended.ctxCause = ctx.Err(), context.Cause(ctx)
+	}
+	return &ended
+}
+
+// mostNameShown keeps a message readable; a name may be 1 KiB.
+const mostNameShown = 100
+
+func (f *failure) Error() string {
+	msg := "redlock: "
+	if f.name != "" {
+		msg += strconv.Quote(f.name[:min(len(f.name), mostNameShown)]) + ": "
+	}
+	msg += f.verdict.Error()
+	if f.detail != "" {
+		msg += ": " + f.detail
+	}
+	if f.ctxCause != nil {
+		msg += ": " + f.ctxCause.Error()
+	}
+	if causes := f.causes(); causes != nil && !f.is(ErrHeld) {
+		msg += " (" + causes.Error() + ")"
+	}
+	return msg
+}
+
+func (f *failure) causes() error {
+	if f.round == nil {
+		return nil
+	}
+	return f.round.Causes()
+}
+
+func (f *failure) Is(target error) bool {
+	return f.is(target) || f.ctxErr != nil && errors.Is(f.ctxErr, target)
+}
+
+func (f *failure) As(target any) bool { return errors.As(f.causes(), target) }

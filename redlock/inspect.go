@@ -1,0 +1,198 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Kind is the kind of a hold.
+type Kind string
+
+// The kinds.
+const (
+	KindExclusive Kind = "exclusive"
+	KindShared    Kind = "shared"
+	KindPermit    Kind = "permit"
+)
+
+func kindOf(kind master.Kind) Kind {
+	switch kind {
+	case master.Shared:
+		return KindShared
+	case master.Permit:
+		return KindPermit
+	default:
+		return KindExclusive
+	}
+}
+
+// LockInfo is a look at one name. It may be out of date as soon as it is returned.
+type LockInfo struct {
+	Name    string
+	Holders []Holder // in the order of their tokens
+	// Foreign says that the name is taken by a key that is not Quorate's, such as
+	// another Redlock library's lock.
+	Foreign bool
+	// Waiters counts each of this client's waiting goroutines, and one for every
+	// other client that waits.
+	Waiters int
+	Masters []MasterView
+}
+
+// Held reports whether anyone holds the name.
+func (i LockInfo) Held() bool { return len(i.Holders) > 0 || i.Foreign }
+
+// Holder is one hold on a name.
+type Holder struct {
+	Kind    Kind
+	Permits int // the size of the semaphore, for KindPermit
+	Label   string
+	Token   int64
+	Since   time.Time     // when it was granted or resumed, by the masters' clocks
+	Left    time.Duration // until it expires, if it is not renewed
+	Revoked bool
+	Masters []string // those that have its vote
+}
+
+// MasterView is what one master has on a name.
+type MasterView struct {
+	Addr    string
+	Err     error // why it has no say; the rest is then zero
+	Votes   int   // for holders and for tries under way
+	Foreign bool
+	Waiters int
+}
+
+// sighting is one vote, on all the masters that have it.
+type sighting struct {
+	master.StoredVote
+	masters []string
+	lefts   []time.Duration
+}
+
+// Inspect says who holds a name and how many wait for it. It changes nothing on the
+// masters. Without a majority the answer is unknown, and the error [ErrNoQuorum].
+func (c *Client) Inspect(ctx context.Context, name string) (info LockInfo, err error) {
+	err = c.call(ctx, name, func(ctx context.Context) (err *failure) {
+		info, _, err = c.look(ctx, name)
+		return err
+	})
+	return info, err
+}
+
+func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, *failure) {
+	info := LockInfo{Name: name}
+	key, err := c.key(name)
+	if err != nil {
+		return info, nil, err
+	}
+	round := c.fleet.Survey(master.Inspect(c.fleet.Layout(), key)).Heard(ctx)
+	var sightings []*sighting
+	byID, foreign, unknown := map[master.ID]*sighting{}, 0, 0
+	for i, ballot := range round.Ballots() {
+		view := MasterView{Addr: c.fleet.Names()[i], Err: round.Cause(i)}
+		var record master.Record
+		if fleet.Informed(ballot) {
+			record, view.Err = master.ParseRecord(ballot.Value.Text)
+		}
+		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Stranger, record.Waiters
+		info.Masters, info.Waiters = append(info.Masters, view), max(info.Waiters, view.Waiters)
+		if view.Err != nil {
+			unknown++
+		} else if view.Foreign {
+			foreign++
+		}
+		for _, vote := range record.Votes {
+			if byID[vote.ID] == nil {
+				byID[vote.ID] = &sighting{StoredVote: vote}
+				sightings = append(sightings, byID[vote.ID])
+			}
+			byID[vote.ID].add(view.Addr, vote)
+		}
+	}
+	if len(info.Masters)-unknown < c.fleet.Majority() {
+		return info, nil, roundFailure(name, round)
+	}
+	// A vote may have a majority if the masters that have no say would complete it.
+	need := max(c.fleet.Majority()-unknown, 1)
+	behind, _ := c.lines.Behind(key)
+	info.Holders, info.Foreign, info.Waiters = holders(sightings, need), foreign >= need, info.Waiters+behind
+	return info, sightings, nil
+}
+
+func (s *sighting) add(addr string, vote master.StoredVote) {
+	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
+	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
+}
+
+// holders picks the votes that stand on need masters. Of two that exclude each
+// other, the one on fewer masters is a try that is about to fail.
+func holders(sightings []*sighting, need int) (list []Holder) {
+	slices.SortStableFunc(sightings, func(a, b *sighting) int { return len(b.masters) - len(a.masters) })
+	slots := map[int]bool{}
+	for i, s := range sightings {
+		first := sightings[0]
+		if len(s.masters) < need || i > 0 && (s.Kind == master.Exclusive || s.Kind != first.Kind || s.Kind == master.Permit && slots[s.Slot]) {
+			continue
+		}
+		slots[s.Slot] = true
+		slices.Sort(s.lefts)
+		list = append(list, Holder{
+			Kind: kindOf(s.Kind), Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
+			Left: s.lefts[len(s.lefts)-need], Revoked: s.Revoked, Masters: s.masters,
+		})
+	}
+	slices.SortFunc(list, func(a, b Holder) int { return cmp.Compare(a.Token, b.Token) })
+	return list
+}
+
+// Names returns, sorted, the names that are held or waited for, and some that were a
+// moment ago; [Client.Inspect] tells which. It reads every ledger from end to end.
+func (c *Client) Names(ctx context.Context) (names []string, err error) {
+	err = c.call(ctx, "", func(ctx context.Context) *failure {
+		keys, missed := c.fleet.Keys(ctx)
+		if missed != nil {
+			return roundFailure("", missed)
+		}
+		for _, key := range keys {
+			names = append(names, strings.TrimPrefix(key, c.prefix))
+		}
+		return nil
+	})
+	return names, err
+}
+
+// Revoke makes every present hold on a name unrenewable, and returns their holders.
+// Each learns of it at its next renewal. The name is free once they have unlocked
+// or their validity has ended, never sooner; [HoldAtLeast] is cut to one TTL.
+func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err error) {
+	err = c.call(ctx, name, func(ctx context.Context) *failure {
+		info, sightings, err := c.look(ctx, name)
+		if err != nil {
+			return err
+		}
+		var rounds []*fleet.Round
+		for _, s := range sightings {
+			claim := master.Claim{Layout: c.fleet.Layout(), Keys: []string{c.prefix + name}, Vote: s.Vote}
+			rounds = append(rounds, c.fleet.Tell(claim.Revoke(), c.fleet.All()))
+		}
+		for _, round := range rounds {
+			if round.Heard(ctx).Outcome() != quorum.Won {
+				return roundFailure(name, round)
+			}
+		}
+		revoked = info.Holders
+		for i := range revoked {
+			revoked[i].Revoked = true
+		}
+		return nil
+	})
+	return revoked, err
+}

@@ -1,0 +1,163 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/quorate/quorate/quorum"
+)
+
+// Lease is a lock that is held. It is safe for concurrent use. Once it has ended
+// it is never valid again.
+type Lease struct {
+	hold    *hold
+	name    string
+	token   int64
+	since   time.Time
+	values  context.Context // of the call that took it
+	guarded bool
+
+	// Under hold.mu:
+	cause    error     // why it ended
+	until    time.Time // set when it ends
+	unlocked bool
+	ctx      context.Context // made at first need
+	cancels  []context.CancelCauseFunc
+}
+
+func (h *hold) newLease(w *contender, now time.Time) *Lease {
+	lease := &Lease{hold: h, name: w.name, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
+	h.leases = append(h.leases, lease)
+	return lease
+}
+
+func (l *Lease) end(cause error, until time.Time) {
+	if l.cause != nil {
+		return
+	}
+	l.cause, l.until = cause, until
+	for _, cancel := range l.cancels {
+		cancel(cause)
+	}
+	if l.hold.client.observer != nil || errors.Is(cause, ErrLost) {
+		l.hold.ended = append(l.hold.ended, l)
+	}
+}
+
+// Name returns the name that was locked.
+func (l *Lease) Name() string { return l.name }
+
+// Token returns the fencing token. It is above the token of every earlier lease
+// that this one excludes, and below 2^53. Send it with each write, and have the
+// resource refuse a token lower than one it has seen.
+func (l *Lease) Token() int64 { return l.token }
+
+// Until returns when the lease's validity ends unless it is renewed. For a lease
+// that was unlocked, that is when it was.
+func (l *Lease) Until() time.Time {
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
+	if l.cause != nil {
+		return l.until
+	}
+	return l.hold.until()
+}
+
+// Err returns nil while the lease is valid, and then an error that matches
+// [ErrLost], [ErrReleased] or [ErrClosed]. It reads the clock, so it is right even
+// straight after a pause, when the context may not have ended yet.
+func (l *Lease) Err() error {
+	l.hold.mu.Lock()
+	defer l.hold.unlock()
+	l.hold.expire(time.Now())
+	return l.cause
+}
+
+type leaseKey struct{}
+
+// Context returns a context that ends when the lease does; [context.Cause] then
+// returns what [Lease.Err] does. It has the values of the context that the lock
+// was taken with, and the lease itself.
+func (l *Lease) Context() context.Context {
+	l.hold.mu.Lock()
+	defer l.hold.unlock()
+	l.hold.expire(time.Now())
+	if l.ctx == nil {
+		l.ctx = l.derive(context.WithoutCancel(l.values))
+	}
+	return l.ctx
+}
+
+// bind returns a context that ends with parent or with the lease.
+func (l *Lease) bind(parent context.Context) context.Context {
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
+	return l.derive(parent)
+}
+
+func (l *Lease) derive(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(context.WithValue(parent, leaseKey{}, l))
+	if l.cancels = append(l.cancels, cancel); l.cause != nil {
+		cancel(l.cause)
+	}
+	return ctx
+}
+
+// FromContext returns the innermost lease that ctx comes from.
+func FromContext(ctx context.Context) (*Lease, bool) {
+	lease, ok := ctx.Value(leaseKey{}).(*Lease)
+	return lease, ok
+}
+
+// Extend renews the lease for a full TTL from now. Only a lease with
+// [ManualRenewal] needs it. After [ErrNoQuorum] the lease stands as it was, and
+// Extend may be called again.
+func (l *Lease) Extend(ctx context.Context) error {
+	h, c := l.hold, l.hold.client
+	h.mu.Lock()
+	start := time.Now()
+	h.expire(start)
+	cause, op, left := l.cause, h.renewal(start), h.valid.Sub(start)
+	h.unlock()
+
+	if cause == nil {
+		round := c.fleet.Vote(ctx, op, c.fleet.All(), min(*c.roundTimeout, left))
+		h.renewed(round, start)
+		if cause = l.Err(); cause == nil && round.Outcome() != quorum.Won {
+			return roundFailure(l.name, round).endedBy(ctx)
+		}
+	}
+	if errors.Is(cause, ErrReleased) {
+		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
+	}
+	return cause
+}
+
+// Unlock ends the lease and releases the lock. It returns [ErrLost] if the lease
+// had been lost, so that the work under it may not have been alone.
+//
+// The context bounds only the wait for a majority to confirm. After [ErrNoQuorum]
+// the release goes on in the background. A second Unlock does nothing.
+func (l *Lease) Unlock(ctx context.Context) error {
+	h := l.hold
+	h.mu.Lock()
+	if l.unlocked {
+		h.unlock()
+		return nil
+	}
+	now := time.Now()
+	h.expire(now)
+	cause := l.cause
+	l.end(ErrReleased, now)
+	round := h.leave(l, now)
+	if cause != nil || round == nil {
+		return cause
+	}
+	// Twice the timeout leaves room to send it again after a reply that never came.
+	if round.Await(ctx, 2**h.client.roundTimeout).Outcome() != quorum.Won {
+		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "the release is not confirmed yet", round: round}).endedBy(ctx)
+	}
+	return nil
+}

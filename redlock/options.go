@@ -1,0 +1,120 @@
+package redlock
+
+import (
+	"cmp"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/master"
+)
+
+// DefaultMaxTTL is the MaxTTL of a client made without [WithMaxTTL].
+const DefaultMaxTTL = 10 * time.Second
+
+// The limits. Anything past one is refused with [ErrConfig], before any I/O.
+const (
+	MaxMasters   = master.MaxMasters
+	MaxNameBytes = 1024 // of a name, a label or a prefix
+	MaxTogether  = 256
+	MaxPermits   = 1024
+
+	minTTL, longestMaxTTL = 10 * time.Millisecond, 24 * time.Hour
+	longestHoldAtLeast    = 366 * 24 * time.Hour
+	minDrift, maxDrift    = 0.001, 0.25
+)
+
+// Option configures a [Client].
+type Option func(*settings)
+
+type settings struct {
+	ttl          *time.Duration // nil: MaxTTL
+	maxTTL       time.Duration
+	prefix       string
+	drift        clock.Drift
+	roundTimeout *time.Duration // nil: derived from MaxTTL
+	logger       *slog.Logger
+	observer     Observer
+}
+
+// WithTTL sets how long a lease lasts without a renewal, and so how long a lock
+// stays taken after its holder dies. The default is MaxTTL.
+func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = &d } }
+
+// WithMaxTTL sets the longest TTL in the deployment, which is also how long a
+// master that may have lost its data gives no vote. The default is 10 s. All
+// clients of the same masters and prefix must agree on it; see [Client.SetMaxTTL].
+func WithMaxTTL(d time.Duration) Option { return func(s *settings) { s.maxTTL = d } }
+
+// WithPrefix puts prefix before every key and channel. Clients with different
+// prefixes are separate deployments.
+func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }
+
+// WithDriftFactor sets the largest share by which the clocks of a client and a
+// master may run apart, from 0.001 to 0.25. The default is 0.01.
+func WithDriftFactor(factor float64) Option {
+	return func(s *settings) { s.drift = clock.Drift(factor) }
+}
+
+// WithRoundTimeout sets how long one round waits for a majority, and one call for
+// its master. The default is a third of MaxTTL, between 250 ms and 1 s.
+func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
+
+// WithLogger sets where the client reports lost leases, masters that stop or
+// resume voting, and waits for a majority. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
+
+// WithObserver has the client report to an [Observer], for metrics and traces.
+func WithObserver(observer Observer) Option { return func(s *settings) { s.observer = observer } }
+
+func newSettings(opts []Option) (*settings, error) {
+	s := &settings{maxTTL: DefaultMaxTTL, drift: clock.DefaultDrift}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, configError("an option is nil")
+		}
+		opt(s)
+	}
+	if err := checkMaxTTL(s.maxTTL); err != nil {
+		return nil, err
+	}
+	s.maxTTL = s.maxTTL.Truncate(time.Millisecond)
+	s.ttl = cmp.Or(s.ttl, &s.maxTTL)
+	s.roundTimeout = cmp.Or(s.roundTimeout, new(min(max(s.maxTTL/3, 250*time.Millisecond), time.Second)))
+	s.logger = cmp.Or(s.logger, slog.Default())
+	switch {
+	case !(s.drift >= minDrift && s.drift <= maxDrift):
+		return nil, configError("the drift factor is %v, and must be from %v to %v", s.drift, minDrift, maxDrift)
+	case *s.roundTimeout < time.Millisecond || *s.roundTimeout > longestMaxTTL:
+		return nil, configError("the round timeout is %v, and must be from 1ms to %v", *s.roundTimeout, longestMaxTTL)
+	case len(s.prefix) > MaxNameBytes:
+		return nil, configError("the prefix has %d bytes, and may have %d", len(s.prefix), MaxNameBytes)
+	case strings.Contains(s.prefix, master.Namespace):
+		return nil, configError("the prefix contains %q, which is reserved", master.Namespace)
+	}
+	if err := s.checkTTL(*s.ttl); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func checkMaxTTL(d time.Duration) *failure {
+	if d < minTTL || d > longestMaxTTL {
+		return configError("MaxTTL is %v, and must be from %v to %v", d, minTTL, longestMaxTTL)
+	}
+	return nil
+}
+
+func (s *settings) checkTTL(ttl time.Duration) *failure {
+	switch {
+	case ttl < minTTL:
+		return configError("the TTL is %v, and must be at least %v", ttl, minTTL)
+	case ttl.Truncate(time.Millisecond) > s.maxTTL:
+		return configError("the TTL of %v is above MaxTTL (%v). A lease needs no long TTL, as renewal keeps it for as "+
+			"long as the work takes; the TTL is only how long a dead holder blocks others. To bound a hold, use "+
+			"HoldAtMost. If the TTL must be longer, raise WithMaxTTL on all clients: a restarted master then waits that long",
+			ttl, s.maxTTL)
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package redlock
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+)
+
+// reenter looks among the leases that the caller's context comes from for one on
+// the same names. Waiting for a lock that the caller holds could never end well,
+// so that is a new lease on the same hold, or an error. With none, both are nil.
+func (w *contender) reenter() (*Lease, *failure) {
+	for outer, ok := FromContext(w.values); ok; outer, ok = FromContext(outer.values) {
+		h := outer.hold
+		common := 0
+		for _, key := range w.keys {
+			if _, found := slices.BinarySearch(h.claim.Keys, key); found {
+				common++
+			}
+		}
+		if h.client != w.client || common == 0 {
+			continue
+		}
+		if lease, err := h.join(outer, w, common == len(w.keys)); lease != nil || err != nil {
+			return lease, err
+		}
+	}
+	return nil, nil
+}
+
+func (h *hold) join(outer *Lease, w *contender, covered bool) (*Lease, *failure) {
+	h.mu.Lock()
+	defer h.unlock()
+	now := time.Now()
+	var problem string
+	switch h.expire(now); {
+	case outer.cause != nil:
+		return nil, nil
+	case h.kind == master.Shared && w.kind == master.Exclusive:
+		problem = "a read lock cannot become a write lock, as two readers would wait for each other: unlock it first"
+	case !w.reentrant:
+		problem = "the context's own lease holds it, so the wait could not end: pass Reentrant()"
+	case !covered:
+		problem = "the context's own lease holds only some of these names"
+	case (h.kind != w.kind || h.limit != w.limit) && (h.kind != master.Exclusive || w.kind != master.Shared):
+		problem = "the context's own lease holds it as another kind of lock"
+	default:
+		return h.newLease(w, now), nil
+	}
+	return nil, &failure{verdict: ErrConfig, name: w.name, detail: problem}
+}

@@ -1,0 +1,71 @@
+package redlock
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+const longestRenewalPause = 250 * time.Millisecond
+
+// renews reports whether the watchdog has anything left to do.
+func (h *hold) renews() bool { return !h.manual && !h.over && h.until().Equal(h.valid) }
+
+func (h *hold) nextTick() time.Time {
+	if h.renews() && h.renewAt.Before(h.valid) {
+		return h.renewAt
+	}
+	return h.until()
+}
+
+// tick is the watchdog. It never waits for a master, so a lease ends on time
+// whatever the network does; and a held lease has a timer, but no goroutine.
+func (h *hold) tick() {
+	h.mu.Lock()
+	now := time.Now()
+	if h.gone || h.expire(now) {
+		h.release(now)
+		return
+	}
+	due := h.renews() && !now.Before(h.renewAt)
+	var op master.Op
+	if due {
+		// If this renewal hangs, another goes after it.
+		op, h.renewAt = h.renewal(now), now.Add(h.ttl/6)
+	}
+	valid := h.valid
+	h.timer.Reset(h.nextTick().Sub(now))
+	h.unlock()
+	if due {
+		h.client.fleet.VoteThen(op, valid, func(round *fleet.Round) { h.renewed(round, now) })
+	}
+}
+
+func (h *hold) renewal(now time.Time) master.Op { return h.claim.Renew(h.keepUntil.Sub(now)) }
+
+// renewed takes the outcome of a renewal that began at start.
+func (h *hold) renewed(round *fleet.Round, start time.Time) {
+	h.mu.Lock()
+	defer h.unlock()
+	now := time.Now()
+	// A majority that answers after the old validity has ended revives nothing.
+	if h.expire(now) || h.over {
+		return
+	}
+	switch {
+	case round.Outcome() == quorum.Won:
+		if valid := h.client.drift.ValidUntil(start, h.ttl); valid.After(h.valid) {
+			h.valid, h.renewAt, h.lastRenewal = valid, start.Add(h.ttl/3), nil
+		}
+	case round.Tally().No.Len() >= h.client.fleet.Majority():
+		h.end(&failure{verdict: ErrLost, detail: "a majority refused to renew it", round: round})
+	default:
+		h.lastRenewal = round
+		if retry := now.Add(min(h.ttl/20, longestRenewalPause)); retry.Before(h.renewAt) {
+			h.renewAt = retry
+		}
+	}
+	h.timer.Reset(h.nextTick().Sub(now))
+}

@@ -1,0 +1,209 @@
+package redlock
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+)
+
+// LockOption configures one call of Lock, TryLock, Do or Resume.
+type LockOption func(*request)
+
+// terms are what a hold is like. A hold is handed over only on equal terms.
+type terms struct {
+	kind            master.Kind
+	limit           int // of a semaphore
+	ttl             time.Duration
+	atMost, atLeast time.Duration // 0: no such bound
+	manual          bool
+	label           string
+}
+
+// request is one call's arguments.
+type request struct {
+	terms
+	name       string
+	together   []string
+	waitAtMost time.Duration // 0: no bound
+	maxWaiters int
+	try        bool // wait for no holder
+	reentrant  bool
+	guarded    bool // by Do, which will unlock when its function has returned
+
+	keys    []string // sorted, each once
+	shard   int
+	invalid *failure // the first bad option
+}
+
+func (r *request) require(ok bool, format string, args ...any) {
+	if !ok && r.invalid == nil {
+		r.invalid = configError(format, args...)
+	}
+}
+
+// TTL sets this lease's TTL in place of the client's; see [WithTTL].
+func TTL(d time.Duration) LockOption { return func(r *request) { r.ttl = d } }
+
+// WaitAtMost bounds the wait for the lock. With 0 the call is a TryLock. When the
+// time is up the error is [ErrHeld] or [ErrNoQuorum], and no context error.
+func WaitAtMost(d time.Duration) LockOption {
+	return func(r *request) {
+		r.require(d >= 0, "WaitAtMost(%v) is negative", d)
+		r.waitAtMost, r.try = d, r.try || d == 0
+	}
+}
+
+// HoldAtMost ends the lease with [ErrLost] d after it was granted, if it has not
+// been unlocked by then. It guards against a holder that hangs.
+func HoldAtMost(d time.Duration) LockOption {
+	return func(r *request) {
+		r.require(d > 0, "HoldAtMost(%v) must be positive", d)
+		r.atMost = d
+	}
+}
+
+// HoldAtLeast keeps the name taken until d after the grant, even if the lease is
+// unlocked or the process exits before. So a job that fires on many replicas at
+// about the same time runs once. What d has beyond MaxTTL lasts only while a
+// majority of the masters keeps its data.
+func HoldAtLeast(d time.Duration) LockOption {
+	return func(r *request) {
+		r.require(d >= 0 && d <= longestHoldAtLeast, "HoldAtLeast(%v) must be from 0 to %v", d, longestHoldAtLeast)
+		r.atLeast = d
+	}
+}
+
+// ManualRenewal turns the watchdog off: the lease ends after its TTL unless
+// [Lease.Extend] is called.
+func ManualRenewal() LockOption { return func(r *request) { r.manual = true } }
+
+// Reentrant lets the call succeed at once if its context comes from a lease on the
+// same name. The new lease has that one's token and terms, and the name is free
+// once both are unlocked. Without this option such a call is [ErrConfig].
+func Reentrant() LockOption { return func(r *request) { r.reentrant = true } }
+
+// Shared asks for a read lock, which admits other shared holds and nothing else.
+// Once a writer waits, new readers wait behind it.
+func Shared() LockOption { return func(r *request) { r.setKind(master.Shared) } }
+
+// Permits asks for one of a semaphore's n permits. All users of a name must give
+// the same n.
+func Permits(n int) LockOption {
+	return func(r *request) {
+		r.require(n >= 1 && n <= MaxPermits, "Permits(%d) must be from 1 to %d", n, MaxPermits)
+		r.setKind(master.Permit)
+		r.limit = n
+	}
+}
+
+func (r *request) setKind(kind master.Kind) {
+	r.require(r.kind == master.Exclusive || r.kind == kind, "Shared and Permits exclude each other")
+	r.kind = kind
+}
+
+// Together locks these names as well, all or none, under one lease and one token.
+// The order does not matter. In a Redis Cluster they need a common hash tag.
+func Together(names ...string) LockOption {
+	return func(r *request) { r.together = append(r.together, names...) }
+}
+
+// Label sets what [Client.Inspect] shows as the holder. The default is the host's
+// name and the process id.
+func Label(label string) LockOption {
+	return func(r *request) {
+		r.require(len(label) <= MaxNameBytes, "the label has %d bytes, and may have %d", len(label), MaxNameBytes)
+		r.label = label
+	}
+}
+
+// MaxWaiters fails the call at once, with [ErrHeld], if n goroutines of this
+// client are waiting for the name already. With 0 the call is a TryLock.
+func MaxWaiters(n int) LockOption {
+	return func(r *request) {
+		r.require(n >= 0, "MaxWaiters(%d) is negative", n)
+		r.maxWaiters, r.try = n, r.try || n == 0
+	}
+}
+
+// parse fills in and checks a request, of which only try and guarded are set.
+func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
+	r.name, r.maxWaiters = name, math.MaxInt
+	r.terms = terms{kind: master.Exclusive, ttl: *c.ttl, label: c.label}
+	for _, opt := range opts {
+		if r.require(opt != nil, "an option is nil"); opt != nil {
+			opt(r)
+		}
+	}
+	if r.invalid == nil {
+		r.invalid = c.checkTTL(r.ttl)
+	}
+	r.ttl = r.ttl.Truncate(time.Millisecond)
+	if r.atMost > 0 {
+		r.require(r.atLeast <= r.atMost, "HoldAtLeast(%v) is above HoldAtMost(%v)", r.atLeast, r.atMost)
+	}
+	if r.invalid == nil {
+		r.invalid = c.resolveKeys(r)
+	}
+	if r.invalid != nil {
+		r.invalid.name = name
+	}
+	return r.invalid
+}
+
+func (c *Client) resolveKeys(r *request) *failure {
+	if len(r.together) > MaxTogether {
+		return configError("Together has %d names, and a lease may have %d", len(r.together), MaxTogether)
+	}
+	r.keys = append(append(make([]string, 0, 1+len(r.together)), r.name), r.together...)
+	for i, name := range r.keys {
+		var err *failure
+		if r.keys[i], err = c.key(name); err != nil {
+			return err
+		}
+	}
+	slices.Sort(r.keys)
+	r.keys = slices.Compact(r.keys)
+	layout := c.fleet.Layout()
+	r.shard = layout.Shard(r.keys[0])
+	switch {
+	case len(r.keys) > MaxTogether:
+		return configError("Together makes %d names, and a lease may have %d", len(r.keys), MaxTogether)
+	case len(r.keys) > 1 && r.kind == master.Permit:
+		return configError("Permits and Together exclude each other")
+	case slices.ContainsFunc(r.keys[1:], func(key string) bool { return layout.Shard(key) != r.shard }):
+		return configError("in a Redis Cluster, names locked together need a common hash tag, such as {order:7}:items")
+	}
+	return nil
+}
+
+// key returns the Redis key of a name.
+func (c *Client) key(name string) (string, *failure) {
+	switch {
+	case name == "":
+		return "", configError("a name is empty")
+	case len(name) > MaxNameBytes:
+		return "", configError("a name has %d bytes, and may have %d", len(name), MaxNameBytes)
+	}
+	key := c.prefix + name
+	if strings.Contains(key, master.Namespace) {
+		return "", configError("a name contains %q, which is reserved", master.Namespace)
+	}
+	return key, nil
+}
+
+// lineKey is the same for all requests with the same names. That of several names
+// has the reserved namespace in it, and so is no single name's.
+func (r *request) lineKey() string {
+	if len(r.keys) == 1 {
+		return r.keys[0]
+	}
+	joined := []byte(master.Namespace)
+	for _, key := range r.keys {
+		joined = append(append(strconv.AppendInt(joined, int64(len(key)), 10), ':'), key...)
+	}
+	return string(joined)
+}

@@ -1,0 +1,94 @@
+package redlock
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/quorum"
+)
+
+// A rival that lost gives its votes back within a round trip. So whatever is still
+// in the way after this many rounds and this long is a holder, though one whose
+// majority cannot be seen from here.
+const (
+	lastingRounds = 4
+	lastingAfter  = 50 * time.Millisecond
+)
+
+// prospect is what a refused round says about the next.
+type prospect struct {
+	settled bool // the lock is really taken; the votes were not merely split
+	slot    int  // another slot of the semaphore that may be won, or -1
+}
+
+// splitWatch tells a held lock from split votes, over a contender's rounds.
+type splitWatch struct {
+	blocker string // seen in every round since first
+	first   time.Time
+	rounds  int
+	retries int
+}
+
+func (s *splitWatch) judge(round *fleet.Round, majority, limit int) prospect {
+	var blockers, rooms []string
+	for _, ballot := range round.Ballots() {
+		if ballot.Vote != quorum.No {
+			continue
+		}
+		if who, slots := ballot.Value.Blocker(); slots == "" {
+			blockers = append(blockers, who)
+		} else if len(slots) == limit {
+			rooms = append(rooms, slots)
+		}
+	}
+	slices.Sort(blockers)
+	for i := majority - 1; i < len(blockers); i++ {
+		if blockers[i] == blockers[i-majority+1] {
+			*s = splitWatch{}
+			return prospect{settled: true, slot: -1}
+		}
+	}
+
+	tally := round.Tally()
+	if slot := bestSlot(rooms, majority-(tally.Yes|tally.Open()).Len()); slot >= 0 {
+		return prospect{slot: slot}
+	}
+	if s.rounds++; !slices.Contains(blockers, s.blocker) && len(blockers) > 0 {
+		s.blocker, s.first, s.rounds = blockers[0], time.Now(), 1
+	}
+	return prospect{settled: s.rounds >= lastingRounds && time.Since(s.first) > lastingAfter, slot: -1}
+}
+
+// bestSlot picks at random among the slots that are free on the most masters, and
+// on at least need of them. It returns -1 if there is none.
+func bestSlot(rooms []string, need int) int {
+	best, most, ties := -1, max(need, 1), 0
+	for slot := 0; len(rooms) > 0 && slot < len(rooms[0]); slot++ {
+		free := 0
+		for _, slots := range rooms {
+			if slots[slot] == '0' {
+				free++
+			}
+		}
+		if free > most {
+			most, ties = free, 0
+		}
+		if free == most {
+			if ties++; rand.IntN(ties) == 0 {
+				best = slot
+			}
+		}
+	}
+	return best
+}
+
+// backoff returns the pause before the next try after a split: none at first, then
+// up to a few tens of milliseconds.
+func (s *splitWatch) backoff() time.Duration {
+	if s.retries++; s.retries <= 2 {
+		return 0
+	}
+	return 1 + rand.N(125*time.Microsecond<<min(s.retries, 8))
+}

@@ -1,0 +1,152 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+// MasterState says whether a master can vote.
+type MasterState string
+
+// The states.
+const (
+	Voting MasterState = "voting"
+	// Quarantined may have lost votes, and will vote again after a wait.
+	Quarantined MasterState = "quarantined"
+	// Failing does not answer, or answers with an error.
+	Failing MasterState = "failing"
+	// Misconfigured will not vote until its set-up, or the client's, is changed.
+	Misconfigured MasterState = "misconfigured"
+)
+
+func stateOf(fault error) MasterState {
+	_, quarantined := errors.AsType[*QuarantineError](fault)
+	switch {
+	case fault == nil:
+		return Voting
+	case quarantined || master.IsDistrust(fault):
+		return Quarantined
+	case master.IsConfig(fault):
+		return Misconfigured
+	default:
+		return Failing
+	}
+}
+
+// Status is the state of a client's masters.
+type Status struct {
+	Masters []MasterStatus
+	// Voting is how many masters can vote; locking works while it is at least Majority.
+	Voting, Majority int
+}
+
+// MasterStatus is the state of one master. Of a Redis Cluster, it describes the
+// node that is worst off.
+type MasterStatus struct {
+	Addr  string
+	State MasterState
+	Err   error // the reason for State; nil for Voting
+
+	// The rest is known only if the server answered, which is when RunID is set.
+	RunID, Version string
+	Latency        time.Duration
+	ClockOffset    time.Duration // how far its clock is ahead of this machine's
+	MaxTTL         time.Duration // as stored; 0 if it has none yet
+	// Unmarked says that its quarantine has not begun. QuarantineLeft is then the
+	// whole of it; at 0, the next client that locks ends it.
+	Unmarked       bool
+	QuarantineLeft time.Duration
+	EvictionPolicy string   // empty if it has no memory limit
+	Denied         []string // commands that Quorate uses and the ACL denies; needs Redis 7
+}
+
+// Status asks every master for its state. It changes nothing on them, and fails
+// only if ctx has ended or the client is closed.
+func (c *Client) Status(ctx context.Context) (status Status, err error) {
+	err = c.call(ctx, "", func(ctx context.Context) *failure {
+		status = Status{Masters: make([]MasterStatus, len(c.fleet.Masters())), Majority: c.fleet.Majority()}
+		for i, exam := range c.fleet.Examine(ctx) {
+			status.Masters[i] = c.masterStatus(i, exam, status.Masters[:i])
+			if status.Masters[i].State == Voting {
+				status.Voting++
+			}
+		}
+		if ctx.Err() != nil {
+			return &failure{verdict: ErrNoQuorum}
+		}
+		return nil
+	})
+	return status, err
+}
+
+func (c *Client) masterStatus(index int, exam fleet.Exam, before []MasterStatus) MasterStatus {
+	s := MasterStatus{Addr: c.fleet.Names()[index], Err: exam.Err}
+	if id := exam.Server; id != nil {
+		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
+		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, strings.Fields(exam.Denied)
+		s.MaxTTL, s.Unmarked = exam.Ledger.MaxTTL, exam.Ledger.Standing == master.Unmarked
+		if twin := slices.IndexFunc(before, func(other MasterStatus) bool { return other.RunID == id.RunID }); twin >= 0 {
+			s.Err = master.Misconfigured("it is the same server as %s: list each master once", before[twin].Addr)
+		}
+	}
+	if quarantine, ok := errors.AsType[*QuarantineError](s.Err); ok {
+		s.QuarantineLeft = quarantine.Left
+	}
+	s.State = stateOf(s.Err)
+	return s
+}
+
+// Ready waits until a majority of the masters can vote, which for new masters takes
+// one MaxTTL. Call it at start-up, so that no request has to wait for that.
+func (c *Client) Ready(ctx context.Context) error {
+	return c.call(ctx, "", func(ctx context.Context) (last *failure) {
+		c.fleet.Activate()
+		for {
+			round := c.fleet.Unready(ctx)
+			if err := c.duplicate(""); err != nil || round == nil {
+				return err
+			}
+			if ctx.Err() != nil {
+				return cmp.Or(last, roundFailure("", round))
+			}
+			if last = roundFailure("", round); last.is(ErrConfig) {
+				return last
+			}
+			c.logWait(last)
+			fleet.Sleep(ctx, retryPause(round))
+		}
+	})
+}
+
+// SetMaxTTL changes the MaxTTL that is stored on the masters, while locks are in
+// use. It needs an answer from every master, and a client whose own MaxTTL is at
+// least the old and the new value. Lowering takes one old MaxTTL. If it fails
+// midway, locking stays safe, and calling it again completes the change.
+// docs/operations.md gives the order in which to change the clients.
+func (c *Client) SetMaxTTL(ctx context.Context, maxTTL time.Duration) error {
+	if err := checkMaxTTL(maxTTL); err != nil {
+		return err
+	}
+	if maxTTL = maxTTL.Truncate(time.Millisecond); maxTTL > c.maxTTL {
+		return configError("a MaxTTL of %v is above this client's own %v: make the client WithMaxTTL(%[1]v)", maxTTL, c.maxTTL)
+	}
+	return c.call(ctx, "", func(ctx context.Context) *failure {
+		missed := c.fleet.SetMaxTTL(ctx, maxTTL)
+		if missed == nil {
+			return nil
+		}
+		err := roundFailure("", missed)
+		if missed.Outcome() == quorum.Won || err.is(ErrNoQuorum) {
+			err.detail = "changing MaxTTL needs an answer from every master"
+		}
+		return err
+	})
+}
