@@ -1,0 +1,109 @@
+// Command bench compares Quorate with its peers on real servers, which it starts.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+)
+
+func main() {
+	logging.Disable() // peers log every failed dial
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, out, progress io.Writer) error {
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(progress)
+	only := flags.String("only", "core", "workloads or groups to run, separated by commas, or all; see -list")
+	list := flags.Bool("list", false, "list the workloads")
+	rounds := flags.Int("rounds", 5, "interleaved rounds per library")
+	length := flags.Duration("for", time.Second, "length of a round")
+	asJSON := flags.Bool("json", false, "print JSON instead of tables")
+	profile := flags.String("cpuprofile", "", "run only each workload's first library, and write a CPU profile to this `file`")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if *list {
+		printList(out, workloads())
+		return nil
+	}
+	if flags.NArg() > 0 || *rounds < 1 || *length <= 0 {
+		return errors.New("-rounds and -for must be positive, and there are no arguments besides flags")
+	}
+	chosen, err := choose(workloads(), *only)
+	if err != nil {
+		return err
+	}
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+		for i := range chosen {
+			chosen[i].entrants = chosen[i].entrants[:1]
+		}
+	}
+
+	var results []result
+	for _, w := range chosen {
+		fmt.Fprintf(progress, "running %s\n", w.name)
+		r, err := w.measure(ctx, *rounds, *length, progress)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+		if results = append(results, r); !*asJSON {
+			r.print(out)
+		}
+	}
+	if *asJSON {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		if err := encoder.Encode(results); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(results, result.overlapped) {
+		return errors.New("two holders overlapped")
+	}
+	return nil
+}
+
+func choose(all []workload, only string) (chosen []workload, err error) {
+	wanted := strings.FieldsFunc(strings.ToLower(only), func(r rune) bool { return r == ',' || r == ' ' })
+	matches := func(w workload, name string) bool { return name == w.name || name == w.group || name == "all" }
+	for _, name := range wanted {
+		if !slices.ContainsFunc(all, func(w workload) bool { return matches(w, name) }) {
+			return nil, fmt.Errorf("there is no workload or group %q; see -list", name)
+		}
+	}
+	if len(wanted) == 0 {
+		return nil, errors.New("-only names no workload; see -list")
+	}
+	return slices.DeleteFunc(all, func(w workload) bool {
+		return !slices.ContainsFunc(wanted, func(name string) bool { return matches(w, name) })
+	}), nil
+}
