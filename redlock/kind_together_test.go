@@ -1,0 +1,206 @@
+package redlock_test
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
+)
+
+func TestTogetherInOppositeOrdersDoesNotDeadlock(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	ctx := rig.Context(t)
+	var inside, token atomic.Int64
+	var group sync.WaitGroup
+	for _, names := range [][]string{{"a", "b"}, {"b", "a"}, {"c", "b"}, {"b"}} {
+		c := r.Client()
+		group.Go(func() {
+			for range 15 {
+				assert.NoError(t, c.Do(ctx, names[0], func(ctx context.Context) error {
+					lease, _ := redlock.FromContext(ctx)
+					assert.EqualValues(t, 1, inside.Add(1), "two holders of b")
+					assert.Less(t, token.Swap(lease.Token()), lease.Token())
+					defer inside.Add(-1)
+					return lease.Extend(ctx)
+				}, redlock.Together(names[1:]...)))
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestTogetherTakesAllOrNothing(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	c, other := r.Client(), r.Client()
+	waitHold(t, other, "b")
+	waitRefused(t, c, "a", redlock.Together("b", "c"))
+	call := waitQueue(t, c, "a", 1, redlock.Together("b", "c"))
+	call.cancel()
+	<-call.done
+	require.ErrorIs(t, call.err, context.Canceled)
+	for _, name := range []string{"a", "c"} {
+		waitForWaiters(t, other, name, 0)
+		_, err := other.TryLock(t.Context(), name)
+		require.NoError(t, err)
+	}
+}
+
+func TestTogetherCancelledOnTheWireLeavesNoName(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	c, links := r.Proxied()
+	other := r.Client()
+	waitUnlock(t, waitHold(t, c, "warm-up"))
+	var traps []*testbed.Trap
+	for _, link := range links {
+		traps = append(traps, link.HoldReplyTo("second name"))
+	}
+	call := waitStart(t.Context(), c, "first name", redlock.Together("second name"))
+	kindHolders(t, other, "second name", 1)
+	call.cancel()
+	<-call.done
+	require.ErrorIs(t, call.err, context.Canceled)
+	for _, trap := range traps {
+		trap.Release()
+	}
+	kindHolders(t, other, "first name", 0)
+	kindHolders(t, other, "second name", 0)
+}
+
+func TestTogetherHoldsTheMostNames(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	clients := kindPatientClients(r, 2)
+	c, other := clients[0], clients[1]
+	names := waitNames("item:", redlock.MaxTogether)
+	holder := waitHold(t, other, names[200])
+	call := waitQueue(t, c, names[0], 1, redlock.Together(names...))
+	waitUnlock(t, holder)
+	lease := call.won(t)
+	require.NoError(t, lease.Extend(t.Context()))
+
+	listed, err := other.Names(t.Context())
+	require.NoError(t, err)
+	require.ElementsMatch(t, names, listed)
+	for _, name := range []string{names[0], names[99], names[255]} {
+		waitRefused(t, other, name)
+	}
+	waitUnlock(t, lease)
+	waitUntil(t, "every plain key is gone", func() bool { return r.Masters[0].Admin().Exists(t.Context(), names...).Val() == 0 })
+}
+
+func TestTogetherChecksAndRaisesEveryNamesMark(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, waitLongTTL)
+	c, admin, ledger := r.Client(), r.Masters[0].Admin(), master.Layout{}.Ledger(0)
+	// Put the mark of m an hour ahead, as a client with a fast clock would.
+	first := waitHold(t, c, "m")
+	waitUnlock(t, first)
+	ahead := first.Token() + time.Hour.Microseconds()
+	for field := range admin.HGetAll(t.Context(), ledger).Val() {
+		if mark, _ := admin.HGet(t.Context(), ledger, field).Int64(); mark == first.Token() {
+			require.NoError(t, admin.HSet(t.Context(), ledger, field, ahead).Err())
+		}
+	}
+
+	all := waitHold(t, c, "a", redlock.Together("m", "z"))
+	require.Greater(t, all.Token(), ahead)
+	waitUnlock(t, all)
+	for _, name := range []string{"a", "m", "z"} {
+		require.Greater(t, waitHold(t, c, name).Token(), all.Token(), name)
+	}
+}
+
+func TestTogetherWaiterDoesNotBlockNestedLocks(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	c := r.Client()
+	for _, waiter := range []*redlock.Client{r.Client(), c} {
+		outer := waitHold(t, c, "a")
+		both := waitQueue(t, waiter, "a", 1, redlock.Together("b"))
+		inner := waitStart(outer.Context(), c, "b").won(t)
+		waitUnlock(t, inner, outer)
+		waitUnlock(t, both.won(t))
+	}
+}
+
+func TestTogetherReadersShareAndKeepWritersOut(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	c, writer := r.Client(), r.Client()
+	ab := waitHold(t, c, "a", redlock.Together("b"), redlock.Shared())
+	waitHold(t, c, "b", redlock.Together("c"), redlock.Shared())
+	waitUnlock(t, ab)
+	waitHold(t, writer, "a")
+	waitRefused(t, writer, "b")
+	waitRefused(t, writer, "c")
+}
+
+func TestReentrantNeedsNoMasterAndFreesOnTheLastUnlock(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, waitLongTTL)
+	c, links := r.Proxied()
+	rival := r.Client()
+	outer := waitHold(t, c, "job")
+	between := waitStart(outer.Context(), c, "other").won(t)
+
+	waitEach(links, (*testbed.Proxy).HoldRequests)
+	inner := waitStart(between.Context(), c, "job", redlock.Reentrant()).won(t)
+	require.Equal(t, outer.Token(), inner.Token())
+	waitEach(links, (*testbed.Proxy).Release)
+
+	waitRefused(t, c, "job", redlock.Reentrant()) // the owner is the context, not the client
+	waitUnlock(t, outer, outer)
+	waitRefused(t, rival, "job")
+	require.NoError(t, inner.Extend(t.Context()))
+	waitUnlock(t, inner)
+	waitHold(t, rival, "job")
+}
+
+func TestReentrantLeasesAreLostTogether(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, 3, waitLongTTL).Client()
+	outer := waitHold(t, c, "job")
+	inner := waitStart(outer.Context(), c, "job", redlock.Reentrant()).won(t)
+	_, err := c.Revoke(t.Context(), "job")
+	require.NoError(t, err)
+	require.ErrorIs(t, outer.Extend(t.Context()), redlock.ErrLost)
+	require.ErrorIs(t, context.Cause(inner.Context()), redlock.ErrLost)
+	_, err = c.TryLock(context.WithoutCancel(outer.Context()), "job", redlock.Reentrant())
+	require.ErrorIs(t, err, redlock.ErrHeld, "a lost lease cannot be entered")
+}
+
+func TestReentryThatCouldNotEndWellFailsAtOnce(t *testing.T) {
+	t.Parallel()
+	type opts = []redlock.LockOption
+	c := rig.New(t, 1, waitLongTTL).Client()
+	again, read := redlock.Reentrant(), redlock.Shared()
+	for name, tc := range map[string]struct {
+		outer, inner opts
+		says         string
+	}{
+		"without the option":   {nil, nil, "Reentrant()"},
+		"a reader writes":      {opts{read}, nil, "read lock cannot become a write lock"},
+		"a reader re-enters":   {opts{read}, opts{again}, "read lock cannot become a write lock"},
+		"more names":           {nil, opts{again, redlock.Together("more")}, "only some"},
+		"a permit as a mutex":  {opts{redlock.Permits(2)}, opts{again}, "another kind"},
+		"a permit as a reader": {opts{redlock.Permits(2)}, opts{again, read}, "another kind"},
+	} {
+		outer := waitHold(t, c, name, tc.outer...)
+		_, err := c.Lock(outer.Context(), name, append(tc.inner, redlock.WaitAtMost(time.Second))...)
+		require.ErrorIs(t, err, redlock.ErrConfig, name)
+		require.ErrorContains(t, err, tc.says, name)
+		require.NoError(t, outer.Err())
+	}
+}

@@ -1,0 +1,195 @@
+package redlock_test
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
+)
+
+// waitRelay sets up the moment for a hand-over: two goroutines of one client wait
+// behind a rival, and the first unlocks as soon as it has won.
+type waitRelay struct {
+	*rig.Rig
+	client, rival *redlock.Client
+	link          *testbed.Proxy
+
+	first, second []redlock.LockOption
+	keep          time.Duration // how long the first holds
+}
+
+func waitNewRelay(t *testing.T) *waitRelay {
+	r := rig.New(t, 1, waitLongTTL)
+	client, links := r.Proxied()
+	return &waitRelay{Rig: r, client: client, rival: r.Client(), link: links[0]}
+}
+
+// waitLeg is one run of a relay. The heir is still held.
+type waitLeg struct {
+	old, heir  *redlock.Lease
+	oldUntil   time.Time
+	handedOver bool
+}
+
+// run has the first unlock while no request can reach the master, so that only a
+// hand-over can succeed.
+func (r *waitRelay) run(t *testing.T) (leg waitLeg) {
+	t.Helper()
+	gate := waitHold(t, r.rival, "job")
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	ctx, unlocked := rig.Context(t), make(chan error, 1)
+	go func() {
+		lease, err := r.client.Lock(ctx, "job", r.first...)
+		if err == nil {
+			time.Sleep(r.keep)
+			r.link.HoldRequests()
+			leg.old, leg.oldUntil = lease, lease.Until()
+			leg.handedOver = lease.Unlock(impatient) == nil
+		}
+		unlocked <- err
+	}()
+	waitForWaiters(t, r.client, "job", 1)
+	second := waitStart(ctx, r.client, "job", r.second...)
+	waitForWaiters(t, r.client, "job", 2)
+	waitUnlock(t, gate)
+	require.NoError(t, <-unlocked)
+	if leg.handedOver {
+		second.won(t)
+	}
+	r.link.Release()
+	leg.heir = second.won(t)
+	require.Greater(t, leg.heir.Token(), leg.old.Token())
+	return leg
+}
+
+// handOver repeats the relay until it fits in the window, which a busy machine may miss.
+func (r *waitRelay) handOver(t *testing.T) (leg waitLeg) {
+	t.Helper()
+	waitUntil(t, "a hold is handed over", func() bool {
+		if leg = r.run(t); !leg.handedOver {
+			waitUnlock(t, leg.heir)
+		}
+		return leg.handedOver
+	})
+	return leg
+}
+
+func TestHandOverGivesTheNextTokenWithNoRoundTrip(t *testing.T) {
+	t.Parallel()
+	r := waitNewRelay(t)
+	r.first = []redlock.LockOption{redlock.ManualRenewal()}
+	r.second = r.first
+	leg := r.handOver(t)
+	require.Equal(t, leg.old.Token()+1, leg.heir.Token())
+	require.Equal(t, leg.oldUntil, leg.heir.Until(), "validity is inherited")
+}
+
+func TestHandOverLeavesTheOldLeasePowerless(t *testing.T) {
+	t.Parallel()
+	r := waitNewRelay(t)
+	r.first = []redlock.LockOption{redlock.ManualRenewal()}
+	r.second = r.first
+	leg := r.handOver(t)
+
+	require.ErrorIs(t, context.Cause(leg.old.Context()), redlock.ErrReleased)
+	require.ErrorIs(t, leg.old.Extend(t.Context()), redlock.ErrLost)
+	require.Equal(t, leg.oldUntil, leg.heir.Until(), "the old lease renewed the hold")
+	_, err := leg.old.Detach()
+	require.ErrorIs(t, err, redlock.ErrReleased)
+	waitUnlock(t, leg.old)
+	_, err = r.client.TryLock(context.WithoutCancel(leg.old.Context()), "job", redlock.Reentrant())
+	require.ErrorIs(t, err, redlock.ErrHeld)
+
+	waitRefused(t, r.rival, "job")
+	require.NoError(t, leg.heir.Extend(t.Context()))
+}
+
+func TestHandOverStaysInsideItsReservedTokens(t *testing.T) {
+	t.Parallel()
+	r := waitNewRelay(t)
+	r.first = []redlock.LockOption{redlock.ManualRenewal()}
+	r.second = r.first
+	leg := r.handOver(t)
+	top, err := r.Masters[0].Admin().HGet(t.Context(), master.Layout{}.Ledger(0), master.Namespace+"top").Int64()
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, top, leg.heir.Token(), "a client with a slow clock could be given this token again")
+	waitUnlock(t, leg.heir)
+	require.Greater(t, waitHold(t, r.rival, "job").Token(), leg.heir.Token())
+}
+
+func TestHandOverShowsTheHeirsTokenToInspect(t *testing.T) {
+	t.Parallel()
+	r := waitNewRelay(t)
+	heir := r.handOver(t).heir
+	waitForView(t, r.rival, "job", func(info redlock.LockInfo) bool {
+		return len(info.Holders) == 1 && info.Holders[0].Token == heir.Token()
+	})
+}
+
+func TestHandOverIsRefused(t *testing.T) {
+	t.Parallel()
+	one := func(opt redlock.LockOption) []redlock.LockOption { return []redlock.LockOption{opt} }
+	atLeast := one(redlock.HoldAtLeast(time.Millisecond))
+	for name, c := range map[string]waitRelay{
+		"to another TTL":      {second: one(redlock.TTL(waitLongTTL / 2))},
+		"to a reader":         {second: one(redlock.Shared())},
+		"to a permit":         {second: one(redlock.Permits(2))},
+		"to HoldAtLeast":      {second: atLeast},
+		"from HoldAtLeast":    {first: atLeast},
+		"between HoldAtLeast": {first: atLeast, second: atLeast},
+		"after the window":    {keep: 5 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := waitNewRelay(t)
+			r.first, r.second, r.keep = c.first, c.second, c.keep
+			for range 5 {
+				leg := r.run(t)
+				require.False(t, leg.handedOver)
+				waitUnlock(t, leg.heir)
+			}
+		})
+	}
+}
+
+func TestHandOverStarvesNoClientAndTokensRise(t *testing.T) {
+	t.Parallel()
+	const turnsEach = 20
+	r := rig.New(t, 3, waitLongTTL)
+	ctx, stop := context.WithCancel(rig.Context(t))
+	defer stop()
+	var inside, token atomic.Int64
+	section := func(ctx context.Context) error {
+		lease, _ := redlock.FromContext(ctx)
+		assert.EqualValues(t, 1, inside.Add(1), "two holders")
+		assert.Less(t, token.Swap(lease.Token()), lease.Token())
+		inside.Add(-1)
+		return nil
+	}
+	var hot sync.WaitGroup
+	for range 2 {
+		c := r.Client()
+		for range 4 {
+			hot.Go(func() {
+				for c.Do(ctx, "job", section) == nil {
+				}
+			})
+		}
+	}
+	lone := r.Client()
+	for range turnsEach {
+		assert.NoError(t, lone.Do(ctx, "job", section))
+	}
+	stop()
+	hot.Wait()
+}
