@@ -1,0 +1,172 @@
+package redlock_test
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
+)
+
+func TestLeaseStandsWhenOneRenewalFails(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, 2*shortTTL)
+	lease := mustLock(t, r.Client(), job)
+	onMasters(t, r.Masters, "acl", "setuser", "default", "-pexpire")
+	pollUntil(t, "a renewal has failed", func() bool { return len(r.Masters[0].Admin().ACLLog(t.Context(), 1).Val()) > 0 })
+	onMasters(t, r.Masters, "acl", "setuser", "default", "+pexpire")
+	untilRenewed(t, lease)
+}
+
+func TestLeaseStandsWhenOneMasterFailsEveryRenewal(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, shortTTL)
+	lease := mustLock(t, r.Client(), job)
+	onMasters(t, r.Masters[:1], "config", "set", "maxmemory", 1)
+	untilRenewed(t, lease)
+	untilRenewed(t, lease)
+	requireVerdict(t, tryErr(t, r.Client(), job), redlock.ErrHeld)
+}
+
+func TestNoRenewalFollowsAnUnlock(t *testing.T) {
+	t.Parallel()
+	const ttl = 300 * time.Millisecond
+	r := rig.New(t, 1, longTTL, recording)
+	c := connected(t, r.Client(patient))
+	var holders sync.WaitGroup
+	for i := range 60 {
+		lease := mustLock(t, c, fmt.Sprint(job, i), redlock.TTL(ttl))
+		holders.Go(func() {
+			// Half unlock at once, and half at about the instant of the first renewal.
+			time.Sleep(time.Duration(i%2) * (ttl/3 - time.Duration(i)*50*time.Microsecond))
+			if err := lease.Unlock(t.Context()); !errors.Is(err, redlock.ErrLost) {
+				assert.NoError(t, err)
+			}
+		})
+	}
+	holders.Wait()
+	nextToken(t, c) // behind every release
+	renewals := timesRun(t, r.Masters[0], opRenew)
+	require.Equal(t, []string{ledgerKey}, r.Masters[0].Admin().Keys(t.Context(), "*").Val())
+
+	receiveFrom(t, mustLock(t, c, job, redlock.TTL(ttl), redlock.ManualRenewal()).Context().Done())
+	require.Equal(t, renewals, timesRun(t, r.Masters[0], opRenew))
+}
+
+func TestRenewalAnsweredAfterValidityRevivesNothing(t *testing.T) {
+	t.Parallel()
+	c, links := linked(t, rig.New(t, 1, 2*shortTTL), patient, wideDrift)
+	trap := links[0].HoldReplyTo(onWire(opRenew))
+	lease := mustLock(t, c, job)
+	until := lease.Until()
+	receiveFrom(t, trap.Sprung())
+	pollUntil(t, "validity has ended", func() bool { return time.Now().After(until) })
+	trap.Release()
+	mustLock(t, c, "behind the renewal")
+	requireVerdict(t, lease.Err(), redlock.ErrLost)
+	require.Equal(t, until, lease.Until())
+}
+
+func TestRenewalOnQuarantinedMastersDoesNotCount(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, longTTL)
+	lease := mustLock(t, r.Client(), job)
+	untilTaken(t, r.Masters...)
+	until := lease.Until()
+	onMasters(t, r.Masters[1:], "flushall")
+
+	// The first renewal puts the vote back, and the second finds it there.
+	for range 2 {
+		requireQuarantine(t, lease.Extend(t.Context()))
+		untilTaken(t, r.Masters...)
+	}
+	require.Equal(t, until, lease.Until())
+	require.NoError(t, lease.Err())
+}
+
+func TestRefillOfAnExpiredVoteDoesNotCount(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, longTTL)
+	lease := mustLock(t, r.Client(), job)
+	const longAgo = "0000000000000001"
+	onMasters(t, r.Masters, "hset", ledgerKey, job, longAgo+ledgerField(t, r.Masters[0], job)[len(longAgo):])
+	until := lease.Until()
+	requireVerdict(t, lease.Extend(t.Context()), redlock.ErrNoQuorum)
+	require.Equal(t, until, lease.Until())
+	require.NoError(t, lease.Extend(t.Context()), "the vote is back")
+}
+
+func TestRefillDoesNotDisplaceARivalsVote(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, longTTL)
+	mustLock(t, rig.Dial(t, r.Addrs()[2:], longTTL), job)
+	rivals := ledgerField(t, r.Masters[2], job)
+	onMasters(t, r.Masters[2:], "del", job)
+	c := r.Client()
+	lease, err := c.TryLock(t.Context(), job)
+	require.NoError(t, err)
+
+	killMasters(t, r.Masters[0])
+	for range 2 {
+		requireVerdict(t, lease.Extend(t.Context()), redlock.ErrNoQuorum)
+	}
+	require.Equal(t, rivals, ledgerField(t, r.Masters[2], job))
+}
+
+func TestNoRenewalShortensADeadline(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, longTTL, testbed.WithSteppableClock(), recording)
+	m := r.Masters[0]
+	lease := mustLock(t, r.Client(), job)
+	vote := ledgerField(t, m, job) // begins with the deadline
+	require.NoError(t, m.StepClock(-time.Minute))
+	requireVerdict(t, lease.Extend(t.Context()), redlock.ErrNoQuorum)
+	require.Equal(t, 1, timesRun(t, m, opRenew))
+	require.Equal(t, vote, ledgerField(t, m, job))
+}
+
+func TestLeaseSurvivesARollingRestart(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, shortTTL)
+	c := r.Client()
+	lease := mustLock(t, c, job)
+	for _, m := range r.Masters {
+		require.NoError(t, m.Restart(testbed.Empty))
+		untilAllVote(t, c)
+		require.NoError(t, lease.Err())
+	}
+	untilRenewed(t, lease)
+	requireVerdict(t, tryErr(t, r.Client(), job), redlock.ErrHeld)
+}
+
+// It needs the processors to itself, so it does not run in parallel.
+func TestTenThousandLeasesAreAllKept(t *testing.T) {
+	const workers, each = 100, 100
+	c, ctx := rig.New(t, 3, 2*time.Second).Client(), rig.Context(t)
+	leases := make([]*redlock.Lease, workers*each)
+	var locking sync.WaitGroup
+	for worker := range workers {
+		locking.Go(func() {
+			for i := worker * each; i < (worker+1)*each; i++ {
+				var err error
+				leases[i], err = c.Lock(ctx, fmt.Sprint(job, i))
+				assert.NoError(t, err)
+			}
+		})
+	}
+	locking.Wait()
+	require.False(t, t.Failed())
+
+	untilRenewed(t, leases[len(leases)-1])
+	untilRenewed(t, leases[0])
+	for _, lease := range leases {
+		require.NoError(t, lease.Err())
+	}
+}
