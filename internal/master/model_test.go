@@ -1,0 +1,242 @@
+package master
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// model is the ledger as maps, searched from end to end. Times are microseconds.
+type model struct {
+	now   int64
+	names map[string]*modelName
+}
+
+type modelName struct {
+	votes      map[ID]modelVote
+	tickets    map[string]modelTicket // by rank
+	tombstones map[ID]tombstone
+	stranger   int64 // when another library's key expires
+	mark       int64
+}
+
+type modelVote struct {
+	Vote
+	deadline int64
+}
+
+type modelTicket struct {
+	Ticket
+	keys     []string
+	deadline int64
+}
+
+type tombstone struct {
+	revoked  bool
+	deadline int64
+}
+
+// result is the part of a Reply that the model predicts.
+type result struct {
+	Status Status
+	Mark   int64
+}
+
+func newModel(keys []string) *model {
+	m := &model{now: 1_800_000_000_000_000, names: map[string]*modelName{}}
+	for _, key := range keys {
+		m.names[key] = &modelName{votes: map[ID]modelVote{}, tickets: map[string]modelTicket{}, tombstones: map[ID]tombstone{}}
+	}
+	return m
+}
+
+func rankOf(t *Ticket) string { return string(t.append(nil)[:rankWidth]) }
+
+func (m *model) after(d time.Duration) int64 { return m.now + d.Microseconds() }
+
+func (m *model) advance(d time.Duration) {
+	m.now = m.after(d)
+	for _, n := range m.names {
+		maps.DeleteFunc(n.votes, func(_ ID, v modelVote) bool { return v.deadline <= m.now })
+		maps.DeleteFunc(n.tickets, func(_ string, t modelTicket) bool { return t.deadline <= m.now })
+		maps.DeleteFunc(n.tombstones, func(_ ID, t tombstone) bool { return t.deadline <= m.now })
+	}
+}
+
+func (m *model) of(c *Claim) (names []*modelName) {
+	for _, key := range c.Keys {
+		names = append(names, m.names[key])
+	}
+	return names
+}
+
+// conflict returns Done if the vote fits beside the others, and NotDone for another limit.
+func (n *modelName) conflict(v Vote) Status {
+	for _, other := range n.votes {
+		switch {
+		case v.Kind == Exclusive || v.Kind != other.Kind:
+			return Held
+		case v.Limit != other.Limit:
+			return NotDone
+		case v.Kind == Permit && v.Slot == other.Slot:
+			return Held
+		}
+	}
+	return Done
+}
+
+func (m *model) obstacle(c *Claim, v Vote) (status Status, standing, stranger bool) {
+	standing = true
+	for _, n := range m.of(c) {
+		if _, buried := n.tombstones[v.ID]; buried {
+			return Buried, false, false
+		}
+		if _, has := n.votes[v.ID]; !has {
+			if standing = false; n.conflict(v) != Done {
+				return n.conflict(v), false, false
+			}
+		}
+		if n.stranger > m.now {
+			return Held, false, true
+		}
+	}
+	return Done, standing, false
+}
+
+// behind returns Done unless earlier tickets leave no room for the vote.
+func (m *model) behind(n *modelName, v Vote, rank string) Status {
+	room := v.Limit - len(n.votes)
+	for _, earlier := range slices.Sorted(maps.Keys(n.tickets)) {
+		t := n.tickets[earlier]
+		blocked := func(key string) bool { return m.names[key].conflict(Vote{Kind: t.Kind}) != Done }
+		if earlier >= rank || len(t.keys) > 1 && slices.ContainsFunc(t.keys, blocked) {
+			continue
+		}
+		if t.Kind == Permit && v.Kind == Permit && t.Limit != v.Limit {
+			return NotDone
+		}
+		if room--; t.Kind == Exclusive || t.Kind != v.Kind || v.Kind == Permit && room <= 0 {
+			return Held
+		}
+	}
+	return Done
+}
+
+func (m *model) storeTicket(c *Claim, t *Ticket) {
+	for _, n := range m.of(c) {
+		if t != nil && t.Life > 0 {
+			n.tickets[rankOf(t)] = modelTicket{*t, c.Keys, m.after(t.Life)}
+		}
+	}
+}
+
+func (m *model) dropTicket(c *Claim, t *Ticket) {
+	for _, n := range m.of(c) {
+		delete(n.tickets, rankOf(t))
+	}
+}
+
+func (m *model) put(c *Claim, deadline int64) {
+	for _, n := range m.of(c) {
+		n.votes[c.Vote.ID] = modelVote{c.Vote, max(deadline, n.votes[c.Vote.ID].deadline)}
+	}
+}
+
+func (m *model) grant(c *Claim, mark, deadline int64) result {
+	m.put(c, deadline)
+	granted := result{Status: Done}
+	for _, n := range m.of(c) {
+		if n.mark >= c.Vote.Token {
+			granted.Mark = max(granted.Mark, n.mark)
+		}
+		n.mark = max(n.mark, mark)
+	}
+	return granted
+}
+
+func (m *model) bury(n *modelName, id ID, d time.Duration, revoked bool) {
+	if !n.tombstones[id].revoked {
+		n.tombstones[id] = tombstone{revoked, m.after(d)}
+	}
+}
+
+func (m *model) acquire(c *Claim, mark int64, t *Ticket) result {
+	status, standing, stranger := m.obstacle(c, c.Vote)
+	for _, n := range m.of(c) {
+		if status == Done && !standing {
+			status = m.behind(n, c.Vote, rankOf(t))
+		}
+	}
+	switch {
+	case status == Done:
+		m.dropTicket(c, t)
+		return m.grant(c, mark, m.after(c.Vote.TTL))
+	case stranger && len(c.Keys) > 1:
+		m.dropTicket(c, t)
+	case status == Held:
+		m.storeTicket(c, t)
+	}
+	return result{Status: status}
+}
+
+func (m *model) renew(c *Claim, atLeast time.Duration) result {
+	status, standing, _ := m.obstacle(c, c.Vote)
+	if status == Done {
+		if m.put(c, m.after(max(atLeast, c.Vote.TTL))); !standing {
+			status = Refilled
+		}
+	}
+	return result{Status: status}
+}
+
+func (m *model) raise(c *Claim) result {
+	if _, standing, _ := m.obstacle(c, c.Vote); !standing {
+		return result{Status: Gone}
+	}
+	m.grant(c, c.Vote.Token, m.now)
+	return result{Status: Done}
+}
+
+func (m *model) swap(c *Claim, old Vote) result {
+	first, deadline := m.of(c)[0], m.after(c.Vote.TTL)
+	if _, repeated := first.votes[c.Vote.ID]; !repeated {
+		_, buried := first.tombstones[c.Vote.ID]
+		if _, standing, _ := m.obstacle(c, old); buried || !standing {
+			return result{Status: Gone}
+		}
+		for _, n := range m.of(c) {
+			deadline = max(deadline, n.votes[old.ID].deadline)
+			delete(n.votes, old.ID)
+			m.bury(n, old.ID, c.Vote.TTL, false)
+		}
+	}
+	return m.grant(c, c.Vote.Token, deadline)
+}
+
+// shorten makes a vote, if it is there, end within d.
+func (m *model) shorten(n *modelName, id ID, d time.Duration) {
+	if vote, has := n.votes[id]; has {
+		n.votes[id] = modelVote{vote.Vote, min(vote.deadline, m.after(d))}
+	}
+}
+
+func (m *model) release(c *Claim, p Parting, straggling bool) result {
+	m.dropTicket(c, p.Drop)
+	m.storeTicket(c, p.Store)
+	for _, n := range m.of(c) {
+		if m.shorten(n, c.Vote.ID, p.Remain); p.Remain == 0 || n.tombstones[c.Vote.ID].revoked {
+			delete(n.votes, c.Vote.ID)
+		}
+		if straggling {
+			m.bury(n, c.Vote.ID, c.Vote.TTL, false)
+		}
+	}
+	return result{Status: Done}
+}
+
+func (m *model) revoke(c *Claim) result {
+	n := m.of(c)[0]
+	m.shorten(n, c.Vote.ID, c.Vote.TTL)
+	m.bury(n, c.Vote.ID, 2*c.Vote.TTL, true)
+	return result{Status: Done}
+}
