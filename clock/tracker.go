@@ -16,7 +16,7 @@ type Sample struct {
 // Step is a jump of a master's clock against the local monotonic clock.
 type Step struct {
 	Size time.Duration
-	// Shared is set if the local wall clock jumped as far. Then it may be the
+	// Shared is set if the local wall clock jumped as far ahead. Then it may be the
 	// monotonic clock that stood still, because this machine was suspended.
 	Shared bool
 }
@@ -45,7 +45,7 @@ func (t *Tracker) Observe(s Sample, drift Drift) (Step, bool) {
 	least, most := low-before.high-allowed, high-before.low+allowed
 	if least > granularity || most < -granularity {
 		ownJump := t.wallOffset - before.wallOffset
-		shared := ownJump.Abs() > granularity && ownJump >= least-granularity && ownJump <= most+granularity
+		shared := ownJump > granularity && ownJump >= least-granularity && ownJump <= most+granularity
 		return Step{Size: t.estimate - before.estimate, Shared: shared}, true
 	}
 	if least <= 0 && most >= 0 {

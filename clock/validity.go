@@ -35,9 +35,12 @@ func (d Drift) Quarantine(maxTTL time.Duration) time.Duration {
 	return maxTTL + d.Over(maxTTL)
 }
 
-// Passed reports whether now has reached until on either the monotonic or the
-// wall clock. The monotonic clock stands still while a machine is suspended, and
-// the wall clock can be set back; so each may end a lease, and neither extend it.
-func Passed(now, until time.Time) bool {
-	return !now.Before(until) || !now.Round(0).Before(until.Round(0))
+// Left returns the time from now to until, by the monotonic or the wall clock,
+// whichever has less. The monotonic clock stands still while a machine is suspended,
+// and the wall clock can be set back; so each may end a lease, and neither extend it.
+func Left(now, until time.Time) time.Duration {
+	return min(until.Sub(now), until.Round(0).Sub(now.Round(0)))
 }
+
+// Passed reports whether no time is Left.
+func Passed(now, until time.Time) bool { return Left(now, until) <= 0 }

@@ -20,7 +20,7 @@ const handOverWindow = 2 * time.Millisecond
 // attempt is one try at a majority, with a vote of its own. If it fails and still
 // returns a hold, that hold must be given back.
 func (w *contender) attempt(ctx context.Context, slot int, queueing bool) (*hold, *failure) {
-	return w.bid(ctx, slot, func(h *hold) master.Op {
+	return w.bid(ctx, slot, func(h *hold) *fleet.Round {
 		var ticket *master.Ticket
 		if queueing {
 			ticket = w.ticket
@@ -34,14 +34,13 @@ func (w *contender) attempt(ctx context.Context, slot int, queueing bool) (*hold
 			mark += handOverWindow.Microseconds()
 		}
 		h.lastToken = mark
-		return h.claim.Acquire(mark, ticket)
+		return w.vote(ctx, h.claim.Acquire(mark, ticket), w.client.fleet.All())
 	})
 }
 
-// bid asks for a new vote with the operation that ask makes, and settles its token.
-func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) master.Op) (*hold, *failure) {
+// bid asks for a new vote in the round that ask runs, and settles its token.
+func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) *fleet.Round) (*hold, *failure) {
 	c := w.client
-	timeout := min(*c.roundTimeout, w.ttl)
 	if !c.admitRound(ctx) {
 		return nil, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the masters are behind with this client's calls"}
 	}
@@ -53,7 +52,7 @@ func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) master.Op
 	}
 	h := w.newHold(slot)
 	h.claim.Vote.Token = proposal
-	round := c.fleet.Vote(ctx, ask(h), c.fleet.All(), timeout)
+	round := ask(h)
 	if round.Outcome() != quorum.Won {
 		return h, w.refusal(round)
 	}
@@ -61,14 +60,14 @@ func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) master.Op
 	// The proposal is the token if it is above the marks of a majority. If not, the
 	// token goes above them, and that must stand on a majority whose marks were seen.
 	if highest := highestMark(round); highest >= proposal {
-		h.claim.Vote.Token, h.lastToken = highest+1, highest+1
-		if raised := c.fleet.Vote(ctx, h.claim.Raise(), round.Tally().Yes, timeout); raised.Outcome() != quorum.Won {
+		h.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
+		if raised := w.vote(ctx, h.claim.Raise(), round.Tally().Yes); raised.Outcome() != quorum.Won {
 			return h, roundFailure(w.name, raised)
 		}
 	}
 	// Only a winner takes the name for longer than its TTL.
 	if w.atLeast > w.ttl {
-		if kept := c.fleet.Vote(ctx, h.claim.Renew(w.atLeast), c.fleet.All(), timeout); kept.Outcome() != quorum.Won {
+		if kept := w.vote(ctx, h.claim.Renew(w.atLeast), c.fleet.All()); kept.Outcome() != quorum.Won {
 			return h, roundFailure(w.name, kept)
 		}
 	}
@@ -81,6 +80,10 @@ func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) master.Op
 		return h, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the votes came too late for the TTL"}
 	}
 	return h, nil
+}
+
+func (w *contender) vote(ctx context.Context, op master.Op, whom quorum.Set) *fleet.Round {
+	return w.client.fleet.Vote(ctx, op, whom, min(*w.client.roundTimeout, w.ttl))
 }
 
 func (c *Client) admitRound(ctx context.Context) bool {

@@ -50,8 +50,11 @@ type Client struct {
 //	redis://user:password@host:port/db
 //	rediss://user:password@host:port/db
 //	unix://user:password@/path/to/socket?db=0
+//	redis+sentinel://host1:26379,host2:26379?master_name=mymaster&password=secret
+//	redis+cluster://user:password@host1:port,host2:port
 //
-// The query options are those of [redis.ParseURL]. Blank entries are ignored.
+// The last two take rediss+ for TLS. The rest of a URL is read by [redis.ParseURL],
+// [redis.ParseFailoverURL] or [redis.ParseClusterURL]. Blank entries are ignored.
 // Dial connects on first use, so it succeeds while masters are down; call
 // [Client.Ready] to wait for them.
 func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
@@ -59,16 +62,20 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 		return nil, (&failure{verdict: ErrNoQuorum}).endedBy(ctx)
 	}
 	urls = slices.DeleteFunc(slices.Clone(urls), func(url string) bool { return strings.TrimSpace(url) == "" })
-	return newClient(urls, master.Parse, opts)
+	return newClient(urls, opts, func(url string, _ *settings) (master.Source, error) { return master.Parse(url) })
 }
 
 // New makes a client that borrows the caller's, one per master. They may have
-// go-redis's default options, and stay open after [Client.Close].
+// go-redis's default options, and stay open after [Client.Close]. A failover client
+// needs [WithSentinels]. Of a cluster client only the options are used, since votes
+// must go to each node on a connection that is known to be that node's.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
-	return newClient(masters, master.Borrow, opts)
+	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
+		return master.Borrow(client, s.sentinels)
+	})
 }
 
-func newClient[T any](masters []T, toSource func(T) (master.Source, error), opts []Option) (*Client, error) {
+func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (master.Source, error)) (*Client, error) {
 	s, err := newSettings(opts)
 	if err != nil {
 		return nil, err
@@ -78,7 +85,7 @@ func newClient[T any](masters []T, toSource func(T) (master.Source, error), opts
 	}
 	sources := make([]master.Source, len(masters))
 	for i := range masters {
-		if sources[i], err = toSource(masters[i]); err != nil {
+		if sources[i], err = toSource(masters[i], s); err != nil {
 			return nil, configError("master %d of %d: %v", i+1, len(masters), err)
 		}
 		if sources[i].Cluster != sources[0].Cluster {

@@ -61,6 +61,10 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 		if err == nil {
 			return h.begin(w)
 		}
+		if err.is(ErrConfig) { // the caller's own fault, and no news for those behind it
+			w.withdraw(h)
+			return nil, err
+		}
 		// A round that was cut short says less than the one before it.
 		if ctx.Err() == nil || w.last == nil && !w.waited || !err.is(ErrNoQuorum) {
 			w.report(err)

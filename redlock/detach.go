@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
 )
 
 const (
@@ -59,6 +61,8 @@ func (l *Lease) Detach() (string, error) {
 
 // Resume takes over a detached lease, with a full TTL and a higher token. It
 // returns [ErrLost] if the lease has expired, been revoked or been resumed already.
+// While there is no majority it keeps trying, until ctx ends or for one TTL; after
+// that [ErrNoQuorum] the lock may have been released.
 // Of the options, TTL, HoldAtMost, ManualRenewal and Label apply.
 func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption) (*Lease, error) {
 	stored, old, err := c.parseHandle(detached)
@@ -80,10 +84,10 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	}
 	return c.acquire(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
 		var remain time.Duration
-		h, err := w.bid(ctx, old.Slot, func(h *hold) master.Op {
+		h, err := w.bid(ctx, old.Slot, func(h *hold) *fleet.Round {
 			remain = min(time.Duration(max(stored.KeepUntil-h.claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
 			h.keepUntil = time.Now().Add(remain)
-			return h.claim.Swap(old.ID)
+			return w.swap(ctx, h, old.ID)
 		})
 		if err == nil {
 			return h.begin(w)
@@ -96,6 +100,18 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 		}
 		return nil, err
 	})
+}
+
+// swap repeats one and the same exchange while it has no quorum. Where it has gone
+// through unseen the old vote is no more, so giving up may give up the lock.
+func (w *contender) swap(ctx context.Context, h *hold, old master.ID) *fleet.Round {
+	for {
+		round := w.vote(ctx, h.claim.Swap(old), w.client.fleet.All())
+		if round.Outcome() != quorum.NoQuorum || w.hopeless(ctx, roundFailure(w.name, round)) || time.Since(w.began) > w.ttl {
+			return round
+		}
+		w.sleep(ctx, min(jitter(), w.ttl/10))
+	}
 }
 
 func (c *Client) parseHandle(detached string) (stored handle, vote master.Vote, _ *failure) {

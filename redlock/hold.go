@@ -71,7 +71,7 @@ func (h *hold) begin(w *contender) (*Lease, *failure) {
 	}
 	defer h.mu.Unlock()
 	h.startCutoff(h.granted)
-	h.timer = time.AfterFunc(h.nextTick().Sub(h.granted), h.tick)
+	h.timer = time.AfterFunc(h.untilTick(h.granted), h.tick)
 	return h.newLease(w, h.granted), nil
 }
 
@@ -185,7 +185,7 @@ func (h *hold) handOver(w *contender, now time.Time) bool {
 	// The last heir may keep it for long, and the masters should show its token.
 	if soon := h.granted.Add(10 * handOverWindow); soon.Before(h.renewAt) {
 		h.renewAt = soon
-		h.timer.Reset(h.nextTick().Sub(now))
+		h.timer.Reset(h.untilTick(now))
 	}
 	w.inherited = h.newLease(w, now)
 	return true

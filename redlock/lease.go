@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -115,24 +116,34 @@ func FromContext(ctx context.Context) (*Lease, bool) {
 // [ManualRenewal] needs it. After [ErrNoQuorum] the lease stands as it was, and
 // Extend may be called again.
 func (l *Lease) Extend(ctx context.Context) error {
+	round := l.renew(ctx)
+	if round != nil && round.Outcome() != quorum.Won && round.Refilled() {
+		round = l.renew(ctx) // the votes that were put back count now
+	}
+	switch cause := l.Err(); {
+	case errors.Is(cause, ErrReleased):
+		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
+	case cause == nil && round.Outcome() != quorum.Won:
+		return roundFailure(l.name, round).endedBy(ctx)
+	default:
+		return cause
+	}
+}
+
+// renew runs one renewal and waits for it. It returns nil if the lease has ended.
+func (l *Lease) renew(ctx context.Context) *fleet.Round {
 	h, c := l.hold, l.hold.client
 	h.mu.Lock()
 	start := time.Now()
 	h.expire(start)
-	cause, op, left := l.cause, h.renewal(start), h.valid.Sub(start)
+	ended, op, left := l.cause != nil, h.renewal(start), h.valid.Sub(start)
 	h.unlock()
-
-	if cause == nil {
-		round := c.fleet.Vote(ctx, op, c.fleet.All(), min(*c.roundTimeout, left))
-		h.renewed(round, start)
-		if cause = l.Err(); cause == nil && round.Outcome() != quorum.Won {
-			return roundFailure(l.name, round).endedBy(ctx)
-		}
+	if ended {
+		return nil
 	}
-	if errors.Is(cause, ErrReleased) {
-		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
-	}
-	return cause
+	round := c.fleet.Vote(ctx, op, c.fleet.All(), min(*c.roundTimeout, left))
+	h.renewed(round, start)
+	return round
 }
 
 // Unlock ends the lease and releases the lock. It returns [ErrLost] if the lease

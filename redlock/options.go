@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/master"
 )
@@ -36,6 +38,7 @@ type settings struct {
 	roundTimeout *time.Duration // nil: derived from MaxTTL
 	logger       *slog.Logger
 	observer     Observer
+	sentinels    map[*redis.Client]*redis.FailoverOptions
 }
 
 // WithTTL sets how long a lease lasts without a renewal, and so how long a lock
@@ -68,8 +71,14 @@ func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logge
 // WithObserver has the client report to an [Observer], for metrics and traces.
 func WithObserver(observer Observer) Option { return func(s *settings) { s.observer = observer } }
 
+// WithSentinels gives [New] the options that one of its failover clients was made
+// with. Quorate asks those Sentinels itself, and believes only a majority of them.
+func WithSentinels(client *redis.Client, options *redis.FailoverOptions) Option {
+	return func(s *settings) { s.sentinels[client] = options }
+}
+
 func newSettings(opts []Option) (*settings, error) {
-	s := &settings{maxTTL: DefaultMaxTTL, drift: clock.DefaultDrift}
+	s := &settings{maxTTL: DefaultMaxTTL, drift: clock.DefaultDrift, sentinels: map[*redis.Client]*redis.FailoverOptions{}}
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, configError("an option is nil")

@@ -3,6 +3,7 @@ package redlock
 import (
 	"time"
 
+	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/quorum"
@@ -13,11 +14,12 @@ const longestRenewalPause = 250 * time.Millisecond
 // renews reports whether the watchdog has anything left to do.
 func (h *hold) renews() bool { return !h.manual && !h.over && h.until().Equal(h.valid) }
 
-func (h *hold) nextTick() time.Time {
-	if h.renews() && h.renewAt.Before(h.valid) {
-		return h.renewAt
+// untilTick returns how long the watchdog has nothing to do.
+func (h *hold) untilTick(now time.Time) time.Duration {
+	if h.renews() {
+		return min(h.renewAt.Sub(now), clock.Left(now, h.valid))
 	}
-	return h.until()
+	return clock.Left(now, h.until())
 }
 
 // tick is the watchdog. It never waits for a master, so a lease ends on time
@@ -36,7 +38,7 @@ func (h *hold) tick() {
 		op, h.renewAt = h.renewal(now), now.Add(h.ttl/6)
 	}
 	valid := h.valid
-	h.timer.Reset(h.nextTick().Sub(now))
+	h.timer.Reset(h.untilTick(now))
 	h.unlock()
 	if due {
 		h.client.fleet.VoteThen(op, valid, func(round *fleet.Round) { h.renewed(round, now) })
@@ -67,5 +69,5 @@ func (h *hold) renewed(round *fleet.Round, start time.Time) {
 			h.renewAt = retry
 		}
 	}
-	h.timer.Reset(h.nextTick().Sub(now))
+	h.timer.Reset(h.untilTick(now))
 }

@@ -33,27 +33,32 @@ type splitWatch struct {
 
 func (s *splitWatch) judge(round *fleet.Round, majority, limit int) prospect {
 	var blockers, rooms []string
+	full, open := 0, round.Late().Len() // masters on which no slot is free, and any may be
 	for _, ballot := range round.Ballots() {
-		if ballot.Vote != quorum.No {
-			continue
-		}
-		if who, slots := ballot.Value.Blocker(); slots == "" {
-			blockers = append(blockers, who)
-		} else if len(slots) == limit {
+		who, slots := ballot.Value.Blocker()
+		switch {
+		case ballot.Vote == quorum.Failed:
+		case limit > 0 && len(slots) == limit:
 			rooms = append(rooms, slots)
+		case ballot.Vote == quorum.Yes:
+			open++
+		default:
+			full++
+		}
+		if ballot.Vote == quorum.No {
+			blockers = append(blockers, who)
 		}
 	}
+	if slot := bestSlot(rooms, majority-open); slot >= 0 {
+		return prospect{slot: slot}
+	}
+	// Where a majority has room, though not in the same slot, tries may be under way.
 	slices.Sort(blockers)
-	for i := majority - 1; i < len(blockers); i++ {
+	for i := majority - 1; i < len(blockers) && full >= majority; i++ {
 		if blockers[i] == blockers[i-majority+1] {
 			*s = splitWatch{}
 			return prospect{settled: true, slot: -1}
 		}
-	}
-
-	tally := round.Tally()
-	if slot := bestSlot(rooms, majority-(tally.Yes|tally.Open()).Len()); slot >= 0 {
-		return prospect{slot: slot}
 	}
 	if s.rounds++; !slices.Contains(blockers, s.blocker) && len(blockers) > 0 {
 		s.blocker, s.first, s.rounds = blockers[0], time.Now(), 1

@@ -109,8 +109,9 @@ func (c *Client) masterStatus(index int, exam fleet.Exam, before []MasterStatus)
 func (c *Client) Ready(ctx context.Context) error {
 	return c.call(ctx, "", func(ctx context.Context) (last *failure) {
 		c.fleet.Activate()
-		for {
-			round := c.fleet.Unready(ctx)
+		for shard := 0; ; {
+			var round *fleet.Round
+			round, shard = c.fleet.Unready(ctx, shard)
 			if err := c.duplicate(""); err != nil || round == nil {
 				return err
 			}

@@ -19,14 +19,14 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 	final := between
 	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
 		for _, s := range f.survey(ctx, chunk) {
+			if s.answered != f.All() {
+				return s.Round
+			}
 			for _, ledger := range s.ledgers {
 				between.MaxTTL, settled = max(between.MaxTTL, ledger.MaxTTL), settled && ledger.Limits == final
 				if ledger.TTLCap > 0 {
 					between.TTLCap = min(between.TTLCap, ledger.TTLCap)
 				}
-			}
-			if len(s.ledgers) < len(f.masters) {
-				return s.Round
 			}
 		}
 	}

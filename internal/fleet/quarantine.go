@@ -15,25 +15,23 @@ const surveyChunk = 256
 // survey is one shard's ledger on every master that answered.
 type survey struct {
 	*Round
-	shard   int
-	ledgers map[int]master.Ledger
-	limits  master.Limits // of the master with the largest MaxTTL; zero if none has one
-	top     int64
+	shard    int
+	answered quorum.Set
+	ledgers  []master.Ledger // by master
+	limits   master.Limits   // of the master with the largest MaxTTL; zero if none has one
+	top      int64
 }
 
 func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
 	surveys := make([]survey, len(shards))
 	for i, shard := range shards {
-		surveys[i] = survey{Round: f.Survey(master.Probe(shard)), shard: shard, ledgers: map[int]master.Ledger{}}
+		surveys[i] = survey{Round: f.Survey(master.Probe(shard)), shard: shard, ledgers: make([]master.Ledger, len(f.masters))}
 	}
 	for i := range surveys {
 		s := &surveys[i]
 		for index, ballot := range s.Heard(ctx).Ballots() {
-			if ballot.Value.Status != master.Done {
-				continue
-			}
 			if ledger, err := master.ParseLedger(ballot.Value.Text); err == nil {
-				s.ledgers[index], s.top = ledger, max(s.top, ledger.Top)
+				s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), ledger, max(s.top, ledger.Top)
 				if ledger.MaxTTL > s.limits.MaxTTL {
 					s.limits = ledger.Limits
 				}
@@ -43,49 +41,55 @@ func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
 	return surveys
 }
 
-// due returns the ledgers whose quarantine this client may start or end.
-func (s *survey) due(maxTTL time.Duration) map[int]master.Ledger {
-	due := map[int]master.Ledger{}
-	for index, ledger := range s.ledgers {
-		if maxTTL >= s.limits.MaxTTL && master.NeedsTending(s.Ballots()[index].Err) {
-			due[index] = ledger
-		}
-	}
-	return due
+// due reports whether this client may start or end a master's quarantine.
+func (f *Fleet) due(s *survey, index int) bool {
+	return s.answered.Has(index) && f.cfg.MaxTTL >= s.limits.MaxTTL && master.NeedsTending(s.Ballots()[index].Err)
 }
 
 // tend starts and ends the quarantines that are due, and reports whether any was.
 func (f *Fleet) tend(ctx context.Context, shards []int) (changed bool) {
 	for chunk := range slices.Chunk(shards, surveyChunk) {
-		var told []*Round
-		var over []int
-		timed := map[int]map[int]master.Ledger{}
-		for _, s := range f.survey(ctx, chunk) {
-			timed[s.shard] = s.due(f.cfg.MaxTTL)
-			for index, ledger := range timed[s.shard] {
-				// One that was stamped without knowing the largest MaxTTL starts over.
-				if ledger.Standing == master.Unmarked || ledger.MaxTTL < s.limits.MaxTTL {
-					told = append(told, f.stamp(&s, index))
-					delete(timed[s.shard], index)
-				}
-			}
-			if len(timed[s.shard]) > 0 {
-				over = append(over, s.shard)
-			}
-		}
-		// The floor must cover every token given while the quarantine ran, so the
-		// tops are read again, now that it is known to be over.
-		for _, s := range f.survey(ctx, over) {
-			now, known := f.Time(s.shard, time.Now())
-			for index := range s.due(f.cfg.MaxTTL) {
-				if ledger, ok := timed[s.shard][index]; ok && known {
-					told = append(told, f.Tell(master.Admit(s.shard, ledger, max(now, s.top)), quorum.Of(index)))
-				}
+		changed = f.tendSurveyed(ctx, f.survey(ctx, chunk)) || changed
+	}
+	return changed
+}
+
+func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed bool) {
+	var told []*Round
+	var timed []survey // each with the masters whose quarantine is over as answered
+	var shards []int
+	for _, s := range surveys {
+		var over quorum.Set
+		for index, ledger := range s.ledgers {
+			switch {
+			case !f.due(&s, index):
+			// One that was stamped without knowing the largest MaxTTL starts over.
+			case ledger.Standing == master.Unmarked || ledger.MaxTTL < s.limits.MaxTTL:
+				told = append(told, f.stamp(&s, index))
+			default:
+				over |= quorum.Of(index)
 			}
 		}
-		for _, round := range told {
-			changed = round.Heard(ctx).Tally().Yes != 0 || changed
+		if s.answered = over; over != 0 {
+			timed, shards = append(timed, s), append(shards, s.shard)
 		}
+	}
+	// The floor must cover every token given while the quarantine ran. So the other
+	// masters' tops are read again, now that it is known to be over.
+	later := timed
+	if len(f.masters) > 1 {
+		later = f.survey(ctx, shards)
+	}
+	for i, s := range later {
+		now, known := f.Time(s.shard, time.Now())
+		for index, ledger := range timed[i].ledgers {
+			if known && timed[i].answered.Has(index) && f.due(&s, index) && ledger.MaxTTL >= s.limits.MaxTTL {
+				told = append(told, f.Tell(master.Admit(s.shard, ledger, max(now, s.top)), quorum.Of(index)))
+			}
+		}
+	}
+	for _, round := range told {
+		changed = round.Heard(ctx).Tally().Yes != 0 || changed
 	}
 	return changed
 }
@@ -99,24 +103,24 @@ func (f *Fleet) stamp(s *survey, index int) *Round {
 	return f.Tell(master.Stamp(s.shard, s.ledgers[index], length, limits), quorum.Of(index))
 }
 
-// Unready tends every shard, and returns the survey of the first on which no
-// majority can vote, or nil.
-func (f *Fleet) Unready(ctx context.Context) (unready *Round) {
-	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+// Unready tends the shards from a given one on, until it comes to one on which no
+// majority can vote. It returns that shard's survey, or nil, and where to go on.
+// The fleet must be active.
+func (f *Fleet) Unready(ctx context.Context, from int) (unready *Round, next int) {
+	for chunk := range slices.Chunk(f.shards()[from:], surveyChunk) {
 		surveys := f.survey(ctx, chunk)
-		if slices.ContainsFunc(surveys, func(s survey) bool { return s.NeedsTending() }) {
-			f.tend(ctx, chunk)
+		changed := f.tendSurveyed(ctx, surveys)
+		if changed {
 			surveys = f.survey(ctx, chunk)
 		}
 		for _, s := range surveys {
-			if s.Outcome() != quorum.Won && unready == nil {
-				unready = s.Round
+			if s.Outcome() != quorum.Won {
+				if changed {
+					f.warden.wantAll() // the later shards' quarantines run meanwhile
+				}
+				return s.Round, chunk[0]
 			}
 		}
-		// Go on only while there may be quarantines to start.
-		if unready != nil && (ctx.Err() != nil || !slices.ContainsFunc(surveys, func(s survey) bool { return len(s.ledgers) > 0 })) {
-			break
-		}
 	}
-	return unready
+	return nil, 0
 }

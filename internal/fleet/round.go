@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -207,13 +208,16 @@ func (r *Round) Misconfigured() bool {
 
 // NeedsTending reports whether a master's quarantine has to be started or ended.
 func (r *Round) NeedsTending() bool {
-	for _, ballot := range r.Ballots() {
-		if master.NeedsTending(ballot.Err) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.Ballots(), func(b quorum.Ballot[master.Reply]) bool { return master.NeedsTending(b.Err) })
 }
+
+// Refilled reports whether a renewal put the vote back on some master.
+func (r *Round) Refilled() bool {
+	return slices.ContainsFunc(r.Ballots(), func(b quorum.Ballot[master.Reply]) bool { return b.Value.Status == master.Refilled })
+}
+
+// Late returns the masters that the round ended without, though they are answering.
+func (r *Round) Late() quorum.Set { return r.Tally().Open() &^ r.fleet.silent(r.op.Shard()) }
 
 // QuarantineLeft returns the time until the first quarantine ends, if there is any.
 func (r *Round) QuarantineLeft() (left time.Duration, found bool) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,7 @@ type warden struct {
 	wanted map[int]struct{} // shards; so at most one entry per slot
 	passed chan struct{}    // closed when the shards wanted now have been tended
 	busy   bool
+	all    atomic.Bool // every shard is wanted, though by no one who waits
 }
 
 func newWarden() warden {
@@ -27,11 +29,20 @@ func (w *warden) want(shard int) (passed <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.wanted[shard] = struct{}{}
+	w.wake()
+	return w.passed
+}
+
+func (w *warden) wantAll() {
+	w.all.Store(true)
+	w.wake()
+}
+
+func (w *warden) wake() {
 	select {
 	case w.kick <- struct{}{}:
 	default:
 	}
-	return w.passed
 }
 
 func (w *warden) begin() (shards []int, passed chan struct{}) {
@@ -74,9 +85,8 @@ func (f *Fleet) runWarden() {
 	// they are tended together, each new name waits out a quarantine of its own.
 	// The others go a chunk at a time, so that a caller's shard never waits long.
 	var others []int
-	var again bool
 	for f.ctx.Err() == nil {
-		if len(others) == 0 {
+		if len(others) == 0 && !f.warden.all.Load() {
 			select {
 			case <-f.warden.kick:
 			case <-f.ctx.Done():
@@ -86,9 +96,11 @@ func (f *Fleet) runWarden() {
 		changed := f.tend(f.ctx, shards)
 		f.warden.finish(passed)
 
-		again = again || changed && f.cfg.Layout.Cluster
-		if len(others) == 0 && again {
-			others, again = f.shards(), false
+		if changed {
+			f.warden.all.Store(true)
+		}
+		if len(others) == 0 && f.warden.all.Swap(false) && f.cfg.Layout.Cluster {
+			others = f.shards()
 		}
 		chunk := min(len(others), surveyChunk)
 		f.tend(f.ctx, others[:chunk])

@@ -12,15 +12,28 @@ import (
 
 // connect makes a client that the master owns, set up for a lane: one call at a
 // time, no retries of its own, and no round trips that a lock does not need.
-func (m *Master) connect(given *redis.Options) *redis.Client {
-	options := *given
-	options.Protocol, options.DisableIdentity = 2, true
+func (m *Master) connect(options redis.Options, addr string, newClient func(*redis.Options) *redis.Client) *redis.Client {
+	options.Addr, options.Protocol, options.DisableIdentity = addr, 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	options.MaxRetries, options.DialerRetries, options.PipelinePoolSize = -1, 1, -1
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.cfg.Timeout)
-	options.DialTimeout = cmp.Or(options.DialTimeout, max(m.cfg.Timeout, time.Second))
-	options.Dialer = m.dialer(redis.NewDialer(&redis.Options{DialTimeout: options.DialTimeout, TLSConfig: options.TLSConfig}))
-	return redis.NewClient(&options)
+	// go-redis's own limit must not come first; a dial may include a look-up.
+	options.Dialer, options.DialTimeout = m.dialer(m.baseDialer(options)), -1
+	return newClient(&options)
+}
+
+// baseDialer is the options' own dialer or go-redis's, within the dial timeout.
+func (m *Master) baseDialer(options redis.Options) dialFunc {
+	dial := options.Dialer
+	if dial == nil {
+		dial = redis.NewDialer(&redis.Options{TLSConfig: options.TLSConfig})
+	}
+	timeout := cmp.Or(max(options.DialTimeout, 0), max(m.cfg.Timeout, time.Second))
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return dial(ctx, network, addr)
+	}
 }
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)

@@ -33,6 +33,7 @@ func (l *lane) serve(batch []*Op) error {
 				break
 			}
 		}
+		l.seekEndorsement(l.identity.Load(), batch)
 		if batch, reread = l.sift(batch), false; len(batch) > 0 {
 			batch, err = l.exchange(batch, withSource)
 		}
@@ -58,6 +59,7 @@ func (l *lane) serve(batch []*Op) error {
 	l.offset.Store(0)
 	l.failure.Store(&err)
 	l.master.cfg.OnIdentity()
+	l.master.topology.troubled(0, "")
 	l.fail(batch, err)
 	return err
 }
@@ -106,10 +108,11 @@ func (l *lane) identify() error {
 	} else if err != nil {
 		return err
 	}
-	id, err := parseIdentity(server.Val()+"\n"+replication.Val()+"\n"+memory.Val(), l.master.cfg.Layout.Cluster)
+	id, err := parseIdentity("\n"+server.Val()+"\n"+replication.Val()+"\n"+memory.Val(), l.master.cfg.Layout.Cluster)
 	if err != nil {
 		return err
 	}
+	l.master.topology.describe(id)
 	l.trust.meet(id, l.master.cfg)
 	l.identity.Store(id)
 	l.master.cfg.OnIdentity()
@@ -202,6 +205,14 @@ func (l *lane) refuse(ops []*Op, err error) {
 			op.trail.answered(l.master.bit, false)
 		}
 	}
+	if addr, moved := redis.IsMovedError(err); moved && l.master.cfg.Layout.Cluster {
+		l.master.topology.troubled(ops[0].shard, addr)
+		for _, op := range ops {
+			l.master.Submit(op)
+		}
+		return
+	}
+	l.master.topology.troubled(ops[0].shard, "")
 	l.fail(ops, explain(err))
 }
 
@@ -214,18 +225,24 @@ func (l *lane) answer(ops []*Op, values []string, id *Identity, sent, received t
 	}
 	micros, _ := strconv.ParseInt(values[0], 10, 64)
 	fault := l.checkClock(time.Duration(micros)*time.Microsecond, sent, received)
+	var ledger Ledger
 	if values[1] != "" {
-		ledger, err := ParseLedger(values[1])
-		ledgerFault := cmp.Or(err, ledger.fault(m.cfg.MaxTTL, m.cfg.Quarantine(id, cmp.Or(ledger.MaxTTL, m.cfg.MaxTTL))))
+		var err error
+		ledger, err = ParseLedger(values[1])
 		// A step may have cut the quarantine short, so it hides that one is due.
 		if _, stepped := errors.AsType[*StepError](fault); !stepped {
-			fault = ledgerFault
+			fault = cmp.Or(err, ledger.fault(m.cfg.MaxTTL, m.cfg.Quarantine(id, cmp.Or(ledger.MaxTTL, m.cfg.MaxTTL))))
 		}
 	}
+	doubt := l.witness.doubt(id, received, ledger.Standing == Unmarked)
 
 	results := values[2:]
 	for i, op := range ops {
 		reply := Reply{Status: Done, Err: fault, Server: id}
+		// An idle lane lets its endorsement lapse, which is no fault for a heartbeat.
+		if doubt != nil && (op.needsEndorsement() || !errors.Is(doubt, errLapsed)) {
+			reply.Err = doubt
+		}
 		if len(results) >= 2 && results[0] == strconv.Itoa(i) {
 			parseResult(results[1], &reply)
 			results = results[2:]

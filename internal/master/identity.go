@@ -16,6 +16,9 @@ type Identity struct {
 	history string
 	// former is the history that ended with this server's promotion, if any.
 	former string
+
+	replaceable bool // another server may be promoted in its place
+	promoted    bool
 }
 
 // marker returns what a ledger's marker must say for its memory to be this server's.
@@ -28,7 +31,7 @@ func (id *Identity) marker() string {
 
 // Promoted reports whether the server may have been a replica, in which case its
 // old master may still be running.
-func (id *Identity) Promoted() bool { return id.former != "" }
+func (id *Identity) Promoted() bool { return id.promoted }
 
 // parseIdentity reads the server, replication and memory sections of INFO.
 func parseIdentity(info string, cluster bool) (*Identity, error) {
@@ -37,9 +40,11 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 		Version: cmp.Or(infoField(info, "valkey_version"), infoField(info, "redis_version")),
 		history: infoField(info, "master_replid"),
 	}
-	if former := infoField(info, "master_replid2"); strings.Trim(former, "0") != "" {
-		id.former = former
-	}
+	id.former = formerHistory(info)
+	id.promoted = id.former != ""
+	// A server keeps its backlog for an hour after its last replica has left. A first
+	// replica changes the replication id, and so has all this read again.
+	id.replaceable = infoField(info, "repl_backlog_active") == "1"
 	if infoField(info, "maxmemory") != "0" {
 		id.EvictionPolicy = infoField(info, "maxmemory_policy")
 	}
@@ -59,14 +64,19 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 
 // unchanged reports whether the replication section of INFO is still this identity's.
 func (id *Identity) unchanged(info string) bool {
-	return infoField(info, "master_replid") == id.history && infoField(info, "role") == "master"
+	return infoField(info, "master_replid") == id.history && formerHistory(info) == id.former && infoField(info, "role") == "master"
 }
 
-func infoField(info, name string) string {
-	for line := range strings.Lines(info) {
-		if value, found := strings.CutPrefix(line, name); found && strings.HasPrefix(value, ":") {
-			return strings.Clone(strings.TrimSpace(value[1:]))
-		}
+func formerHistory(info string) string {
+	if former := infoField(info, "master_replid2"); strings.Trim(former, "0") != "" {
+		return former
 	}
 	return ""
+}
+
+// infoField returns a field of INFO, whose first line is always a heading.
+func infoField(info, name string) string {
+	_, rest, _ := strings.Cut(info, "\n"+name+":")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSpace(value)
 }

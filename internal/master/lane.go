@@ -28,6 +28,7 @@ const (
 type lane struct {
 	master *Master
 	client *redis.Client
+	addr   string          // of a Cluster node
 	ctx    context.Context // ends the lane
 	stop   context.CancelFunc
 	kick   chan struct{}
@@ -42,7 +43,7 @@ type lane struct {
 	overdueAt atomic.Int64             // monotonic; 0 between calls
 	latency   atomic.Int64             // of the last call
 	offset    atomic.Int64             // of the server's clock; 0 if unknown
-	listening sync.Once
+	witness   witness
 
 	// Only the lane's goroutine touches the rest.
 	repeat   []*Op // releases that failed, and go again at repeatAt
@@ -50,12 +51,22 @@ type lane struct {
 	trust    trust
 }
 
-func (m *Master) startLane(client *redis.Client) *lane {
-	l := &lane{master: m, client: client, kick: make(chan struct{}, 1)}
+// startLane starts a lane, which closes its client at the end if it owns it.
+func (m *Master) startLane(client *redis.Client, owned bool, inherited trust) *lane {
+	l := &lane{master: m, client: client, kick: make(chan struct{}, 1), trust: inherited}
 	l.ctx, l.stop = context.WithCancel(m.ctx)
 	m.running.Go(l.run)
+	if owned {
+		m.running.Go(func() {
+			<-l.ctx.Done()
+			_ = client.Close() // fails only the second time
+		})
+	}
 	return l
 }
+
+// replaced reports whether the lane has ended because others serve its shards now.
+func (l *lane) replaced() bool { return l.ctx.Err() != nil && l.master.ctx.Err() == nil }
 
 func (l *lane) submit(op *Op) {
 	l.mu.Lock()
@@ -75,7 +86,9 @@ func (l *lane) submit(op *Op) {
 	first := len(*queue) == 1
 	l.mu.Unlock()
 
-	if err != nil {
+	if err != nil && l.replaced() {
+		l.master.Submit(op)
+	} else if err != nil {
 		l.master.deliver(op, Reply{Err: err})
 	} else if first {
 		select {
@@ -106,7 +119,7 @@ func (l *lane) run() {
 		// What was queued before this failure shares it. What came since gets a
 		// try of its own, as the server may be back.
 		l.failQueued(renewals, others, err)
-		l.pause(backoff)
+		pause(l.ctx, backoff)
 		backoff = min(2*backoff, lastBackoff)
 	}
 
@@ -114,7 +127,7 @@ func (l *lane) run() {
 	l.stopped = true
 	l.mu.Unlock()
 	l.failQueued(maxBacklog, maxBacklog, ErrStopped)
-	l.resubmit() // another lane may serve their shards now
+	l.fail(l.repeat, ErrStopped)
 }
 
 // awaitWork returns true once something is queued, or false when the lane ends.
@@ -141,10 +154,10 @@ func (l *lane) awaitWork() bool {
 	return false
 }
 
-func (l *lane) pause(d time.Duration) {
+func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-	case <-l.ctx.Done():
+	case <-ctx.Done():
 	}
 }
 
@@ -189,6 +202,10 @@ func (l *lane) failQueued(renewals, others int, err error) {
 func (l *lane) fail(ops []*Op, err error) {
 	now := time.Now()
 	for _, op := range ops {
+		if l.replaced() {
+			l.master.Submit(op)
+			continue
+		}
 		l.master.deliver(op, Reply{Err: err})
 		if op.verb == verbRelease && op.trail.mayHold(l.master.bit) && now.Before(op.Expires) && len(l.repeat) < maxBacklog {
 			if l.repeat = append(l.repeat, op); len(l.repeat) == 1 {

@@ -27,14 +27,21 @@ const (
 	resubscribeAfter, deniedPause = 250 * time.Millisecond, 30 * time.Second
 )
 
-// listen keeps one subscription to this client's wake-ups until the lane ends.
-func (l *lane) listen() {
-	for l.ctx.Err() == nil {
-		pause := resubscribeAfter
-		if l.failure.Load() == nil && redis.HasErrorPrefix(l.subscribe(), "NOPERM") {
-			pause = deniedPause
+// Listen subscribes to this client's wake-ups, if it has not yet. A Cluster passes
+// messages on to all its nodes, so the server of any one shard will do.
+func (m *Master) Listen(shard int) {
+	m.listenShard.Store(int32(shard))
+	m.listening.Do(func() { m.running.Go(m.listen) })
+}
+
+func (m *Master) listen() {
+	for m.ctx.Err() == nil {
+		wait := resubscribeAfter
+		l, err := m.topology.lane(int(m.listenShard.Load()))
+		if err == nil && l.failure.Load() == nil && redis.HasErrorPrefix(l.subscribe(), "NOPERM") {
+			wait = deniedPause
 		}
-		l.pause(pause)
+		pause(m.ctx, wait)
 	}
 }
 

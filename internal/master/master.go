@@ -5,8 +5,10 @@ package master
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/clock"
@@ -14,9 +16,6 @@ import (
 
 // MaxMasters is how many masters a client may have.
 const MaxMasters = 15
-
-// deposedWithin is how long after a promotion the old master's votes may still count.
-const deposedWithin = 4 * time.Second
 
 // Config is shared by all masters of a client, and never changed after Start.
 type Config struct {
@@ -47,8 +46,14 @@ type topology interface {
 	lanes() []*lane
 	// beacons returns a shard of each server; with each turn, the next one.
 	beacons(turn int) []int
-	// close frees what the topology owns, after the master's context has ended.
-	close()
+	// park keeps an operation that has no lane until there may be one, if it can.
+	park(*Op) bool
+	// troubled says that a shard's server failed, or that the shard has moved.
+	troubled(shard int, movedTo string)
+	// describe adds what the topology knows to a new identity.
+	describe(*Identity)
+	// endorse looks up whether a lane's server is still the master.
+	endorse(*lane, *Identity) (endorsement, error)
 }
 
 // Master is one voter.
@@ -60,6 +65,9 @@ type Master struct {
 	topology topology
 	borrowed bool
 
+	listening   sync.Once
+	listenShard atomic.Int32
+
 	ctx     context.Context // ends every goroutine in running
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -67,7 +75,7 @@ type Master struct {
 
 // Start starts a master's goroutines. It does no I/O itself.
 func Start(source Source, index int, cfg *Config) *Master {
-	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed != nil}
+	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed != nil && !source.Cluster}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.topology = source.open(m)
 	return m
@@ -82,7 +90,9 @@ func (m *Master) Submit(op *Op) {
 	l, err := m.topology.lane(op.shard)
 	switch {
 	case err != nil:
-		m.deliver(op, Reply{Err: err})
+		if !m.topology.park(op) {
+			m.deliver(op, Reply{Err: err})
+		}
 	case op.verb != verbRelease || !op.needless(m.bit):
 		l.submit(op)
 	case l.silent():
@@ -98,7 +108,7 @@ func (m *Master) deliver(op *Op, reply Reply) { op.Sink.Deliver(m.index, reply) 
 // Silent reports whether the server of a shard is failing or overdue.
 func (m *Master) Silent(shard int) bool {
 	l, err := m.topology.lane(shard)
-	return err != nil || l.silent()
+	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.silent()
 }
 
 // AnySilent reports whether any of the master's servers is failing or overdue.
@@ -135,18 +145,8 @@ func (m *Master) RunIDs() (ids []string) {
 // through all shards.
 func (m *Master) Beacons(turn int) []int { return m.topology.beacons(turn) }
 
-// Listen subscribes to wake-ups from the server of a shard, if it has not yet.
-func (m *Master) Listen(shard int) {
-	if l, err := m.topology.lane(shard); err == nil {
-		l.listening.Do(func() { m.running.Go(l.listen) })
-	}
-}
-
 // Stop begins to end the master's goroutines, and fails what is still queued.
-func (m *Master) Stop() {
-	m.stop()
-	m.topology.close()
-}
+func (m *Master) Stop() { m.stop() }
 
 // Wait waits for the goroutines of a stopped master. A call on a borrowed client
 // cannot be interrupted; if one is overdue, it is left to end at its timeout.
@@ -165,14 +165,3 @@ func (m *Master) Wait() {
 	case <-overdue:
 	}
 }
-
-// single is a master that is one server at one address.
-type single struct {
-	only    *lane
-	release func()
-}
-
-func (s *single) lane(int) (*lane, error) { return s.only, nil }
-func (s *single) lanes() []*lane          { return []*lane{s.only} }
-func (s *single) beacons(int) []int       { return []int{0} }
-func (s *single) close()                  { s.release() }

@@ -27,7 +27,7 @@ type Op struct {
 	// Of a release:
 	tombstoneAt   int  // the position in wire of the flag that asks for a tombstone
 	stores, drops bool // it has a ticket to store, or to drop, wherever the vote is
-	queued        bool // the acquire stored a ticket wherever it was refused
+	corrects      bool // where the acquire was refused, it left the queue otherwise than is wanted now
 }
 
 // The verbs; see the Lua for what each does.
@@ -128,7 +128,7 @@ func (c *Claim) Release(p Parting) Op {
 	}
 	op := c.op(verbRelease, b)
 	op.tombstoneAt, op.stores, op.drops = tombstoneAt, p.Store != nil, p.Drop != nil && p.Stale
-	op.queued = c.queued && p.Drop != nil
+	op.corrects = c.queued && p.Drop != nil || !c.queued && p.Store != nil
 	return op
 }
 
@@ -149,7 +149,7 @@ func (op *Op) needless(bit uint32) bool {
 	if op.trail.sent.Load()&bit == 0 {
 		return !op.stores
 	}
-	return !op.queued // the refusal has stored the ticket already
+	return !op.corrects
 }
 
 // wireFor returns what is sent to a master. Only a release differs between them.

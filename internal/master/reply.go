@@ -32,8 +32,9 @@ type Reply struct {
 	Server *Identity // nil if no server answered
 }
 
-// Blocker returns what a Held reply ran into, and for a semaphore with room a
-// character per slot, '0' where it is free.
+// Blocker returns what a Held reply ran into. For a semaphore, slots has a character
+// per slot, '0' where it is free; it is empty if a Held reply has no room, or a
+// grant no company.
 func (r Reply) Blocker() (who, slots string) {
 	who, slots, _ = strings.Cut(r.Text, " ")
 	return who, slots
@@ -45,10 +46,14 @@ func parseResult(result string, r *Reply) {
 		return
 	}
 	text := result[1:]
-	number, _ := strconv.ParseInt(text, 10, 64)
+	digits, _, _ := strings.Cut(text, " ")
+	number := func() int64 {
+		n, _ := strconv.ParseInt(digits, 10, 64)
+		return n
+	}
 	switch result[0] {
 	case 'm':
-		r.Mark = number
+		r.Mark, r.Text = number(), text[len(digits):]
 	case '=':
 		r.Text = text
 	case 'f':
@@ -63,9 +68,9 @@ func parseResult(result string, r *Reply) {
 		r.Status = NotDone
 	case 'c':
 		r.Status, r.Err = NotDone, Misconfigured("the TTL is above this deployment's MaxTTL of %v: "+
-			"use a shorter TTL, or raise MaxTTL with `redlock init --max-ttl`", time.Duration(number)*time.Millisecond)
+			"use a shorter TTL, or raise MaxTTL with `redlock init --max-ttl`", time.Duration(number())*time.Millisecond)
 	case 'l':
-		r.Status, r.Err = NotDone, &LimitError{InUse: int(number)}
+		r.Status, r.Err = NotDone, &LimitError{InUse: int(number())}
 	case 'k':
 		what := map[string]string{"type": "is no string", "lasting": "has no expiry"}[text]
 		r.Status, r.Err = NotDone, Misconfigured("a key of that name exists and %s, so it is no lock: "+
@@ -96,14 +101,22 @@ type Ledger struct {
 
 // ParseLedger reads the answer to Probe.
 func ParseLedger(text string) (Ledger, error) {
-	var l Ledger
-	var left, maxTTL, ttlCap int64
-	if _, err := fmt.Sscanf(text, "%s %d %d %d %d %s", &l.Standing, &left, &maxTTL, &ttlCap, &l.Top, &l.Seal); err != nil {
-		return l, errMalformed
+	fields := strings.Fields(text)
+	if len(fields) != 6 {
+		return Ledger{}, errMalformed
 	}
-	l.Left = time.Duration(left) * time.Microsecond
-	l.Limits = Limits{time.Duration(maxTTL) * time.Millisecond, time.Duration(ttlCap) * time.Millisecond}
-	return l, nil
+	var numbers [4]int64
+	for i := range numbers {
+		var err error
+		if numbers[i], err = strconv.ParseInt(fields[1+i], 10, 64); err != nil {
+			return Ledger{}, errMalformed
+		}
+	}
+	return Ledger{
+		Standing: Standing(fields[0]), Left: time.Duration(numbers[0]) * time.Microsecond,
+		Limits: Limits{time.Duration(numbers[1]) * time.Millisecond, time.Duration(numbers[2]) * time.Millisecond},
+		Top:    numbers[3], Seal: fields[5],
+	}, nil
 }
 
 // fault returns why the ledger gives no vote to a client with this MaxTTL, or nil.

@@ -26,28 +26,53 @@ func (s Source) SameAs(other Source) bool {
 	return s.borrowed == other.borrowed && (s.borrowed != nil || s.Name == other.Name)
 }
 
-// Borrow uses a client of the caller's, and never closes it.
-func Borrow(client redis.UniversalClient) (Source, error) {
+// Borrow uses a client of the caller's, and never closes it. A failover client
+// needs an entry in sentinels: the options that it was made with.
+func Borrow(client redis.UniversalClient, sentinels map[*redis.Client]*redis.FailoverOptions) (source Source, err error) {
+	err = errors.New("the client is nil")
 	switch client := client.(type) {
 	case *redis.Client:
-		if client == nil {
-			break
+		if client != nil {
+			source, err = borrowServer(client, sentinels[client])
 		}
-		if client.Options().Addr == "FailoverClient" {
-			return Source{}, errors.New("a Sentinel failover client is not supported")
+	case *redis.ClusterClient:
+		if client != nil {
+			source, err = clusterSource(client.Options())
 		}
-		return Source{Name: client.Options().Addr, borrowed: client, open: func(m *Master) topology {
-			// The clone shares the caller's connections, with our timeout.
-			return &single{only: m.startLane(client.WithTimeout(m.cfg.Timeout)), release: func() {}}
-		}}, nil
 	case *redis.Ring:
-		return Source{}, errors.New("a Ring moves keys between servers when one fails, and loses their locks: " +
+		err = errors.New("a Ring moves keys between servers when one fails, and loses their locks: " +
 			"give each server as a master of its own")
 	case nil:
 	default:
-		return Source{}, fmt.Errorf("a %T hides which server answers: pass the *redis.Client itself", client)
+		err = fmt.Errorf("a %T hides which server answers: pass the *redis.Client or *redis.ClusterClient itself", client)
 	}
-	return Source{}, errors.New("the client is nil")
+	source.borrowed = client
+	return source, err
+}
+
+func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Source, error) {
+	given := client.Options()
+	switch {
+	case sentinels != nil:
+		return sentinelSource(sentinels, client)
+	case given.Addr == "FailoverClient":
+		return Source{}, errors.New("a failover client trusts any one Sentinel, and hides them all: " +
+			"add WithSentinels(client, itsFailoverOptions), or Dial a redis+sentinel:// URL")
+	}
+	// Only what says where and who is copied. go-redis has rewritten the rest, and
+	// goes on writing to some of it.
+	return serverSource(redis.Options{
+		Network: given.Network, Addr: given.Addr, DB: given.DB, Dialer: given.Dialer, OnConnect: given.OnConnect,
+		Username: given.Username, Password: given.Password, ClientName: given.ClientName,
+		CredentialsProvider: given.CredentialsProvider, CredentialsProviderContext: given.CredentialsProviderContext,
+		StreamingCredentialsProvider: given.StreamingCredentialsProvider,
+	}, client), nil
+}
+
+func serverSource(options redis.Options, borrowed *redis.Client) Source {
+	return Source{Name: options.Addr, open: func(m *Master) topology {
+		return openSingle(m, borrowed, nil, func() *redis.Client { return m.connect(options, options.Addr, redis.NewClient) })
+	}}
 }
 
 // Parse reads a master's URL or host:port. No error repeats any part of it,
@@ -61,49 +86,79 @@ func Parse(address string) (Source, error) {
 		}
 		scheme, rest = "redis", address
 	}
-	scheme = strings.ToLower(scheme)
+	scheme, group, _ := strings.Cut(strings.ToLower(scheme), "+")
+	plain := group == "" && (scheme == "redis" || scheme == "rediss" || scheme == "unix")
+	if !plain && (scheme != "redis" && scheme != "rediss" || group != "sentinel" && group != "cluster") {
+		return Source{}, errors.New("its scheme is none of redis://, rediss://, unix://, redis+sentinel:// and redis+cluster://")
+	}
+	var moreHosts []string
+	if !plain {
+		rest, moreHosts = cutHosts(rest)
+	}
 	address = scheme + "://" + rest
 	if err := checkURL(address); err != nil {
 		return Source{}, err
 	}
-	switch scheme {
-	case "redis", "rediss", "unix":
-		options, err := redis.ParseURL(address)
-		if err != nil {
-			return Source{}, errOptions
+	for _, host := range moreHosts {
+		if _, _, err := net.SplitHostPort(host); err != nil || checkURL("redis://"+host) != nil {
+			return Source{}, errors.New("one of its hosts is not host:port")
 		}
-		return Source{Name: options.Addr, open: func(m *Master) topology {
-			client := m.connect(options)
-			return &single{only: m.startLane(client), release: func() { _ = client.Close() }}
-		}}, nil
 	}
-	return Source{}, errors.New("its scheme is none of redis://, rediss:// and unix://")
+	return parseURL(address, group, moreHosts)
+}
+
+func parseURL(address, group string, moreHosts []string) (Source, error) {
+	switch group {
+	case "sentinel":
+		if options, err := redis.ParseFailoverURL(address); err == nil {
+			options.SentinelAddrs = append(options.SentinelAddrs, moreHosts...)
+			return sentinelSource(options, nil)
+		}
+	case "cluster":
+		if options, err := redis.ParseClusterURL(address); err == nil {
+			options.Addrs = append(options.Addrs, moreHosts...)
+			return clusterSource(options)
+		}
+	default:
+		if options, err := redis.ParseURL(address); err == nil {
+			return serverSource(*options, nil), nil
+		}
+	}
+	return Source{}, errors.New("its path is no database number, or go-redis rejects one of its query options; " + escapeAdvice)
+}
+
+// cutHosts takes all but the first host out of user:password@host1,host2/db?query.
+func cutHosts(rest string) (withFirst string, others []string) {
+	end := strings.IndexAny(rest+"/", "/?#")
+	start := strings.LastIndex(rest[:end], "@") + 1
+	hosts := strings.FieldsFunc(rest[start:end], func(r rune) bool { return r == ',' })
+	if len(hosts) == 0 {
+		return rest, nil
+	}
+	return rest[:start] + hosts[0] + rest[end:], hosts[1:]
 }
 
 const escapeAdvice = "percent-encode any / ? # % @ or space in a password"
 
-var errOptions = errors.New("its path is no database number, or go-redis rejects one of its query options; " + escapeAdvice)
-
 // checkURL refuses what go-redis would read as some other address than was meant.
 func checkURL(address string) error {
 	u, err := url.Parse(address)
-	switch {
-	case err != nil:
+	if err != nil {
 		return errors.New("it is not a valid URL: check the port, and " + escapeAdvice)
+	}
+	firstKey, _, _ := strings.Cut(u.RawQuery, "=")
+	switch {
 	case u.Scheme == "unix":
 		return nil
-	case u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(firstKey(u.RawQuery), "@"):
+	case u.Fragment != "" || strings.Contains(u.Path+firstKey, "@"):
 		return errors.New("it has a # or a stray @: " + escapeAdvice)
 	case u.Hostname() == "":
 		return errors.New("it names no host")
+	case strings.Contains(u.Host, ","):
+		return errors.New("it names several hosts: give each master a URL of its own")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return errors.New("its port is not between 1 and 65535")
 	}
 	return nil
-}
-
-func firstKey(query string) string {
-	key, _, _ := strings.Cut(query, "=")
-	return key
 }

@@ -9,6 +9,7 @@ type Trail struct {
 	ended    atomic.Bool   // a release was submitted: nothing else is sent any more
 	sent     atomic.Uint32 // something that can create the vote was sent
 	refused  atomic.Uint32 // ... and the answer was that it did not
+	stood    atomic.Uint32 // ... or that it may have; a renewal can overtake its acquire
 	inFlight atomic.Uint32
 	doubt    atomic.Uint32 // an operation was never answered, and may run at any time
 }
@@ -31,7 +32,9 @@ func (t *Trail) depart(bit uint32) bool {
 }
 
 func (t *Trail) answered(bit uint32, refused bool) {
-	if refused && t.doubt.Load()&bit == 0 {
+	if !refused {
+		t.stood.Or(bit)
+	} else if (t.doubt.Load()|t.stood.Load())&bit == 0 {
 		t.refused.Or(bit)
 	}
 	t.inFlight.And(^bit)

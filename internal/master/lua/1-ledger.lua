@@ -22,6 +22,7 @@ local ZERO = '0000000000000000'
 
 -- A lower-case verb has one key, and may take a shortcut.
 local ACQUIRE, RENEW, RELEASE = 97, 110, 114 -- a, n, r
+local PROBE = 80 -- P
 
 -- One read serves the ledger's state and every shortcut.
 local fields, plainKeys = { MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR }, {}

@@ -68,6 +68,10 @@ do
           done = true
         end
       end
+    elseif verb == PROBE then
+      reply[#reply + 1] = i - 3
+      reply[#reply + 1] = '=' .. describe()
+      keys, done = 0, true
     else
       keys = tonumber(sub(op, 2, 4))
     end

@@ -1,7 +1,8 @@
 -- The verbs that give, keep and take back votes. Each works on all of its names
 -- or on none, and is safe to repeat. It returns nothing if done, or a result:
 --
---   m<mark>   granted, but the previous mark was not below the token
+--   m<mark>   granted; the previous mark if that was not below the token, or 0;
+--             then a space and the slots, if other permits are held
 --   f         refilled: the vote was absent, and is there now
 --   h<who>    held by who, or who is ahead; then a space and the slots, if any is free
 --   b         buried: the vote was released or revoked
@@ -71,7 +72,9 @@ function verbs.A(op, names) -- acquire
   end
   if not refusal then
     dropTicket(names, ticket)
-    return grant(op, names, vote, after(vote.ttl))
+    local result = grant(op, names, vote, after(vote.ttl))
+    if vote.kind ~= PERMIT or first.votes.first == first.votes.last then return result end
+    return (result or 'm0') .. ' ' .. first.slots
   end
   -- Whether a ticket for several names counts is read from the ledger alone, so
   -- it must not stand while another library's lock is in its way.

@@ -1,12 +1,8 @@
 -- The verbs that look at the ledger or look after it. Their answers begin with '='.
 
-local readOnly = { P = true, I = true, L = true, D = true }
+local readOnly = { I = true, L = true, D = true }
 
 local function sized(text) return format('%04d', #text) .. text end
-
-function verbs.P() -- probe
-  return '=' .. describe()
-end
 
 function verbs.I(_, names) -- inspect: waiters, another's key and its ms left, then each vote
   local name, waiters = names[1], 0
