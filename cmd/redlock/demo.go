@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/redlock/internal/demo"
+)
+
+var errInterrupted = errors.New("interrupted; the demo's masters are stopped")
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Sell a limited stock while masters fail, and check the result",
+		Long: `Start five masters, and sell a limited stock from competing clients while two
+masters are killed and one is restarted empty. The exit status is 0 only if
+exactly the stock was sold.
+
+The masters are redis-server processes if that is on PATH, and embedded
+miniredis servers if not. They listen on loopback, and end with the demo.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+			defer stop()
+			err := demo.Run(ctx, cmd.OutOrStdout())
+			if err != nil && ctx.Err() != nil {
+				return errInterrupted
+			}
+			return err
+		},
+	}
+}
+
+func exitCode(err error) int {
+	if errors.Is(err, errInterrupted) {
+		return 128 + int(syscall.SIGINT)
+	}
+	return 1
+}

@@ -1,0 +1,113 @@
+package redlocktest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/redlock"
+)
+
+// Lose makes a lease be lost now, as if its holder had been paused past its TTL.
+// When it returns, the lease's context has ended with [redlock.ErrLost], which
+// Unlock and Do report too, and a [Bed.Rival] can take the lock with a higher token.
+// Other readers or permits of the name stand. A lease that has ended is left as it is.
+//
+// Inside Do, [redlock.FromContext] gives the lease. A majority of the masters must be up.
+func (b *Bed) Lose(lease *redlock.Lease) {
+	b.t.Helper()
+	if lease == nil {
+		b.t.Fatalf("redlocktest: Lose was given a nil lease")
+	}
+	if err := b.lose(lease); lease.Err() == nil {
+		b.t.Fatalf("redlocktest: cannot lose the lease on %q: %v", lease.Name(), err)
+	}
+}
+
+func (b *Bed) lose(lease *redlock.Lease) error {
+	if lease.Err() != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	f, err := b.startFleet()
+	if err != nil {
+		return err
+	}
+	defer f.Stop()
+	claim, err := findClaim(ctx, f, b.deployment.Prefix+lease.Name(), lease.Token())
+	if err != nil {
+		return err
+	}
+	// The holder learns first, so that its lease never overlaps a rival's.
+	f.Tell(claim.Revoke(), f.All()).Heard(ctx)
+	err = lease.Extend(ctx)
+	// A release goes only where its claim has been, so a renewal, which is refused, leads the way.
+	f.Tell(claim.Renew(0), f.All()).Heard(ctx)
+	f.Tell(claim.Release(master.Parting{}), f.All()).Heard(ctx)
+	return err
+}
+
+// startFleet reaches below the public API, which by design frees no lock early.
+func (b *Bed) startFleet() (*fleet.Fleet, error) {
+	sources := make([]master.Source, len(b.addrs))
+	for i, addr := range b.addrs {
+		var err error
+		if sources[i], err = master.Parse(addr); err != nil {
+			return nil, err
+		}
+	}
+	return fleet.Start(sources, fleet.Config{
+		Layout: master.Layout{Prefix: b.deployment.Prefix}, MaxTTL: b.deployment.MaxTTL,
+		Drift: clock.DefaultDrift, RoundTimeout: patience, ClientID: master.NewIDs().Client(),
+		OnWake: func(master.Wake) {}, OnHealth: func(int, error) {}, OnWallJump: func() {}, OnTimeLost: func() {},
+	}), nil
+}
+
+// findClaim returns the vote behind a lease, with every key that it stands on.
+func findClaim(ctx context.Context, f *fleet.Fleet, key string, token int64) (*master.Claim, error) {
+	keys, missed := f.Keys(ctx)
+	if missed != nil {
+		return nil, fmt.Errorf("a majority of the masters must be up: %w", missed.Causes())
+	}
+	claim, most := &master.Claim{Layout: f.Layout()}, 0
+	for _, seen := range votesOn(ctx, f, key) {
+		// After a local hand-over, the masters still show an earlier token. A rival's
+		// try may stand beside it, but on fewer masters.
+		if (seen.Token == token || seen.Kind == master.Exclusive && seen.Token < token) && seen.masters > most {
+			claim.Vote, most = seen.Vote, seen.masters
+		}
+	}
+	if most == 0 {
+		return nil, errors.New("it was not taken on these masters")
+	}
+	for _, key := range keys {
+		if _, stands := votesOn(ctx, f, key)[claim.Vote.ID]; stands {
+			claim.Keys = append(claim.Keys, key)
+		}
+	}
+	if len(claim.Keys) == 0 {
+		return nil, errors.New("its vote has gone")
+	}
+	return claim, nil
+}
+
+type sighting struct {
+	master.Vote // with the highest token that a master shows
+	masters     int
+}
+
+func votesOn(ctx context.Context, f *fleet.Fleet, key string) map[master.ID]sighting {
+	votes := map[master.ID]sighting{}
+	for _, ballot := range f.Survey(master.Inspect(f.Layout(), key)).Heard(ctx).Ballots() {
+		record, _ := master.ParseRecord(ballot.Value.Text) // empty for a master that is down
+		for _, vote := range record.Votes {
+			vote.Token = max(vote.Token, votes[vote.ID].Token)
+			votes[vote.ID] = sighting{vote.Vote, votes[vote.ID].masters + 1}
+		}
+	}
+	return votes
+}
