@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -32,6 +33,7 @@ type Client struct {
 	lines  waitq.Lines[*contender]
 	bells  waitq.Bells
 	rounds chan struct{} // a token per acquire in flight
+	slots  atomic.Uint32 // counts calls for a permit, from a random start
 	health health
 
 	calls   atomic.Int64 // under way; Close waits for them
@@ -101,6 +103,7 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: master.NewIDs(),
 		rounds: make(chan struct{}, maxRounds), holds: map[*hold]struct{}{},
 	}
+	c.slots.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.fleet = fleet.Start(sources, fleet.Config{
 		Layout: master.Layout{Prefix: s.prefix, Cluster: sources[0].Cluster},

@@ -55,7 +55,7 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 	c := w.client
 	w.report(nil)
 	defer w.removeBell()
-	slot, queueing, tended := rand.IntN(max(w.limit, 1)), !brief, false
+	slot, queueing, tended := w.firstSlot(), !brief, false
 	for ctx.Err() == nil && !c.closed.Load() {
 		h, err := w.attempt(ctx, slot, queueing)
 		if err == nil {
@@ -72,9 +72,14 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 
 		if queueing = err.is(ErrHeld) && !w.hopeless(ctx, err); queueing {
 			next := w.split.judge(err.round, c.fleet.Majority(), w.limit)
-			if !brief || !next.settled && time.Since(w.began) < *c.roundTimeout {
-				w.placed = true
-				h.giveBack(master.Parting{Store: w.ticket})
+			if !brief || next.worthTrying(time.Since(w.began), *c.roundTimeout) {
+				// A try that has a free slot to go to needs no place in the order.
+				if queueing = !brief || next.slot < 0; queueing {
+					w.placed = true
+					h.giveBack(master.Parting{Store: w.ticket})
+				} else {
+					w.withdraw(h)
+				}
 				slot = w.awaitRelease(ctx, err.round, next, slot, brief)
 				continue
 			}
@@ -98,6 +103,14 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 	}
 	w.withdraw(nil)
 	return nil, w.obstacle()
+}
+
+// firstSlot spreads a client's simultaneous calls over a semaphore's slots.
+func (w *contender) firstSlot() int {
+	if w.kind != master.Permit {
+		return 0
+	}
+	return int(w.client.slots.Add(1) % uint32(w.limit))
 }
 
 // report notes what the contender has run into, for itself and those behind it.

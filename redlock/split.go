@@ -23,6 +23,12 @@ type prospect struct {
 	slot    int  // another slot of the semaphore that may be won, or -1
 }
 
+// worthTrying reports whether a call that waits for no holder goes on. While there
+// is a free slot it is losing only to others who win, and so has more time.
+func (p prospect) worthTrying(tried, roundTimeout time.Duration) bool {
+	return !p.settled && (tried < roundTimeout || p.slot >= 0 && tried < 10*roundTimeout)
+}
+
 // splitWatch tells a held lock from split votes, over a contender's rounds.
 type splitWatch struct {
 	blocker string // seen in every round since first

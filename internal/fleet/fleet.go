@@ -181,14 +181,9 @@ func (f *Fleet) Stop() {
 	f.activated.Do(func() {})
 	f.stop()
 	for _, m := range f.masters {
-		m.Stop()
+		f.running.Go(m.Stop)
 	}
 	f.running.Wait()
-	var stopping sync.WaitGroup
-	for _, m := range f.masters {
-		stopping.Go(m.Wait)
-	}
-	stopping.Wait()
 }
 
 func (f *Fleet) released() bool {

@@ -14,11 +14,14 @@ import (
 // quarantine is stored only once the longer leases have run out. It returns the
 // round that some master missed, if any; running it again completes the change.
 func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Round) {
-	f.tend(ctx, f.shards())
 	between, settled := master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
 	final := between
 	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
-		for _, s := range f.survey(ctx, chunk) {
+		surveys := f.surveyUntil(ctx, chunk, (*Round).heardAll)
+		if f.tendSurveyed(ctx, surveys) { // only a ledger with a marker takes limits
+			surveys = f.surveyUntil(ctx, chunk, (*Round).heardAll)
+		}
+		for _, s := range surveys {
 			if s.answered != f.All() {
 				return s.Round
 			}
@@ -53,7 +56,7 @@ func (f *Fleet) storeLimits(ctx context.Context, limits master.Limits) (missed *
 			rounds = append(rounds, f.Tell(master.SetLimits(shard, limits), whom))
 		}
 		for _, round := range rounds {
-			if round.Heard(ctx).Tally().Yes != f.All() {
+			if round.heardAll(ctx).Tally().Yes != f.All() {
 				return round
 			}
 		}

@@ -23,13 +23,17 @@ type survey struct {
 }
 
 func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
+	return f.surveyUntil(ctx, shards, (*Round).Heard)
+}
+
+func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round, context.Context) *Round) []survey {
 	surveys := make([]survey, len(shards))
 	for i, shard := range shards {
 		surveys[i] = survey{Round: f.Survey(master.Probe(shard)), shard: shard, ledgers: make([]master.Ledger, len(f.masters))}
 	}
 	for i := range surveys {
 		s := &surveys[i]
-		for index, ballot := range s.Heard(ctx).Ballots() {
+		for index, ballot := range heard(s.Round, ctx).Ballots() {
 			if ledger, err := master.ParseLedger(ballot.Value.Text); err == nil {
 				s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), ledger, max(s.top, ledger.Top)
 				if ledger.MaxTTL > s.limits.MaxTTL {

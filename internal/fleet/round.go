@@ -37,6 +37,7 @@ type Round struct {
 	fleet   *Fleet
 	op      master.Op
 	purpose purpose
+	patient bool // waits for silent masters too; only the one who awaits it looks
 	// Of a release, which goes on after its round is sealed:
 	confirmed, failed atomic.Int32
 }
@@ -106,6 +107,12 @@ func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
 // Heard awaits the round for as long as its operation may still be sent.
 func (r *Round) Heard(ctx context.Context) *Round { return r.Await(ctx, time.Until(r.op.Expires)) }
 
+// heardAll is Heard for a round that needs every master, however slow.
+func (r *Round) heardAll(ctx context.Context) *Round {
+	r.patient = true
+	return r.Heard(ctx)
+}
+
 // Deliver implements master.Sink.
 func (r *Round) Deliver(index int, reply master.Reply) {
 	ballot := quorum.Ballot[master.Reply]{Value: reply, Err: reply.Err}
@@ -165,7 +172,7 @@ func (r *Round) Enough(t quorum.Tally) bool {
 // GiveUp implements quorum.Rule. A silent master is waited for only while the
 // verdict hangs on it.
 func (r *Round) GiveUp(t quorum.Tally) bool {
-	if r.purpose == releasing {
+	if r.purpose == releasing || r.patient {
 		return false
 	}
 	if r.fleet.closing.Load() && r.purpose == voting {

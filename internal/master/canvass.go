@@ -34,10 +34,7 @@ const forgetPeerAfter = time.Minute
 
 func newPeers(m *Master, connect func(addr string) *redis.Client) *peers {
 	p := &peers{master: m, connect: connect, clients: map[string]*peer{}}
-	m.running.Go(func() {
-		<-m.ctx.Done()
-		p.forget(0)
-	})
+	m.peers = p
 	return p
 }
 

@@ -48,7 +48,7 @@ func (m *Master) dialer(dial dialFunc) dialFunc {
 			closed, _ := net.Pipe()
 			return failedConn{closed, err}, nil
 		}
-		return ownedConn{conn, context.AfterFunc(m.ctx, func() { _ = conn.Close() })}, nil
+		return ownedConn{conn, context.AfterFunc(m.wires, func() { _ = conn.Close() })}, nil
 	}
 }
 

@@ -55,13 +55,11 @@ type lane struct {
 func (m *Master) startLane(client *redis.Client, owned bool, inherited trust) *lane {
 	l := &lane{master: m, client: client, kick: make(chan struct{}, 1), trust: inherited}
 	l.ctx, l.stop = context.WithCancel(m.ctx)
-	m.running.Go(l.run)
-	if owned {
-		m.running.Go(func() {
-			<-l.ctx.Done()
+	m.running.Go(func() {
+		if l.run(); owned {
 			_ = client.Close() // fails only the second time
-		})
-	}
+		}
+	})
 	return l
 }
 

@@ -31,7 +31,7 @@ const (
 // messages on to all its nodes, so the server of any one shard will do.
 func (m *Master) Listen(shard int) {
 	m.listenShard.Store(int32(shard))
-	m.listening.Do(func() { m.running.Go(m.listen) })
+	m.listening.Do(func() { m.listener.Go(m.listen) })
 }
 
 func (m *Master) listen() {

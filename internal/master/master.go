@@ -63,20 +63,26 @@ type Master struct {
 	bit      uint32
 	cfg      *Config
 	topology topology
+	peers    *peers // nil unless the topology has any
 	borrowed bool
 
 	listening   sync.Once
+	listener    sync.WaitGroup
 	listenShard atomic.Int32
 
 	ctx     context.Context // ends every goroutine in running
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// wires ends the master's own connections, and so any call that hangs on one.
+	wires    context.Context
+	cutWires context.CancelFunc
 }
 
 // Start starts a master's goroutines. It does no I/O itself.
 func Start(source Source, index int, cfg *Config) *Master {
 	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed != nil && !source.Cluster}
 	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.wires, m.cutWires = context.WithCancel(context.Background())
 	m.topology = source.open(m)
 	return m
 }
@@ -145,23 +151,35 @@ func (m *Master) RunIDs() (ids []string) {
 // through all shards.
 func (m *Master) Beacons(turn int) []int { return m.topology.beacons(turn) }
 
-// Stop begins to end the master's goroutines, and fails what is still queued.
-func (m *Master) Stop() { m.stop() }
+// Stop fails what is still queued, and ends the master's goroutines. A call on a
+// borrowed client cannot be interrupted; if one hangs, it is left to its timeout.
+func (m *Master) Stop() {
+	m.stop()
+	m.listening.Do(func() {})
+	// A subscription should hang up by itself, or go-redis logs a bad connection.
+	endsWithin(overdueAfter, m.listener.Wait)
+	m.cutWires()
+	patience := forever
+	if m.borrowed {
+		patience = 2 * overdueAfter
+	}
+	endsWithin(patience, func() {
+		m.listener.Wait()
+		if m.running.Wait(); m.peers != nil {
+			m.peers.forget(0)
+		}
+	})
+}
 
-// Wait waits for the goroutines of a stopped master. A call on a borrowed client
-// cannot be interrupted; if one is overdue, it is left to end at its timeout.
-func (m *Master) Wait() {
+// endsWithin runs wait, and returns when it has or the time is up.
+func endsWithin(patience time.Duration, wait func()) {
 	done := make(chan struct{})
 	go func() {
-		m.running.Wait()
+		wait()
 		close(done)
 	}()
-	var overdue <-chan time.Time
-	if m.borrowed {
-		overdue = time.After(2 * overdueAfter)
-	}
 	select {
 	case <-done:
-	case <-overdue:
+	case <-time.After(patience):
 	}
 }

@@ -74,7 +74,10 @@ local function put(list, id, deadline, body)
   if before and before[by] > node[by] and find(list, list.first)[by] > node[by] then
     before, behind = nil, find(list, list.first)
   end
-  while before and before[by] > node[by] do before, behind = find(list, before.prev), before end
+  while before and before[by] > node[by] do
+    behind = before -- two statements, as the Lua of miniredis gets a swapping assignment wrong
+    before = find(list, behind.prev)
+  end
   list.nodes[id], list.changed = node, true
   link(list, before, node)
   link(list, node, behind)
