@@ -21,7 +21,7 @@ var (
 )
 
 func workloads() []workload {
-	return slices.Concat(coreWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads())
+	return slices.Concat(coreWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(), clusterWorkloads())
 }
 
 func againstRedsync(spec servers.Spec) []entrant {
