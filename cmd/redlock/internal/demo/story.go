@@ -52,7 +52,6 @@ func (d *demo) quarantine(ctx context.Context) error {
 	if err := d.servers[restarted].restartEmpty(); err != nil {
 		return err
 	}
-	since := time.Now()
 	d.heading("Master %d restarts empty. It has forgotten its votes, so it could give\n"+
 		"  a second client a lock that is still held. It is quarantined instead.", restarted+1)
 	status, err := d.awaitState(ctx, redlock.Quarantined)
@@ -66,7 +65,7 @@ func (d *demo) quarantine(ctx context.Context) error {
 	if _, err := d.awaitState(ctx, redlock.Voting); err != nil {
 		return err
 	}
-	d.heading("Master %d votes again, %.1f s after its restart: all it forgot has expired.", restarted+1, time.Since(since).Seconds())
+	d.heading("The quarantine is over: all that master %d forgot has expired. It votes again.", restarted+1)
 	return nil
 }
 
