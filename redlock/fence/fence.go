@@ -1,0 +1,71 @@
+// Package fence is the resource's side of a fencing token. No lock can stop a
+// holder that was paused past its lease; the resource can, by remembering the
+// highest token that it has seen and refusing lower ones.
+//
+// For that to hold, the caller must:
+//
+//   - Claim before it reads, with [Get] or [Table.Claim]. If only writes were
+//     checked, a stale write could land between the next holder's read and its write.
+//   - Guard a key or row with one lock name, and send every write through this package.
+//
+// [Update] and [Table.Update] need no lock: they write only if the version that
+// they read still stands. A key or row is either fenced or versioned, never both.
+package fence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+var (
+	// ErrStale says that the resource has seen a higher token: the lock has had
+	// another holder since.
+	ErrStale = errors.New("the fencing token is stale")
+	// ErrConflict says that an optimistic update lost to another writer in each of
+	// its [MaxAttempts], and has changed nothing.
+	ErrConflict = errors.New("another writer changed the version first")
+)
+
+// MaxAttempts is how often an optimistic update tries.
+const MaxAttempts = 16
+
+const (
+	tokenLimit               = 1 << 53 // Lua compares exactly below it
+	firstPause, longestPause = time.Millisecond, 100 * time.Millisecond
+)
+
+func checkToken(token int64) error {
+	if token <= 0 || token >= tokenLimit {
+		return fmt.Errorf("%w: %d is no fencing token; pass Lease.Token()", redlock.ErrConfig, token)
+	}
+	return nil
+}
+
+func stale(token, seen int64) error {
+	return fmt.Errorf("%w: %d is below %d", ErrStale, token, seen)
+}
+
+// errOvertaken is one lost attempt. It is not ErrConflict, which the caller's own
+// function may return from an update of something else.
+var errOvertaken = errors.New("overtaken")
+
+func retry(ctx context.Context, attempt func() error) error {
+	for made, pause := 1, firstPause; ; made, pause = made+1, min(2*pause, longestPause) {
+		if err := attempt(); !errors.Is(err, errOvertaken) {
+			return err
+		}
+		if made == MaxAttempts {
+			return fmt.Errorf("%w, %d times", ErrConflict, made)
+		}
+		select {
+		case <-time.After(rand.N(pause)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
