@@ -1,0 +1,149 @@
+// Package stock sells a limited stock from segments that each have their own lock,
+// so that as many orders as there are segments can do their work at once.
+//
+// The counts live in the caller's Redis, where every change is one script. So a
+// process that dies has taken all of its order or none of it. A segment shrinks only
+// under its lock, by a write that checks the fencing token; it grows with no lock.
+//
+// The stock is as durable as that Redis, which must not evict keys.
+package stock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+var (
+	// ErrSoldOut says that all segments together have less than the order asks for.
+	ErrSoldOut = errors.New("sold out")
+	// ErrMismatch says that an id was used before with another quantity.
+	ErrMismatch = errors.New("the id was used with another quantity")
+	// ErrGivenBack says that the order has been given back, and cannot take again.
+	ErrGivenBack = errors.New("the order was given back")
+	// ErrNoOrder says that the order has taken nothing, or that its record has expired.
+	ErrNoOrder = errors.New("no such order")
+)
+
+// The limits. Anything past one is refused with [redlock.ErrConfig].
+const (
+	MaxSegments  = redlock.MaxTogether
+	MaxNameBytes = 256               // of a name, a prefix or an id
+	MaxQuantity  = 1_000_000_000_000 // of an order, and of the stock after a restock
+)
+
+// DefaultRetention is how long ids are remembered without [WithRetention].
+const DefaultRetention = 24 * time.Hour
+
+// Stock is the inventory of one item. It is safe for concurrent use, and works best
+// when a process shares one, which then steers its orders to different segments.
+type Stock struct {
+	locks        *redlock.Client
+	store        redis.UniversalClient
+	name, prefix string
+	segments     int
+	retention    time.Duration
+	shelf        *shelf
+}
+
+// Option configures a Stock.
+type Option func(*Stock)
+
+// WithRetention sets how long the id of an order or a restock is remembered. After
+// that an order cannot be given back, and the same id counts as new.
+func WithRetention(d time.Duration) Option { return func(s *Stock) { s.retention = d } }
+
+// WithPrefix puts prefix before the stock's keys and lock names.
+func WithPrefix(prefix string) Option { return func(s *Stock) { s.prefix = prefix } }
+
+// New returns the stock of the named item, kept in store. It does no I/O. A stock is
+// empty until [Stock.Restock], which also fixes its number of segments.
+func New(locks *redlock.Client, store redis.UniversalClient, name string, segments int, opts ...Option) (*Stock, error) {
+	s := &Stock{locks: locks, store: store, name: name, segments: segments, retention: DefaultRetention}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, s.wrap(invalid("an option is nil"))
+		}
+		opt(s)
+	}
+	if err := s.check(); err != nil {
+		return nil, s.wrap(err)
+	}
+	s.shelf = newShelf(segments)
+	return s, nil
+}
+
+func (s *Stock) check() error {
+	switch {
+	case s.locks == nil || s.store == nil:
+		return invalid("it needs a lock client and a Redis client")
+	case s.name == "" || len(s.name) > MaxNameBytes || len(s.prefix) > MaxNameBytes:
+		return invalid("the name must have 1 to %d bytes, and the prefix no more", MaxNameBytes)
+	case strings.ContainsAny(s.prefix+s.name, "{}"):
+		return invalid("the name is the keys' hash tag, so neither it nor the prefix may contain a brace")
+	case s.segments < 1 || s.segments > MaxSegments:
+		return invalid("%d segments must be from 1 to %d", s.segments, MaxSegments)
+	case s.retention < time.Second:
+		return invalid("a retention of %v is below a second, too short to outlast a retry", s.retention)
+	}
+	return nil
+}
+
+// Restock adds n, spread evenly over the segments. It adds once per id, however
+// often it is called within the retention.
+func (s *Stock) Restock(ctx context.Context, id string, n int64) error {
+	if err := errors.Join(checkID(id), checkQuantity(n)); err != nil {
+		return s.wrap(err)
+	}
+	_, err := s.run(ctx, call{verb: restock, id: id, quantity: n})
+	return s.wrap(err)
+}
+
+// GiveBack returns what an order took, once however often it is called. If the order
+// has taken nothing the error is [ErrNoOrder]. Either way its id can take no more, so
+// GiveBack also settles a [Stock.Take] whose outcome is unknown.
+func (s *Stock) GiveBack(ctx context.Context, order string) error {
+	if err := checkID(order); err != nil {
+		return s.wrap(err)
+	}
+	_, err := s.run(ctx, call{verb: giveBack, id: order})
+	return s.wrap(err)
+}
+
+// Count returns what is left in all segments at one instant. That includes what
+// orders whose work is still running are about to take.
+func (s *Stock) Count(ctx context.Context) (int64, error) {
+	answer, err := s.run(ctx, call{verb: count})
+	return answer.left, s.wrap(err)
+}
+
+func checkID(id string) error {
+	if id == "" || len(id) > MaxNameBytes {
+		return invalid("an id has %d bytes, and must have 1 to %d", len(id), MaxNameBytes)
+	}
+	return nil
+}
+
+func checkQuantity(n int64) error {
+	if n < 1 || n > MaxQuantity {
+		return invalid("the quantity %d must be from 1 to %d", n, int64(MaxQuantity))
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", redlock.ErrConfig, fmt.Sprintf(format, args...))
+}
+
+func (s *Stock) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("stock %.256q: %w", s.name, err)
+}

@@ -1,0 +1,103 @@
+package stock
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+//go:embed stock.lua
+var source string
+
+var script = redis.NewScript(source)
+
+type verb string
+
+const (
+	count    verb = "count"
+	restock  verb = "restock"
+	giveBack verb = "giveback"
+	look     verb = "look"  // is the order settled, or sold out? It writes nothing.
+	claim    verb = "claim" // as look, and fences off the segments' earlier holders
+	take     verb = "take"  // as claim, and takes
+)
+
+// call is one run of the script.
+type call struct {
+	verb     verb
+	id       string
+	quantity int64
+	caller   string // new for each Take, to tell its re-sent script from a retried order
+	token    int64
+	segments []int // those that are locked
+}
+
+// answer is a reply that is no refusal.
+type answer struct {
+	settled bool // the call's id has had its effect,
+	repeat  bool // through an earlier caller
+	left    int64
+}
+
+// errShort says that there is enough, but not in the segments that are locked.
+var errShort = errors.New("the locked segments have too little")
+
+// run makes a call, and notes the counts that come back.
+func (s *Stock) run(ctx context.Context, c call) (answer, error) {
+	keys := []string{s.prefix + "stock:v1:{" + s.name + "}"}
+	switch c.verb {
+	case count:
+	case restock:
+		keys = append(keys, keys[0]+":restock:"+c.id)
+	default:
+		keys = append(keys, keys[0]+":order:"+c.id)
+	}
+	args := []any{string(c.verb), s.segments, s.retention.Milliseconds(), c.quantity, c.caller, c.token}
+	for _, segment := range c.segments {
+		args = append(args, segment)
+	}
+	reply, err := script.Run(ctx, s.store, keys, args...).Slice()
+	if err != nil {
+		return answer{}, err
+	}
+	outcome, _ := reply[0].(string)
+	detail, _ := reply[1].(string)
+	if outcome == "segments" {
+		return answer{}, invalid("it is stored with %s segments, not %d", detail, s.segments)
+	}
+	counts, left := make([]int64, s.segments), int64(0)
+	for i := range counts {
+		counts[i], _ = reply[2+i].(int64)
+		left += counts[i]
+	}
+	s.shelf.note(counts)
+	if err := c.refusal(outcome, detail, left); err != nil {
+		return answer{}, err
+	}
+	return answer{settled: outcome != "open", repeat: outcome == "repeat", left: left}, nil
+}
+
+func (c call) refusal(outcome, detail string, left int64) error {
+	switch outcome {
+	case "short":
+		return errShort
+	case "soldout":
+		return fmt.Errorf("%w: %d wanted, %d left", ErrSoldOut, c.quantity, left)
+	case "mismatch":
+		return fmt.Errorf("%w: %q was for %s, not %d", ErrMismatch, c.id, detail, c.quantity)
+	case "returned":
+		return fmt.Errorf("%w: %q", ErrGivenBack, c.id)
+	case "noorder":
+		return fmt.Errorf("%w: %q", ErrNoOrder, c.id)
+	case "stale":
+		return fmt.Errorf("%w: its token %d is below the segment's, %s", redlock.ErrLost, c.token, detail)
+	case "full":
+		return invalid("%d more than the %d left would pass the limit of %d", c.quantity, left, int64(MaxQuantity))
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package stock
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+// An order that finds every segment busy waits for one, and then looks at all again.
+// The wait doubles, since each new one starts at the back of a queue.
+const firstWait, longestWait = 100 * time.Millisecond, time.Minute
+
+// Receipt is the result of an order that has its items.
+type Receipt struct {
+	Repeat bool  // an earlier call with this id took them, and this one took nothing
+	Left   int64 // in all segments, just afterwards
+}
+
+// Take takes n items for an order, all or none, and once per order id. It waits for
+// a segment, or for several if no free one has n, until ctx ends.
+//
+// Unless work is nil, it runs under the lock when the n items are set aside for it,
+// and they are taken if it returns nil. Its context carries the lease. It does not run
+// for an order that has its items already. But it may have run for one that then takes
+// nothing, because the lease was lost ([redlock.ErrLost]), the process died, or a
+// simultaneous call with the same id was first. So key what it does by the order id.
+//
+// After a network error or the end of ctx the order may have been taken. Call Take
+// again with the same id, or [Stock.GiveBack].
+func (s *Stock) Take(ctx context.Context, order string, n int64, work func(context.Context) error) (Receipt, error) {
+	if err := errors.Join(checkID(order), checkQuantity(n)); err != nil {
+		return Receipt{}, s.wrap(err)
+	}
+	if lease, ok := redlock.FromContext(ctx); ok && strings.HasPrefix(lease.Name(), s.lockStem()) && lease.Err() == nil {
+		return Receipt{}, s.wrap(invalid("Take inside the work of a Take could wait for itself"))
+	}
+	t := taker{stock: s, work: work, order: call{id: order, quantity: n, caller: rand.Text()}}
+	if err := t.take(ctx); err != nil {
+		return Receipt{}, s.wrap(err)
+	}
+	return Receipt{Repeat: t.answer.repeat, Left: t.answer.left}, nil
+}
+
+// lockStem has a hash tag, so that segments can be locked together in a Cluster.
+func (s *Stock) lockStem() string { return s.prefix + "stock:{" + s.name + "}:" }
+
+// taker is one call of Take. Each of its steps either fails, settles the answer, or
+// leaves the order open for the next.
+type taker struct {
+	stock  *Stock
+	order  call
+	work   func(context.Context) error
+	answer answer
+}
+
+func (t *taker) over(err error) bool { return err != nil || t.answer.settled }
+
+func (t *taker) ask(ctx context.Context, v verb) (err error) {
+	t.order.verb = v
+	t.answer, err = t.stock.run(ctx, t.order)
+	return err
+}
+
+func (t *taker) take(ctx context.Context) error {
+	shelf := t.stock.shelf
+	// Once all is sold, an order costs one script and no lock.
+	if !shelf.seemsToHave(t.order.quantity) {
+		if err := t.ask(ctx, look); t.over(err) {
+			return err
+		}
+	}
+	select {
+	case shelf.aisle <- struct{}{}:
+		defer func() { <-shelf.aisle }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+		if err := t.tryFree(ctx); t.over(err) {
+			return err
+		}
+		if segments := shelf.reserve(t.order.quantity, nil, false); segments != nil {
+			if err := t.under(ctx, segments, wait); t.over(err) {
+				return err
+			}
+		}
+		if err := t.ask(ctx, look); t.over(err) {
+			return err
+		}
+	}
+}
+
+// tryFree tries, without waiting, each segment that this process is not using.
+func (t *taker) tryFree(ctx context.Context) error {
+	for tried := []int(nil); ; {
+		segments := t.stock.shelf.reserve(t.order.quantity, tried, true)
+		if segments == nil {
+			return nil
+		}
+		if err := t.under(ctx, segments, 0); t.over(err) {
+			return err
+		}
+		tried = append(tried, segments...)
+	}
+}
+
+// under locks reserved segments and sells from them. If they are busy or have too
+// little, the order stays open.
+func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) error {
+	defer t.stock.shelf.free(segments)
+	names := make([]string, len(segments))
+	for i, segment := range segments {
+		names[i] = t.stock.lockStem() + strconv.Itoa(segment)
+	}
+	locked, short := false, false
+	err := t.stock.locks.Do(ctx, names[0], func(ctx context.Context) (err error) {
+		locked = true
+		short, err = t.sell(ctx, segments)
+		return err
+	}, redlock.Together(names[1:]...), redlock.WaitAtMost(wait))
+
+	switch {
+	case t.answer.settled: // the store has spoken, even if the lease was lost since
+		return nil
+	case short:
+		return nil
+	case !locked && ctx.Err() == nil && (errors.Is(err, redlock.ErrHeld) || errors.Is(err, redlock.ErrNoQuorum)):
+		return nil
+	}
+	return err
+}
+
+// sell runs under the lock. It reports short only if the work has not run.
+func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error) {
+	lease, _ := redlock.FromContext(ctx)
+	t.order.token, t.order.segments = lease.Token(), segments
+	if t.work == nil {
+		err := t.ask(ctx, take)
+		return errors.Is(err, errShort), err
+	}
+	// Without the claim, an earlier holder's late write could take the items during the work.
+	if err := t.ask(ctx, claim); t.over(err) {
+		return errors.Is(err, errShort), err
+	}
+	if err := t.work(ctx); err != nil {
+		return false, err
+	}
+	return false, t.ask(ctx, take)
+}
