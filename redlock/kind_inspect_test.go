@@ -20,7 +20,7 @@ import (
 func TestInspectShowsWhoHoldsAForgottenLeaseAndSinceWhen(t *testing.T) {
 	t.Parallel()
 	const ttl = 2 * time.Second
-	r := rig.New(t, 3, ttl)
+	r := waitNewRig(t, 3, ttl)
 	c, operator := r.Client(), r.Client()
 	began := time.Now()
 	lease := waitHold(t, c, "job")
@@ -45,7 +45,7 @@ func TestInspectShowsWhoHoldsAForgottenLeaseAndSinceWhen(t *testing.T) {
 
 func TestInspectAndNamesKeepAnyTextIntact(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	rig.Admit(t, "app:", r.MaxTTL, r.Masters...)
 	c := r.Client(redlock.WithPrefix("app:"))
 	texts := []string{" ", "*", "- - -", "0007 %s\r\n\x00\xff", "a}b{", "ключ", strings.Repeat("x", redlock.MaxNameBytes)}
@@ -67,7 +67,7 @@ func TestInspectAndNamesKeepAnyTextIntact(t *testing.T) {
 
 func TestInspectShowsAnotherLibrarysLock(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	require.NoError(t, r.Masters[0].Admin().Set(t.Context(), "job", "theirs", time.Minute).Err())
 	info, err := r.Client().Inspect(t.Context(), "job")
 	require.NoError(t, err)
@@ -77,7 +77,7 @@ func TestInspectShowsAnotherLibrarysLock(t *testing.T) {
 
 func TestInspectNeverMakesATryFail(t *testing.T) {
 	t.Parallel()
-	clients := kindPatientClients(rig.New(t, 3, waitLongTTL), 2)
+	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 2)
 	ctx, stop := context.WithCancel(t.Context())
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
@@ -99,7 +99,7 @@ func TestInspectNeverMakesATryFail(t *testing.T) {
 
 func TestInspectWithoutAMajoritySaysUnknown(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c := r.Client()
 	waitHold(t, c, "job")
 	require.NoError(t, r.Masters[0].Kill())
@@ -120,14 +120,14 @@ func TestInspectWithoutAMajoritySaysUnknown(t *testing.T) {
 
 func TestInspectStatusAndNamesWriteNothing(t *testing.T) {
 	t.Parallel()
-	used, fresh := rig.New(t, 1, waitLongTTL), rig.Fresh(t, 1, waitLongTTL)
+	used, fresh := waitNewRig(t, 1, waitLongTTL), waitRig{rig.Fresh(t, 1, waitLongTTL)}
 	// An expired vote and a live one are left, with no client to sweep them.
 	c := used.Client()
 	kindDetach(t, waitHold(t, c, "job", redlock.Shared()))
 	kindDetach(t, waitHold(t, c, "job", redlock.Shared(), redlock.TTL(time.Second)))
 	require.NoError(t, c.Close())
 
-	for _, r := range []*rig.Rig{used, fresh} {
+	for _, r := range []waitRig{used, fresh} {
 		writes := func() int { return waitStat(t, r.Masters[0], "persistence", "rdb_changes_since_last_save") }
 		before, c := writes(), r.Client()
 		// Long enough for the vote to expire, and for a heartbeat if there were one.
@@ -146,7 +146,7 @@ func TestInspectStatusAndNamesWriteNothing(t *testing.T) {
 
 func TestStatusGivesEachMastersStateAndReason(t *testing.T) {
 	t.Parallel()
-	r := rig.Fresh(t, 4, waitLongTTL)
+	r := waitRig{rig.Fresh(t, 4, waitLongTTL)}
 	rig.Admit(t, "", r.MaxTTL, r.Masters[0])
 	require.NoError(t, r.Masters[2].Kill())
 	rig.Admit(t, "", 2*r.MaxTTL, r.Masters[3])
@@ -187,7 +187,7 @@ func kindNext[T any](t *testing.T, events chan T) T {
 
 func TestObserverIsToldOfEachWaitHoldAndMasterOnce(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	o := kindObserver{make(chan redlock.WaitEvent, 64), make(chan redlock.HoldEvent, 64), make(chan redlock.MasterEvent, 64)}
 	c := r.Client(redlock.WithObserver(o))
 	ended := func(lease *redlock.Lease, cause error) {
@@ -227,7 +227,7 @@ func TestObserverIsToldOfEachWaitHoldAndMasterOnce(t *testing.T) {
 func TestKindsThatMakeNoSenseAreRefusedBeforeAnyIO(t *testing.T) {
 	t.Parallel()
 	type opts = []redlock.LockOption
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	connections := func() int { return waitStat(t, r.Masters[0], "stats", "total_connections_received") }
 	before, c := connections(), r.Client()
 	tooLong := strings.Repeat("x", redlock.MaxNameBytes+1)

@@ -20,10 +20,10 @@ import (
 func TestHoldAtLeastRunsAJobOnceOnManyReplicas(t *testing.T) {
 	t.Parallel()
 	const replicas = 20
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	var runs atomic.Int64
 	var group sync.WaitGroup
-	for i, c := range kindPatientClients(r, replicas) {
+	for i, c := range kindClients(r, replicas) {
 		group.Go(func() {
 			defer c.Close()
 			time.Sleep(time.Duration(i) * time.Second / replicas) // how late its clock is
@@ -43,7 +43,7 @@ func TestHoldAtLeastRunsAJobOnceOnManyReplicas(t *testing.T) {
 func TestHoldAtLeastFreesTheNameAfterItsTimeAndNoSooner(t *testing.T) {
 	t.Parallel()
 	const least = 1500 * time.Millisecond
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c := r.Client()
 	began := time.Now()
 	waitUnlock(t, waitHold(t, c, "cron", redlock.HoldAtLeast(least)))
@@ -54,7 +54,7 @@ func TestHoldAtLeastFreesTheNameAfterItsTimeAndNoSooner(t *testing.T) {
 func TestHoldAtLeastOutlastsMaxTTLAndItsHolderUntilRevoked(t *testing.T) {
 	t.Parallel()
 	const ttl = 2 * time.Second
-	r := rig.New(t, 3, ttl)
+	r := waitNewRig(t, 3, ttl)
 	doomed, links := r.Proxied()
 	c := r.Client()
 	waitStart(t.Context(), doomed, "cron", redlock.HoldAtLeast(time.Hour), redlock.ManualRenewal()).won(t)
@@ -70,7 +70,7 @@ func TestHoldAtLeastOutlastsMaxTTLAndItsHolderUntilRevoked(t *testing.T) {
 
 func TestHoldAtLeastIsNotLeftByAFailedTry(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	for _, node := range r.Masters[1:] {
 		require.NoError(t, node.Admin().Set(t.Context(), "cron", "another library", waitLongTTL).Err())
 	}
@@ -90,7 +90,7 @@ func TestHoldAtLeastIsNotLeftByAFailedTry(t *testing.T) {
 
 func TestRevokeFreesTheNameOnlyOnceItsHolderIsDone(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, operator := r.Client(), r.Client()
 	for name, opts := range map[string][]redlock.LockOption{
 		"mutex": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(2)},
@@ -116,7 +116,7 @@ func TestRevokeFreesTheNameOnlyOnceItsHolderIsDone(t *testing.T) {
 
 func TestRevokeOutwaitsAHolderThatNeverUnlocks(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, 2*time.Second)
+	r := waitNewRig(t, 3, 2*time.Second)
 	operator := r.Client()
 	lease := waitHold(t, r.Client(), "job")
 	promised := lease.Until()
@@ -136,7 +136,7 @@ func kindDetach(t *testing.T, lease *redlock.Lease) string {
 
 func TestDetachedLeaseOutlivesItsClientAndResumesOnce(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	heir := r.Client()
 	for name, opts := range map[string][]redlock.LockOption{
 		"mutex \xff\x00\"": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(9)},
@@ -169,7 +169,7 @@ func TestDetachedLeaseOutlivesItsClientAndResumesOnce(t *testing.T) {
 
 func TestResumeRacesHaveAtMostOneWinner(t *testing.T) {
 	t.Parallel()
-	clients := kindPatientClients(rig.New(t, 3, waitLongTTL), 4)
+	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 4)
 	for _, name := range waitNames("job", 10) {
 		detached := kindDetach(t, waitHold(t, clients[0], name, redlock.Shared()))
 		var winners atomic.Int64
@@ -189,7 +189,7 @@ func TestResumeRacesHaveAtMostOneWinner(t *testing.T) {
 
 func TestResumeIsTooLateAfterExpiryOrRevoke(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, 3, waitLongTTL).Client()
+	c := waitNewRig(t, 3, waitLongTTL).Client()
 	expired := kindDetach(t, waitHold(t, c, "expired", redlock.TTL(time.Second)))
 	revoked := kindDetach(t, waitHold(t, c, "revoked"))
 	_, err := c.Revoke(t.Context(), "revoked")
@@ -203,7 +203,7 @@ func TestResumeIsTooLateAfterExpiryOrRevoke(t *testing.T) {
 
 func TestResumeKeepsHoldAtLeast(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, 3, waitLongTTL).Client()
+	c := waitNewRig(t, 3, waitLongTTL).Client()
 	lease, err := c.Resume(t.Context(), kindDetach(t, waitHold(t, c, "cron", redlock.HoldAtLeast(time.Hour))))
 	require.NoError(t, err)
 	waitUnlock(t, lease)
@@ -213,7 +213,7 @@ func TestResumeKeepsHoldAtLeast(t *testing.T) {
 
 func TestResumeRefusesBadInputAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	c := r.Client()
 	detached := kindDetach(t, waitHold(t, c, "job"))
 	bad := []string{"job", "quorate1.e30", "quorate1.bnVsbA", detached + "!", strings.ToUpper(detached), detached + strings.Repeat("A", 2<<20)}
@@ -239,7 +239,7 @@ func TestResumeRefusesBadInputAndLosesNothing(t *testing.T) {
 
 func TestDetachIsRefusedWhileReentered(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, 1, waitLongTTL).Client()
+	c := waitNewRig(t, 1, waitLongTTL).Client()
 	outer := waitHold(t, c, "job")
 	inner := waitStart(outer.Context(), c, "job", redlock.Reentrant()).won(t)
 	_, err := inner.Detach()
@@ -249,7 +249,7 @@ func TestDetachIsRefusedWhileReentered(t *testing.T) {
 
 func TestDetachLeavesLocalWaitersWaiting(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, 3, waitLongTTL).Client()
+	c := waitNewRig(t, 3, waitLongTTL).Client()
 	old := waitHold(t, c, "job")
 	waiter := waitQueue(t, c, "job", 1)
 	lease, err := c.Resume(t.Context(), kindDetach(t, old))

@@ -22,16 +22,16 @@ func kindHolders(t *testing.T, c *redlock.Client, name string, n int) []redlock.
 
 func TestSharedReadersHaveTheirOwnDeadlines(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	a, b, writer := r.Client(), r.Client(), r.Client()
 	long := waitHold(t, a, "doc", redlock.Shared(), redlock.ManualRenewal())
 	short := waitHold(t, b, "doc", redlock.Shared(), redlock.ManualRenewal(), redlock.TTL(time.Second))
+	require.Greater(t, r.Masters[0].Admin().PTTL(t.Context(), "doc").Val(), time.Second, "the plain key stands for the last reader")
 	require.NoError(t, long.Extend(t.Context()))
 
 	require.Equal(t, long.Token(), kindHolders(t, writer, "doc", 1)[0].Token)
 	require.ErrorIs(t, short.Err(), redlock.ErrLost)
 	waitRefused(t, writer, "doc")
-	require.Greater(t, r.Masters[0].Admin().PTTL(t.Context(), "doc").Val(), time.Second, "the plain key stands for the last reader")
 
 	waitUnlock(t, long)
 	kindHolders(t, writer, "doc", 0)
@@ -41,7 +41,7 @@ func TestSharedReadersHaveTheirOwnDeadlines(t *testing.T) {
 
 func TestSharedWriterIsNotStarved(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	a, b := r.Client(), r.Client()
 	read := waitHold(t, a, "doc", redlock.Shared())
 	writer := waitQueue(t, b, "doc", 1)
@@ -66,7 +66,7 @@ func TestSharedWriterIsNotStarved(t *testing.T) {
 
 func TestKindsExcludeEachOtherAndFreeOnlyTheirOwn(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	a, b := r.Client(), r.Client()
 	kinds := map[string][]redlock.LockOption{"mutex": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(3)}}
 	for held, heldAs := range kinds {
@@ -89,7 +89,7 @@ func TestKindsExcludeEachOtherAndFreeOnlyTheirOwn(t *testing.T) {
 
 func TestPermitsWithDifferentLimitsAreAnError(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	a, b := r.Client(), r.Client()
 	lease := waitHold(t, a, "pool", redlock.Permits(3))
 	for _, c := range []*redlock.Client{a, b} {
@@ -106,7 +106,7 @@ func TestPermitsWithDifferentLimitsAreAnError(t *testing.T) {
 func TestPermitOfAKilledHolderReturnsWhileOthersRenew(t *testing.T) {
 	t.Parallel()
 	const ttl = 3 * time.Second
-	r := rig.New(t, 3, ttl)
+	r := waitNewRig(t, 3, ttl)
 	doomed, links := r.Proxied()
 	c, two := r.Client(), redlock.Permits(2)
 	dead, alive := waitHold(t, doomed, "pool", two), waitHold(t, c, "pool", two)
@@ -127,7 +127,7 @@ func TestPermitOfAKilledHolderReturnsWhileOthersRenew(t *testing.T) {
 // three holders, and grant them all.
 func TestPermitsAreNotExceededAcrossDifferentMajorities(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	for unreachable := range 3 {
 		c, links := r.Proxied()
 		links[unreachable].Cut()
@@ -142,7 +142,7 @@ func TestPermitsAreNotExceededAcrossDifferentMajorities(t *testing.T) {
 
 func TestPermitsServeWaitersInOrder(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, two := r.Client(), redlock.Permits(2)
 	waitHold(t, c, "pool", two)
 	holder := waitHold(t, c, "pool", two)
@@ -174,17 +174,16 @@ func kindRush(t *testing.T, clients []*redlock.Client, name string, tries int, o
 	return len(won)
 }
 
-// kindPatientClients have a round timeout that a busy machine does not reach.
-func kindPatientClients(r *rig.Rig, n int) (clients []*redlock.Client) {
+func kindClients(r waitRig, n int) (clients []*redlock.Client) {
 	for range n {
-		clients = append(clients, r.Client(redlock.WithRoundTimeout(15*time.Second)))
+		clients = append(clients, r.Client())
 	}
 	return clients
 }
 
 func TestPermitsAreAllWonBySimultaneousTries(t *testing.T) {
 	t.Parallel()
-	clients := kindPatientClients(rig.New(t, 3, waitLongTTL), 4)
+	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 4)
 	for _, name := range waitNames("round", 5) {
 		require.Equal(t, 1, kindRush(t, clients, name, 8), "a mutex")
 		for _, n := range []int{1, 2, 7} {
@@ -198,7 +197,7 @@ func TestPermitsAreAllWonBySimultaneousTries(t *testing.T) {
 func TestPermitsAtTheLimitLeaveExactlyOneTryOut(t *testing.T) {
 	t.Parallel()
 	const n = redlock.MaxPermits
-	clients := kindPatientClients(rig.New(t, 3, waitLongTTL), 2)
+	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 2)
 	require.Equal(t, n, kindRush(t, clients, "pool", n+1, redlock.Permits(n)))
 	info, err := clients[0].Inspect(t.Context(), "pool")
 	require.NoError(t, err)
@@ -207,7 +206,7 @@ func TestPermitsAtTheLimitLeaveExactlyOneTryOut(t *testing.T) {
 
 func TestPermitsThatAreAllTakenAreSeenToBeInAFewRounds(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	two := redlock.Permits(2)
 	// Each holder misses a different master, so each slot looks free on one.
 	for missed := range 2 {

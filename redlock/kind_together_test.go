@@ -18,7 +18,7 @@ import (
 
 func TestTogetherInOppositeOrdersDoesNotDeadlock(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	ctx := rig.Context(t)
 	var inside, token atomic.Int64
 	var group sync.WaitGroup
@@ -41,7 +41,7 @@ func TestTogetherInOppositeOrdersDoesNotDeadlock(t *testing.T) {
 
 func TestTogetherTakesAllOrNothing(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, other := r.Client(), r.Client()
 	waitHold(t, other, "b")
 	waitRefused(t, c, "a", redlock.Together("b", "c"))
@@ -58,7 +58,7 @@ func TestTogetherTakesAllOrNothing(t *testing.T) {
 
 func TestTogetherCancelledOnTheWireLeavesNoName(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, links := r.Proxied()
 	other := r.Client()
 	waitUnlock(t, waitHold(t, c, "warm-up"))
@@ -80,8 +80,8 @@ func TestTogetherCancelledOnTheWireLeavesNoName(t *testing.T) {
 
 func TestTogetherHoldsTheMostNames(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
-	clients := kindPatientClients(r, 2)
+	r := waitNewRig(t, 3, waitLongTTL)
+	clients := kindClients(r, 2)
 	c, other := clients[0], clients[1]
 	names := waitNames("item:", redlock.MaxTogether)
 	holder := waitHold(t, other, names[200])
@@ -102,7 +102,7 @@ func TestTogetherHoldsTheMostNames(t *testing.T) {
 
 func TestTogetherChecksAndRaisesEveryNamesMark(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	c, admin, ledger := r.Client(), r.Masters[0].Admin(), master.Layout{}.Ledger(0)
 	// Put the mark of m an hour ahead, as a client with a fast clock would.
 	first := waitHold(t, c, "m")
@@ -124,7 +124,7 @@ func TestTogetherChecksAndRaisesEveryNamesMark(t *testing.T) {
 
 func TestTogetherWaiterDoesNotBlockNestedLocks(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c := r.Client()
 	for _, waiter := range []*redlock.Client{r.Client(), c} {
 		outer := waitHold(t, c, "a")
@@ -137,7 +137,7 @@ func TestTogetherWaiterDoesNotBlockNestedLocks(t *testing.T) {
 
 func TestTogetherReadersShareAndKeepWritersOut(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, writer := r.Client(), r.Client()
 	ab := waitHold(t, c, "a", redlock.Together("b"), redlock.Shared())
 	waitHold(t, c, "b", redlock.Together("c"), redlock.Shared())
@@ -149,7 +149,7 @@ func TestTogetherReadersShareAndKeepWritersOut(t *testing.T) {
 
 func TestReentrantNeedsNoMasterAndFreesOnTheLastUnlock(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, links := r.Proxied()
 	rival := r.Client()
 	outer := waitHold(t, c, "job")
@@ -170,7 +170,7 @@ func TestReentrantNeedsNoMasterAndFreesOnTheLastUnlock(t *testing.T) {
 
 func TestReentrantLeasesAreLostTogether(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, 3, waitLongTTL).Client()
+	c := waitNewRig(t, 3, waitLongTTL).Client()
 	outer := waitHold(t, c, "job")
 	inner := waitStart(outer.Context(), c, "job", redlock.Reentrant()).won(t)
 	_, err := c.Revoke(t.Context(), "job")
@@ -184,7 +184,7 @@ func TestReentrantLeasesAreLostTogether(t *testing.T) {
 func TestReentryThatCouldNotEndWellFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	type opts = []redlock.LockOption
-	c := rig.New(t, 1, waitLongTTL).Client()
+	c := waitNewRig(t, 1, waitLongTTL).Client()
 	again, read := redlock.Reentrant(), redlock.Shared()
 	for name, tc := range map[string]struct {
 		outer, inner opts

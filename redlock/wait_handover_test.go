@@ -19,7 +19,7 @@ import (
 // waitRelay sets up the moment for a hand-over: two goroutines of one client wait
 // behind a rival, and the first unlocks as soon as it has won.
 type waitRelay struct {
-	*rig.Rig
+	waitRig
 	client, rival *redlock.Client
 	link          *testbed.Proxy
 
@@ -28,9 +28,9 @@ type waitRelay struct {
 }
 
 func waitNewRelay(t *testing.T) *waitRelay {
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	client, links := r.Proxied()
-	return &waitRelay{Rig: r, client: client, rival: r.Client(), link: links[0]}
+	return &waitRelay{waitRig: r, client: client, rival: r.Client(), link: links[0]}
 }
 
 // waitLeg is one run of a relay. The heir is still held.
@@ -165,7 +165,7 @@ func TestHandOverIsRefused(t *testing.T) {
 func TestHandOverStarvesNoClientAndTokensRise(t *testing.T) {
 	t.Parallel()
 	const turnsEach = 20
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	ctx, stop := context.WithCancel(rig.Context(t))
 	defer stop()
 	var inside, token atomic.Int64

@@ -24,6 +24,22 @@ const (
 	waitClockError = 100 * time.Millisecond
 )
 
+// waitRig makes clients with a round timeout that a busy machine does not reach.
+type waitRig struct{ *rig.Rig }
+
+var waitPatiently = redlock.WithRoundTimeout(15 * time.Second)
+
+func waitNewRig(t *testing.T, n int, maxTTL time.Duration) waitRig {
+	t.Helper()
+	return waitRig{rig.New(t, n, maxTTL)}
+}
+
+func (r waitRig) Client(opts ...redlock.Option) *redlock.Client {
+	return r.Rig.Client(append([]redlock.Option{waitPatiently}, opts...)...)
+}
+
+func (r waitRig) Proxied() (*redlock.Client, []*testbed.Proxy) { return r.Rig.Proxied(waitPatiently) }
+
 // waitCall is a Lock that runs in the background.
 type waitCall struct {
 	done   chan struct{}

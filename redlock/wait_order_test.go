@@ -14,7 +14,7 @@ import (
 
 func TestWaitersAreServedInOrderAcrossClients(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	holder := waitHold(t, r.Client(), "job")
 	var calls []*waitCall
 	for i := range 5 {
@@ -26,7 +26,7 @@ func TestWaitersAreServedInOrderAcrossClients(t *testing.T) {
 
 func TestWaitersAreServedInOrderInsideAClient(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, 3, waitLongTTL).Client()
+	c := waitNewRig(t, 3, waitLongTTL).Client()
 	holder := waitHold(t, c, "job")
 	var calls []*waitCall
 	for i := range 20 {
@@ -43,7 +43,7 @@ func TestWaitersAreServedInOrderInsideAClient(t *testing.T) {
 
 func TestWaiterInALocalLineKeepsItsPlaceAmongOtherClients(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	a, b := r.Client(), r.Client()
 	holder := waitHold(t, r.Client(), "job")
 	// Labels that differ rule out a hand-over, which may overtake.
@@ -60,7 +60,7 @@ func TestWaiterInALocalLineKeepsItsPlaceAmongOtherClients(t *testing.T) {
 
 func TestWaiterKeepsItsPlaceLongAfterItsTicketsDeadline(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	// A ticket lasts a second. The holder expires after five, which wakes no one.
 	waitHold(t, r.Client(), "job", redlock.TTL(5*time.Second), redlock.ManualRenewal())
 	var calls []*waitCall
@@ -73,7 +73,7 @@ func TestWaiterKeepsItsPlaceLongAfterItsTicketsDeadline(t *testing.T) {
 func TestWaitersThatDiedExpireTogether(t *testing.T) {
 	t.Parallel()
 	const dead = 8
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	c := r.Client()
 	holder := waitHold(t, r.Client(), "job")
 	var links []*testbed.Proxy
@@ -94,7 +94,7 @@ func TestWaitersThatDiedExpireTogether(t *testing.T) {
 
 func TestWaiterThatCannotWinBlocksNobodyAndKeepsItsTime(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	watcher := r.Client()
 	holder := waitHold(t, watcher, "job")
 	stranded, strandedLinks := r.Proxied()
@@ -123,7 +123,7 @@ func TestWaiterThatCannotWinBlocksNobodyAndKeepsItsTime(t *testing.T) {
 
 func TestWaitersAreNotOvertakenByTryLock(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c := r.Client()
 	holder := waitHold(t, c, "job")
 	slow, links := r.Proxied()
@@ -136,7 +136,7 @@ func TestWaitersAreNotOvertakenByTryLock(t *testing.T) {
 
 func TestWaitersBeyondMaxWaitersAreRefused(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c := r.Client()
 	for name, owner := range map[string]*redlock.Client{"held here": c, "held elsewhere": r.Client()} {
 		holder := waitHold(t, owner, name)

@@ -19,42 +19,52 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// waitBeatTheTimer reports whether a waiter that began after the holder's grant won
-// sooner than its timer could have fired. Tokens are the masters' time. A busy
-// machine can make this false, but nothing except a wake-up can make it true.
-func waitBeatTheTimer(holder, waiter *redlock.Lease) bool {
-	return waiter.Token()-holder.Token() < (waitShortestPoll * 8 / 10).Microseconds()
+// waitBeatTheTimer reports whether a waiter won sooner than its timer could have
+// fired. A token is the masters' time at the winning try. A busy machine can make
+// this false, but nothing except a wake-up can make it true.
+func waitBeatTheTimer(began time.Time, waiter *redlock.Lease) bool {
+	return time.UnixMicro(waiter.Token()).Sub(began) < waitShortestPoll*8/10
 }
 
-func waitRequireWakeUps(t *testing.T, r *rig.Rig, owner, c *redlock.Client, opts ...redlock.LockOption) {
+func waitRequireWakeUps(t *testing.T, r waitRig, owner, c *redlock.Client, opts ...redlock.LockOption) {
 	t.Helper()
 	waitUntil(t, "a release wakes the waiter", func() bool {
 		subscribed := len(waitChannels(t, r.Masters[0])) > 0
-		holder := waitHold(t, owner, "bell")
+		holder := waitStart(t.Context(), owner, "bell").won(t)
+		began := time.Now()
 		call := waitStart(t.Context(), c, "bell", opts...)
-		waitForWaiters(t, c, "bell", 1)
+		waitUntil(t, "the waiter has been refused", func() bool {
+			info, _ := c.Inspect(t.Context(), "bell")
+			return info.Masters[0].Waiters == 1 && info.Masters[len(info.Masters)/2].Waiters == 1
+		})
 		waitUnlock(t, holder)
 		waitUnlock(t, call.won(t))
-		return subscribed && waitBeatTheTimer(holder, call.lease)
+		return subscribed && waitBeatTheTimer(began, call.lease)
 	})
 }
 
 func TestWaiterIsWokenByTheRelease(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	owner, c := r.Client(), r.Client()
 	waitRequireWakeUps(t, r, owner, c)
 	waitRequireWakeUps(t, r, owner, c, redlock.Shared())
 	waitRequireWakeUps(t, r, owner, c, redlock.Permits(2))
 	waitRequireWakeUps(t, r, owner, c, redlock.Together("other"))
-	for _, node := range r.Masters {
-		require.Positive(t, waitStat(t, node, "commandstats", "cmdstat_publish"))
-	}
+	require.GreaterOrEqual(t, waitStat(t, r.Masters[0], "commandstats", "cmdstat_publish"), 4)
+}
+
+func TestWaiterIsWokenByAMajority(t *testing.T) {
+	t.Parallel()
+	r := waitNewRig(t, 3, waitLongTTL)
+	require.NoError(t, r.Masters[2].Kill())
+	owner, c := r.Client(), r.Client()
+	waitRequireWakeUps(t, r, owner, c)
 }
 
 func TestWaiterIsWokenByAReleaseBeforeItsSubscription(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	owner := r.Client()
 	waitUntil(t, "the subscription makes up for the missed wake-up", func() bool {
 		c, links := r.Proxied()
@@ -62,6 +72,7 @@ func TestWaiterIsWokenByAReleaseBeforeItsSubscription(t *testing.T) {
 		require.NoError(t, c.Ready(rig.Context(t)))
 		trap := links[0].HoldRequest("subscribe")
 		holder := waitHold(t, owner, "job")
+		began := time.Now()
 		call := waitStart(t.Context(), c, "job")
 		select {
 		case <-trap.Sprung():
@@ -70,13 +81,13 @@ func TestWaiterIsWokenByAReleaseBeforeItsSubscription(t *testing.T) {
 		}
 		waitUnlock(t, holder)
 		trap.Release()
-		return waitBeatTheTimer(holder, call.won(t))
+		return waitBeatTheTimer(began, call.won(t))
 	})
 }
 
 func TestWaitReleaseWakesOnlyTheNextAndNeverTheReleaser(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	published := func() int { return waitStat(t, r.Masters[0], "commandstats", "cmdstat_publish") }
 	c := r.Client()
 	holder := waitHold(t, c, "job")
@@ -94,7 +105,7 @@ func TestWaitReleaseWakesOnlyTheNextAndNeverTheReleaser(t *testing.T) {
 
 func TestWaiterFindsAReleaseThatPublishesNothing(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, waitLongTTL)
+	r := waitNewRig(t, 1, waitLongTTL)
 	admin := r.Masters[0].Admin()
 	require.NoError(t, admin.Set(t.Context(), "job", "another library", waitLongTTL).Err())
 	call := waitQueue(t, r.Client(), "job", 1)
@@ -105,7 +116,7 @@ func TestWaiterFindsAReleaseThatPublishesNothing(t *testing.T) {
 func TestWaitersOfOneClientCostAMasterAsMuchAsOne(t *testing.T) {
 	t.Parallel()
 	const waiters = 500
-	r := rig.New(t, 3, waitLongTTL)
+	r := waitNewRig(t, 3, waitLongTTL)
 	c, owner := r.Client(), r.Client()
 	holder := waitHold(t, owner, "job")
 	var calls []*waitCall
@@ -173,7 +184,7 @@ func waitCancelWave(t *testing.T, c *redlock.Client, admin *redis.Client, names 
 
 func TestWaitsThatAreCancelledLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, 3*time.Second)
+	r := waitNewRig(t, 1, 3*time.Second)
 	c, node := r.Client(), r.Masters[0]
 	var waves []weak.Pointer[[64]byte]
 	for wave := range 40 {
