@@ -194,3 +194,9 @@ func TestIdleClientBringsARestartedMasterBack(t *testing.T) {
 	require.NoError(t, r.Masters[0].Restart(testbed.Empty))
 	pollUntil(t, "the master is admitted", func() bool { return ledgerField(t, r.Masters[0], "quorate:v1:floor") != "" })
 }
+
+func TestQuarantineAllowsForDrift(t *testing.T) {
+	t.Parallel()
+	c := rig.Fresh(t, 1, longTTL).Client(patient, wideDrift)
+	require.Greater(t, requireQuarantine(t, tryErr(t, c, job)), longTTL)
+}
