@@ -25,7 +25,8 @@ The masters are redis-server processes if that is on PATH, and embedded
 miniredis servers if not. They listen on loopback, and end with the demo.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+			signal.Ignore(syscall.SIGPIPE) // `demo | head` must still stop its masters
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			err := demo.Run(ctx, cmd.OutOrStdout())
 			if err != nil && ctx.Err() != nil {
