@@ -115,8 +115,8 @@ func TestAStepIsSharedOnlyIfTheWallClockJumpedAsFar(t *testing.T) {
 		w := newWorld(rng)
 		w.sample(quick)
 		w.pass(time.Second)
-		size, times := time.Second+w.jump(time.Second).Abs(), time.Duration(rng.IntN(4)-1)
-		w.master, w.wall = w.master+size, w.wall+times*size
+		size, times := time.Second+w.jump(time.Second).Abs(), rng.IntN(4)-1
+		w.master, w.wall = w.master+size, w.wall+time.Duration(times)*size
 		step, stepped := w.sample(quick)
 		require.True(t, stepped)
 		require.Equal(t, times == 1, step.Shared)

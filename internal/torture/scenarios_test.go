@@ -21,6 +21,7 @@ const (
 	jobName     = "{t}job"
 	revokedName = "{t}revoked"
 	passedName  = "{t}passed"
+	siegeName   = "{t}siege"
 )
 
 const (
@@ -36,6 +37,7 @@ var scenarios = []scenario{
 	{"WaitAtMost", 1, (*worker).waitAtMost},
 	{"long hold", 1, (*worker).longHold},
 	{"ManualRenewal", 1, (*worker).manualRenewal},
+	{"siege", 1, (*worker).siege},
 	{handOver, hotWorkers, (*worker).handOver},
 	{"Shared", 2, (*worker).read},
 	{"Permits", 4, (*worker).semaphore},
@@ -51,7 +53,6 @@ func (w *worker) plainLock(ctx context.Context) bool {
 	return w.use(ctx, w.lock(ctx, exclusive(name, redlock.TTL(maxTTL/2+w.upTo(maxTTL/2)))))
 }
 
-// tryLock is the rival that is quickest to take a name that a master has forgotten.
 func (w *worker) tryLock(ctx context.Context) bool {
 	c := w.anyClient()
 	return w.use(ctx, w.take(ctx, c, c.TryLock, exclusive(pick(w.dice, longName, longName, plainName))))
@@ -85,8 +86,8 @@ func (w *worker) waitAtMost(ctx context.Context) bool {
 }
 
 // lockForLong tells the faults that this is a good moment.
-func (w *worker) lockForLong(ctx context.Context, opts ...redlock.LockOption) *tenure {
-	t := w.lock(ctx, exclusive(longName, opts...))
+func (w *worker) lockForLong(ctx context.Context, name string, opts ...redlock.LockOption) *tenure {
+	t := w.lock(ctx, exclusive(name, opts...))
 	if t != nil {
 		select {
 		case w.held <- struct{}{}:
@@ -97,7 +98,7 @@ func (w *worker) lockForLong(ctx context.Context, opts ...redlock.LockOption) *t
 }
 
 func (w *worker) longHold(ctx context.Context) bool {
-	t := w.lockForLong(ctx)
+	t := w.lockForLong(ctx, longName)
 	if t == nil {
 		return false
 	}
@@ -106,7 +107,7 @@ func (w *worker) longHold(ctx context.Context) bool {
 }
 
 func (w *worker) manualRenewal(ctx context.Context) bool {
-	t := w.lockForLong(ctx, redlock.ManualRenewal())
+	t := w.lockForLong(ctx, longName, redlock.ManualRenewal())
 	if t == nil {
 		return false
 	}
@@ -121,6 +122,20 @@ func (w *worker) manualRenewal(ctx context.Context) bool {
 		if w.judge(ctx, err); lost && err == nil {
 			w.failf("Extend revived a lease: %v", t.entry)
 		}
+	}
+	return w.unlock(ctx, t)
+}
+
+// siege keeps a rival trying for a whole lease that no renewal refills. So a master
+// that votes too soon after forgetting is nearly always caught.
+func (w *worker) siege(ctx context.Context) bool {
+	t := w.lockForLong(ctx, siegeName, redlock.ManualRenewal())
+	if t == nil {
+		return false
+	}
+	for sleep(t.Context(), w.upTo(maxTTL/10)) {
+		c := w.anyClient()
+		w.use(ctx, w.take(ctx, c, c.TryLock, exclusive(siegeName)))
 	}
 	return w.unlock(ctx, t)
 }
