@@ -21,8 +21,8 @@ const (
 	lockName                 = "stock"
 	// maxTTL is short, so that a whole quarantine fits into the demo.
 	maxTTL = 2 * time.Second
-	// timeLimit ends a demo that is stuck.
-	timeLimit = time.Minute
+	// timeLimit ends a demo that is stuck, and spares one on a busy machine.
+	timeLimit = 3 * time.Minute
 )
 
 type demo struct {
