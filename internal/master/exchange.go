@@ -219,7 +219,8 @@ func (l *lane) refuse(ops []*Op, err error) {
 // answer delivers the replies of one script; 1-ledger.lua gives their form.
 func (l *lane) answer(ops []*Op, values []string, id *Identity, sent, received time.Time) {
 	m := l.master
-	if len(values) < 2 {
+	results, ok := resultsByPosition(values, len(ops))
+	if !ok {
 		l.refuse(ops, errMalformed)
 		return
 	}
@@ -236,16 +237,14 @@ func (l *lane) answer(ops []*Op, values []string, id *Identity, sent, received t
 	}
 	doubt := l.witness.doubt(id, received, ledger.Standing == Unmarked)
 
-	results := values[2:]
 	for i, op := range ops {
 		reply := Reply{Status: Done, Err: fault, Server: id}
 		// An idle lane lets its endorsement lapse, which is no fault for a heartbeat.
 		if doubt != nil && (op.needsEndorsement() || !errors.Is(doubt, errLapsed)) {
 			reply.Err = doubt
 		}
-		if len(results) >= 2 && results[0] == strconv.Itoa(i) {
-			parseResult(results[1], &reply)
-			results = results[2:]
+		if results != nil {
+			parseResult(results[i], &reply)
 		}
 		if op.trail != nil && op.verb != verbRelease {
 			op.trail.answered(m.bit, op.verb == verbAcquire && reply.Status != Done)

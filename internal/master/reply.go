@@ -2,6 +2,7 @@ package master
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +39,26 @@ type Reply struct {
 func (r Reply) Blocker() (who, slots string) {
 	who, slots, _ = strings.Cut(r.Text, " ")
 	return who, slots
+}
+
+// resultsByPosition sorts a script's results, which come in any order, to its n
+// operations; it returns nil if there are none. As no result means "done", one that
+// finds no place spoils them all.
+func resultsByPosition(values []string, n int) (results []string, ok bool) {
+	if len(values) < 2 || len(values)%2 != 0 {
+		return nil, false
+	}
+	if len(values) > 2 {
+		results = make([]string, n)
+	}
+	for pair := range slices.Chunk(values[2:], 2) {
+		at, err := strconv.Atoi(pair[0])
+		if err != nil || at < 0 || at >= n || results[at] != "" || pair[1] == "" {
+			return nil, false
+		}
+		results[at] = pair[1]
+	}
+	return results, true
 }
 
 // parseResult reads one operation's result; 6-votes.lua lists the forms.
