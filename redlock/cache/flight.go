@@ -1,0 +1,139 @@
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+// flight is one process's work on one missing key, shared by all who ask for it.
+type flight struct {
+	result // set before done is closed
+	done   chan struct{}
+	once   sync.Once
+}
+
+type result struct {
+	entry entry
+	err   error
+	// covers is the last miss that happened before the entry was known to be current.
+	// A later one may follow an Invalidate, here or elsewhere, and must ask again.
+	covers int64
+}
+
+// await takes at most two flights: the second begins after this miss, and so covers it.
+func (c *Cache) await(ctx context.Context, key string, load Loader) (entry, error) {
+	miss := c.misses.Add(1)
+	for {
+		f := c.join(ctx, key, load)
+		select {
+		case <-ctx.Done():
+			return absent, ctx.Err()
+		case <-f.done:
+		}
+		if f.err != nil || miss <= f.covers {
+			return f.entry, f.err
+		}
+		if found, err := c.read(ctx, key); err != nil || found.settled() {
+			return found, err
+		}
+	}
+}
+
+func (c *Cache) join(ctx context.Context, key string, load Loader) *flight {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.flights[key]
+	if f == nil {
+		f = &flight{done: make(chan struct{})}
+		c.flights[key] = f
+		go c.fly(context.WithoutCancel(ctx), f, key, load)
+	}
+	return f
+}
+
+// land gives a flight's callers its first result.
+func (c *Cache) land(f *flight, key string, r result) {
+	f.once.Do(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.flights, key)
+		f.result = r
+		close(f.done)
+	})
+}
+
+// fly belongs to no caller, so that none can cancel it for the rest. The timeout
+// ends it, and frees the key and the lock even of a loader that ignores its context.
+func (c *Cache) fly(ctx context.Context, f *flight, key string, load Loader) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel() // this lands the flight of a loader that calls runtime.Goexit
+	context.AfterFunc(ctx, func() {
+		c.land(f, key, result{err: fmt.Errorf("no value was loaded within %v: %w", c.timeout, ctx.Err())})
+	})
+
+	for {
+		lease, err := c.locks.Lock(ctx, lockName(key), redlock.WaitAtMost(c.quorumWait), redlock.HoldAtMost(c.timeout))
+		switch {
+		case err == nil:
+			// The claim keeps a lost lease harmless, and a failed release is repeated.
+			defer func() { _ = lease.Unlock(ctx) }()
+			c.land(f, key, c.fill(ctx, key, lease.Token(), load))
+		case ctx.Err() != nil:
+		case errors.Is(err, redlock.ErrHeld):
+			continue
+		case errors.Is(err, redlock.ErrNoQuorum) && c.loadWithoutQuorum:
+			c.land(f, key, c.fill(ctx, key, 0, load))
+		default:
+			c.land(f, key, result{err: err})
+		}
+		return
+	}
+}
+
+// lockName is valid for a key of any length and content, and is not the key itself,
+// which may be on a master.
+func lockName(key string) string { return fmt.Sprintf("quorate-cache:%x", sha256.Sum256([]byte(key))) }
+
+// fill loads and stores the key, unless another has done so meanwhile.
+func (c *Cache) fill(ctx context.Context, key string, token int64, load Loader) result {
+	beforeClaim := c.misses.Load()
+	claim, err := c.claim(ctx, key, token)
+	if err != nil || claim.settled() {
+		return result{claim, err, beforeClaim}
+	}
+	loaded, err := call(ctx, load)
+	r := result{loaded, err, beforeClaim}
+	if claim == absent || ctx.Err() != nil {
+		return r
+	}
+	beforeStore := c.misses.Load()
+	if stored, err := c.settle(ctx, key, claim, loaded); err != nil {
+		c.logger.WarnContext(ctx, "cache: cannot write after a load", "reason", keyError(key, err).Error())
+	} else if stored {
+		r.covers = beforeStore
+	}
+	return r
+}
+
+// call turns a panic into an error: on the flight's goroutine no caller could recover it.
+func call(ctx context.Context, load Loader) (loaded entry, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v\n%s", ErrPanicked, cause, debug.Stack())
+		}
+	}()
+	switch value, err := load(ctx); {
+	case errors.Is(err, ErrNotFound):
+		return notFound, nil
+	case err != nil:
+		return absent, err
+	default:
+		return entry(valueHeader + string(value)), nil
+	}
+}

@@ -1,0 +1,141 @@
+// Package elect picks one leader among processes: the holder of a lock.
+//
+// A leader that is paused past its lease may act once more before it notices. Have
+// the resource check the token of the lease, which [redlock.FromContext] gives.
+package elect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+var (
+	// ErrNotLeader says that this Elector does not lead.
+	ErrNotLeader = errors.New("elect: not the leader")
+	// ErrNoLeader says that nobody leads.
+	ErrNoLeader = errors.New("elect: there is no leader")
+	// ErrResigned is the cause with which [Elector.Resign] ends the leader's context.
+	ErrResigned = errors.New("elect: resigned")
+)
+
+// Elector is one candidate. It is safe for concurrent use, and is a gocron v2 Elector.
+type Elector struct {
+	client  *redlock.Client
+	name    string
+	options []redlock.LockOption
+	running atomic.Bool
+	term    atomic.Pointer[term] // nil between terms
+}
+
+// term is one spell as leader.
+type term struct {
+	lease *redlock.Lease
+	ctx   context.Context
+	end   context.CancelCauseFunc
+}
+
+// Option configures an Elector. It is no [redlock.LockOption], some of which would
+// allow several leaders.
+type Option struct{ lock redlock.LockOption }
+
+// WithID sets the Label that [Elector.Leader] gives for this candidate, such as its
+// address. The default is the host's name and the process id.
+func WithID(id string) Option { return Option{redlock.Label(id)} }
+
+// WithTTL sets how long there is no leader after one dies. The default is the
+// client's TTL.
+func WithTTL(d time.Duration) Option { return Option{redlock.TTL(d)} }
+
+// New returns a candidate for the lock on name. It stands once [Elector.Run] is
+// called, which also reports a bad name or option.
+func New(client *redlock.Client, name string, opts ...Option) *Elector {
+	e := &Elector{client: client, name: name}
+	for _, opt := range opts {
+		e.options = append(e.options, opt.lock)
+	}
+	return e
+}
+
+// Run campaigns, and calls lead each time that it wins. The context of lead ends with
+// the term. If that was by a loss or by [Elector.Resign], Run drops lead's result and
+// campaigns again, behind those who wait. A nil lead just stays leader.
+//
+// Run steps down and returns when lead returns of its own accord, with its result,
+// or when ctx ends, with an error that matches ctx's. It outwaits masters that are
+// down, but not [redlock.ErrConfig] or [redlock.ErrClosed].
+func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
+	if !e.running.CompareAndSwap(false, true) {
+		return fmt.Errorf("elect: %w: this Elector is running already", redlock.ErrConfig)
+	}
+	defer e.running.Store(false)
+	if lead == nil {
+		lead = idle
+	}
+	for {
+		deposed := false
+		err := e.client.Do(ctx, e.name, func(ctx context.Context) (err error) {
+			deposed, err = e.serve(ctx, lead)
+			return err
+		}, e.options...)
+		switch {
+		case ctx.Err() != nil && !errors.Is(err, ctx.Err()):
+			return errors.Join(ctx.Err(), err)
+		case ctx.Err() != nil || !deposed:
+			return err
+		}
+	}
+}
+
+func idle(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+// serve runs one term. It asks the lease whether it was lost, since an ErrLost from
+// lead may be another lock's.
+func (e *Elector) serve(ctx context.Context, lead func(context.Context) error) (deposed bool, err error) {
+	t := &term{}
+	t.lease, _ = redlock.FromContext(ctx)
+	t.ctx, t.end = context.WithCancelCause(ctx)
+	defer t.end(nil)
+	e.term.Store(t)
+	defer e.term.Store(nil)
+	err = lead(t.ctx)
+	return errors.Is(t.lease.Err(), redlock.ErrLost) || errors.Is(context.Cause(t.ctx), ErrResigned), err
+}
+
+// Resign ends the present term, if any, and does not wait: the next leader begins
+// once lead has returned. To leave the election for good, end the context of Run.
+func (e *Elector) Resign() {
+	if t := e.term.Load(); t != nil {
+		t.end(ErrResigned)
+	}
+}
+
+// IsLeader returns nil while this Elector leads, and else [ErrNotLeader]. It does no
+// I/O. It reads the lease's clock, so it is right even straight after a pause.
+func (e *Elector) IsLeader(context.Context) error {
+	if t := e.term.Load(); t == nil || t.lease.Err() != nil || t.ctx.Err() != nil {
+		return ErrNotLeader
+	}
+	return nil
+}
+
+// Leader asks the masters who leads; the answer's Label is that candidate's id. It
+// returns [ErrNoLeader] if nobody does, and [redlock.ErrNoQuorum] if that is unknown.
+// The Elector need not be running.
+func (e *Elector) Leader(ctx context.Context) (redlock.Holder, error) {
+	info, err := e.client.Inspect(ctx, e.name)
+	if err != nil {
+		return redlock.Holder{}, err
+	}
+	if len(info.Holders) == 0 || info.Holders[0].Kind != redlock.KindExclusive {
+		return redlock.Holder{}, ErrNoLeader
+	}
+	return info.Holders[0], nil
+}
