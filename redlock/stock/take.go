@@ -125,9 +125,7 @@ func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) e
 	}, redlock.Together(names[1:]...), redlock.WaitAtMost(wait))
 
 	switch {
-	case t.answer.settled: // the store has spoken, even if the lease was lost since
-		return nil
-	case short:
+	case t.answer.settled || short: // the store has spoken, even if the lease was lost since
 		return nil
 	case !locked && ctx.Err() == nil && (errors.Is(err, redlock.ErrHeld) || errors.Is(err, redlock.ErrNoQuorum)):
 		return nil
@@ -139,16 +137,15 @@ func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) e
 func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error) {
 	lease, _ := redlock.FromContext(ctx)
 	t.order.token, t.order.segments = lease.Token(), segments
-	if t.work == nil {
-		err := t.ask(ctx, take)
-		return errors.Is(err, errShort), err
-	}
-	// Without the claim, an earlier holder's late write could take the items during the work.
+	// Without the claim, an earlier holder's late write could take the items during the
+	// work, and a late copy of this take could succeed after it was told "sold out".
 	if err := t.ask(ctx, claim); t.over(err) {
 		return errors.Is(err, errShort), err
 	}
-	if err := t.work(ctx); err != nil {
-		return false, err
+	if t.work != nil {
+		if err := t.work(ctx); err != nil {
+			return false, err
+		}
 	}
 	return false, t.ask(ctx, take)
 }

@@ -1,0 +1,62 @@
+package stock_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/redlock"
+	"github.com/quorate/quorate/redlock/stock"
+)
+
+func Example() {
+	locks, rdb, stop := exampleServers()
+	defer stop()
+	ctx := context.Background()
+
+	phones, err := stock.New(locks, rdb, "phone", 10)
+	check(err)
+	check(phones.Restock(ctx, "delivery-1", 100)) // 10 segments of 10
+
+	receipt, err := phones.Take(ctx, "order-1", 25, func(ctx context.Context) error {
+		return nil // write the order here; an error takes nothing
+	})
+	check(err)
+	fmt.Println("left:", receipt.Left)
+
+	receipt, err = phones.Take(ctx, "order-1", 25, nil)
+	check(err)
+	fmt.Println("repeat:", receipt.Repeat, "left:", receipt.Left)
+
+	_, err = phones.Take(ctx, "order-2", 76, nil)
+	fmt.Println("sold out:", errors.Is(err, stock.ErrSoldOut))
+
+	check(phones.GiveBack(ctx, "order-1"))
+	fmt.Println(phones.Count(ctx))
+	// Output:
+	// left: 75
+	// repeat: true left: 75
+	// sold out: true
+	// 100 <nil>
+}
+
+// exampleServers starts a Redis, which serves as the only master and for the data.
+func exampleServers() (locks *redlock.Client, rdb *redis.Client, stop func()) {
+	server, err := testbed.Start()
+	check(err)
+	check(master.SkipQuarantine(context.Background(), server.Admin(), master.Layout{}, redlock.DefaultMaxTTL))
+	locks, err = redlock.Dial(context.Background(), []string{server.Addr()})
+	check(err)
+	return locks, server.Admin(), func() { check(errors.Join(locks.Close(), server.Close())) }
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
