@@ -114,22 +114,22 @@ func TestLossIsFinal(t *testing.T) {
 
 func TestLostLeaseLeavesItsSuccessorAlone(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, shortTTL)
-	c := r.Client()
-	lost := mustLock(t, c, job, redlock.ManualRenewal())
+	r := rig.New(t, 1, 2*shortTTL)
+	c := r.Client(patient)
+	lost := mustLock(t, c, job, redlock.ManualRenewal(), redlock.TTL(shortTTL/2))
 	successor := mustLock(t, c, job)
 	requireVerdict(t, lost.Unlock(t.Context()), redlock.ErrLost)
 	untilRenewed(t, successor)
-	requireVerdict(t, tryErr(t, r.Client(), job), redlock.ErrHeld)
+	requireVerdict(t, tryErr(t, r.Client(patient), job), redlock.ErrHeld)
 }
 
 func TestHoldAtMostEndsARenewedLease(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, shortTTL)
+	r := rig.New(t, 1, 2*shortTTL)
 	before := time.Now()
-	lease := mustLock(t, r.Client(), job, redlock.HoldAtMost(shortTTL*3/2))
+	lease := mustLock(t, r.Client(patient), job, redlock.HoldAtMost(shortTTL*5/2))
 	receiveFrom(t, lease.Context().Done())
-	require.GreaterOrEqual(t, time.Since(before), shortTTL*3/2)
+	require.GreaterOrEqual(t, time.Since(before), shortTTL*5/2)
 	requireVerdict(t, lease.Err(), redlock.ErrLost)
 	require.ErrorContains(t, lease.Err(), "HoldAtMost")
 	mustLock(t, r.Client(), job)

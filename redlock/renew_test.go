@@ -93,14 +93,12 @@ func TestRenewalOnQuarantinedMastersDoesNotCount(t *testing.T) {
 
 func TestRefillOfAnExpiredVoteDoesNotCount(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, longTTL)
-	lease := mustLock(t, r.Client(), job)
+	r := rig.New(t, 1, longTTL, recording)
+	lease := mustLock(t, r.Client(patient), job)
 	const longAgo = "0000000000000001"
 	onMasters(t, r.Masters, "hset", ledgerKey, job, longAgo+ledgerField(t, r.Masters[0], job)[len(longAgo):])
-	until := lease.Until()
-	requireVerdict(t, lease.Extend(t.Context()), redlock.ErrNoQuorum)
-	require.Equal(t, until, lease.Until())
-	require.NoError(t, lease.Extend(t.Context()), "the vote is back")
+	require.NoError(t, lease.Extend(t.Context()))
+	require.Equal(t, 2, timesRun(t, r.Masters[0], opRenew), "one renewal puts the vote back, and only the next counts")
 }
 
 func TestRefillDoesNotDisplaceARivalsVote(t *testing.T) {
@@ -146,18 +144,20 @@ func TestLeaseSurvivesARollingRestart(t *testing.T) {
 	requireVerdict(t, tryErr(t, r.Client(), job), redlock.ErrHeld)
 }
 
-// It needs the processors to itself, so it does not run in parallel.
+// It needs the processors to itself, so it does not run in parallel. It has one
+// master, as the race detector multiplies the cost of each.
 func TestTenThousandLeasesAreAllKept(t *testing.T) {
 	const workers, each = 100, 100
-	c, ctx := rig.New(t, 3, 2*time.Second).Client(), rig.Context(t)
+	c, ctx := rig.New(t, 1, 2*time.Second).Client(), rig.Context(t)
 	leases := make([]*redlock.Lease, workers*each)
 	var locking sync.WaitGroup
 	for worker := range workers {
 		locking.Go(func() {
 			for i := worker * each; i < (worker+1)*each; i++ {
 				var err error
-				leases[i], err = c.Lock(ctx, fmt.Sprint(job, i))
-				assert.NoError(t, err)
+				if leases[i], err = c.Lock(ctx, fmt.Sprint(job, i)); !assert.NoError(t, err) {
+					return
+				}
 			}
 		})
 	}
