@@ -95,6 +95,8 @@ func (sites independent) faults() []fault {
 		sites.linkFault("one straggler", func(link *testbed.Proxy, d dice) { link.HoldRequest(pick(d, longName, plainName)) }),
 		sites.linkFault("one lost reply", func(link *testbed.Proxy, d dice) { link.DropReplyTo(pick(d, longName, plainName)) }),
 		{"lost requests", sites.loseRequests},
+		{"flush all", sites.flushAll},
+		{"flush all", sites.flushAll},
 	}
 }
 
@@ -128,6 +130,16 @@ func (sites independent) someLinks(d dice) (links []*testbed.Proxy) {
 		}
 	}
 	return links
+}
+
+// flushAll is the surest test of the quarantine, so it is in the deck twice: on a
+// loaded machine, a lease may be over before a restart is.
+func (sites independent) flushAll(ctx context.Context, s strike) error {
+	if err := sites.heal(ctx); err != nil {
+		return err
+	}
+	s.aim()
+	return sites.each(ctx, (*site).flush)
 }
 
 func (sites independent) loseRequests(ctx context.Context, s strike) error {
