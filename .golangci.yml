@@ -17,6 +17,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Examples defer Unlock as users do.
+      - path: example_test\.go
+        linters: [errcheck]
+        source: ^\s*defer \w+\.Unlock\(
 
 issues:
   max-issues-per-linter: 0

@@ -92,7 +92,7 @@ func ExampleClient_TryLock() {
 		case err != nil:
 			log.Fatal(err)
 		default:
-			defer lease.Unlock(ctx) //nolint:errcheck
+			defer lease.Unlock(ctx)
 			fmt.Println("got it")
 		}
 	}
@@ -111,7 +111,7 @@ func ExampleShared() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		defer reader.Unlock(ctx) //nolint:errcheck
+		defer reader.Unlock(ctx)
 		fmt.Println("reading")
 	}
 	_, err := client.TryLock(ctx, "catalog") // a writer is a plain lock
@@ -133,7 +133,7 @@ func ExamplePermits() {
 			fmt.Println(err)
 			continue
 		}
-		defer permit.Unlock(ctx) //nolint:errcheck
+		defer permit.Unlock(ctx)
 		fmt.Println("exporting")
 	}
 	// Output:
@@ -152,7 +152,7 @@ func ExampleTogether() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer lease.Unlock(ctx) //nolint:errcheck
+	defer lease.Unlock(ctx)
 
 	_, err = client.TryLock(ctx, "account:2")
 	fmt.Println(err)
@@ -202,7 +202,7 @@ func ExampleClient_Inspect() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer lease.Unlock(ctx) //nolint:errcheck
+	defer lease.Unlock(ctx)
 
 	info, err := client.Inspect(ctx, "migration")
 	if err != nil {
@@ -233,7 +233,7 @@ func ExampleLease_Detach() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer resumed.Unlock(ctx) //nolint:errcheck
+	defer resumed.Unlock(ctx)
 	fmt.Println(resumed.Name(), "has a higher token:", resumed.Token() > lease.Token())
 	// Output: video:9 has a higher token: true
 }
