@@ -62,6 +62,9 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 	var told []*Round
 	var timed []survey // each with the masters whose quarantine is over as answered
 	var shards []int
+	if ctx.Err() != nil {
+		return false // the survey may lack masters that would have answered
+	}
 	for _, s := range surveys {
 		var over quorum.Set
 		for index, ledger := range s.ledgers {
@@ -87,7 +90,7 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 	for i, s := range later {
 		now, known := f.Time(s.shard, time.Now())
 		for index, ledger := range timed[i].ledgers {
-			if known && timed[i].answered.Has(index) && f.due(&s, index) && ledger.MaxTTL >= s.limits.MaxTTL {
+			if known && ctx.Err() == nil && timed[i].answered.Has(index) && f.due(&s, index) && ledger.MaxTTL >= s.limits.MaxTTL {
 				told = append(told, f.Tell(master.Admit(s.shard, ledger, max(now, s.top)), quorum.Of(index)))
 			}
 		}

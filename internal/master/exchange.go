@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -185,15 +186,17 @@ func (l *lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 }
 
 // byShard yields the runs of operations that share a shard.
-func byShard(batch []*Op) func(yield func([]*Op) bool) {
+func byShard(batch []*Op) iter.Seq[[]*Op] {
 	return func(yield func([]*Op) bool) {
-		for start, end := 0, 0; start < len(batch); start = end {
-			for end = start + 1; end < len(batch) && batch[end].shard == batch[start].shard; {
-				end++
+		for rest := batch; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].shard == rest[0].shard {
+				n++
 			}
-			if !yield(batch[start:end]) {
+			if !yield(rest[:n]) {
 				return
 			}
+			rest = rest[n:]
 		}
 	}
 }
