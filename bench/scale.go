@@ -21,8 +21,9 @@ func scaleWorkloads() (list []workload) {
 		list = append(list, workload{name: name, about: about, entrants: on(five, locks.Quorate), once: true, run: run})
 	}
 	for _, n := range []int{1000, 100_000} {
-		add(fmt.Sprint("leases-", n), "one client holds this many leases for longer than their TTL", holdMany(n))
+		add(fmt.Sprint("leases-", n), "one client holds this many leases for 15 s, at the default TTL", holdMany(n, locks.TTL))
 	}
+	add("leases-2s", "one client holds 10,000 leases for 15 s, with a TTL of 2 s", holdMany(10_000, 2*time.Second))
 	for _, n := range []int{500, 5000} {
 		add(fmt.Sprint("waiters-", n), "this many goroutines of 10 clients wait behind one long hold", waitMany(n))
 	}
@@ -75,7 +76,7 @@ func infoNumber(ctx context.Context, node testbed.Node, section, field string) (
 	return strconv.ParseFloat(text, 64)
 }
 
-func holdMany(n int) func(context.Context, *trial) error {
+func holdMany(n int, ttl time.Duration) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		client, err := t.dial(ctx)
 		if err != nil {
@@ -83,7 +84,7 @@ func holdMany(n int) func(context.Context, *trial) error {
 		}
 		leases, before := make([]*redlock.Lease, n), liveMemory()
 		if err := each(n, func(i int) (err error) {
-			if leases[i], err = client.Lock(ctx, t.prefix+strconv.Itoa(i)); err == nil {
+			if leases[i], err = client.Lock(ctx, t.prefix+strconv.Itoa(i), redlock.TTL(ttl)); err == nil {
 				leases[i].Context()
 			}
 			return err
