@@ -5,7 +5,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 )
+
+// territory is how long a segment counts as another process's after that one's claim.
+// A lock passes between processes at several times the cost of passing within one,
+// so busy processes do best when each keeps to segments of its own.
+const territory = 30 * time.Millisecond
 
 // shelf is what one process knows of the segments. It only steers orders: the
 // script decides, so a stale count costs another try and nothing more.
@@ -14,51 +20,90 @@ type shelf struct {
 	// comes free, and not behind one in particular.
 	aisle chan struct{}
 
-	mu    sync.Mutex
-	left  []int64 // as last seen
-	users []int   // this process's orders that hold or want each segment
+	mu      sync.Mutex
+	left    []int64     // as last seen
+	tokens  []int64     // the highest seen or used
+	foreign []time.Time // when the token was seen to be another process's; else zero
+	users   []int       // this process's orders that hold or want each segment
 }
 
 func newShelf(segments int) *shelf {
-	return &shelf{aisle: make(chan struct{}, segments), left: make([]int64, segments), users: make([]int, segments)}
+	return &shelf{
+		aisle: make(chan struct{}, segments), left: make([]int64, segments), tokens: make([]int64, segments),
+		foreign: make([]time.Time, segments), users: make([]int, segments),
+	}
 }
 
-func (s *shelf) note(left []int64) {
+func (s *shelf) note(left, tokens []int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.left = left
+	for i, token := range tokens {
+		if token > s.tokens[i] {
+			s.tokens[i], s.foreign[i] = token, time.Now()
+		}
+	}
+}
+
+// own notes that this process has locked segments.
+func (s *shelf) own(segments []int, token int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, i := range segments {
+		s.tokens[i], s.foreign[i] = token, time.Time{}
+	}
+}
+
+func sum(counts []int64) (total int64) {
+	for _, count := range counts {
+		total += count
+	}
+	return total
 }
 
 // seemsToHave reports whether there were n in all when last seen.
 func (s *shelf) seemsToHave(n int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, left := range s.left {
-		n -= left
-	}
-	return n <= 0
+	return sum(s.left) >= n
 }
 
-// reserve picks segments that seem to have n, passing over those in skip, and
-// returns nil if there are none. With idleOnly it also passes over those that this
-// process uses. The caller must free what it gets.
-func (s *shelf) reserve(n int64, skip []int, idleOnly bool) []int {
+// reserve picks segments that seem to have n, and returns nil if there are none. It
+// prefers those that are idle in this process and not yet tried; last says that no
+// such choice remains after this one. If polite, a segment that another process is
+// using counts as having a queue. The caller must free what it gets.
+func (s *shelf) reserve(n int64, tried []int, polite bool) (segments []int, last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The order is random, so that processes do not all go for the same segment.
-	usable := slices.DeleteFunc(rand.Perm(len(s.left)), func(i int) bool {
-		return slices.Contains(skip, i) || idleOnly && s.users[i] > 0
+	queue, recent := slices.Clone(s.users), time.Now().Add(-territory)
+	for i, seen := range s.foreign {
+		if polite && seen.After(recent) {
+			queue[i] += len(queue) / 2 // so a process with a full aisle spreads over two at least
+		}
+	}
+	// Ties are broken at random, so that processes do not all go for the same segment.
+	// Any that has n is as good as another; failing that, the fullest make the fewest locks.
+	ranked := rand.Perm(len(s.left))
+	slices.SortStableFunc(ranked, func(a, b int) int {
+		return cmp.Or(cmp.Compare(min(s.left[b], n), min(s.left[a], n)), cmp.Compare(queue[a], queue[b]))
 	})
-	// Any segment that has n is as good as another; failing that, the fullest make the fewest locks.
-	slices.SortStableFunc(usable, func(a, b int) int {
-		return cmp.Or(cmp.Compare(min(s.left[b], n), min(s.left[a], n)), cmp.Compare(s.users[a], s.users[b]))
-	})
-	for k, i := range usable {
+	idle := slices.DeleteFunc(slices.Clone(ranked), func(i int) bool { return queue[i] > 0 || slices.Contains(tried, i) })
+	if segments = s.cover(idle, n); segments != nil {
+		last = s.cover(idle[len(segments):], n) == nil
+	} else {
+		segments, last = s.cover(ranked, n), true
+	}
+	for _, i := range segments {
+		s.users[i]++
+	}
+	return segments, last
+}
+
+// cover returns the shortest start of segments that has n, or nil.
+func (s *shelf) cover(segments []int, n int64) []int {
+	for k, i := range segments {
 		if n -= s.left[i]; n <= 0 {
-			for _, picked := range usable[:k+1] {
-				s.users[picked]++
-			}
-			return usable[:k+1]
+			return segments[:k+1]
 		}
 	}
 	return nil

@@ -1,24 +1,24 @@
 -- One change to one stock; docs/stock.md has the layout. Every check comes before
 -- the first write, and a second copy of a call changes nothing.
--- The reply is {outcome, detail, what is left in segment 0, in segment 1, ...}.
+-- The reply is {outcome, detail, each segment's count, each segment's token}.
 local hash, recordKey = KEYS[1], KEYS[2]
 local verb, segments, retention = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local quantity, caller, token = tonumber(ARGV[4]), ARGV[5], ARGV[6]
 local locked = {unpack(ARGV, 7)}
 
 local fields = {'segments'}
-for i = 1, segments do fields[i + 1] = 'left:' .. (i - 1) end
-for i, segment in ipairs(locked) do fields[segments + 1 + i] = 'token:' .. segment end
+for i = 1, segments do fields[i + 1] = string.format('left:%d', i - 1) end
+for i = 1, segments do fields[segments + i + 1] = string.format('token:%d', i - 1) end
 local stored = redis.call('HMGET', hash, unpack(fields))
 if stored[1] and stored[1] ~= ARGV[2] then return {'segments', stored[1]} end
 
-local left, total = {}, 0
+local left, tokens, total = {}, {}, 0
 for i = 1, segments do
-  left[i] = tonumber(stored[i + 1] or 0)
+  left[i], tokens[i] = tonumber(stored[i + 1] or 0), tonumber(stored[segments + i + 1] or 0)
   total = total + left[i]
 end
 
-local function reply(outcome, detail) return {outcome, detail or '', unpack(left)} end
+local function reply(outcome, detail) return {outcome, detail or '', left, tokens} end
 if verb == 'count' then return reply('done') end
 
 local state, recorded, recorder = string.match(redis.call('GET', recordKey) or '', '^(%a+) (%d+) (%w*)$')
@@ -73,9 +73,9 @@ if verb == 'look' then return reply(total < quantity and 'soldout' or 'open') en
 -- What remains is claim and take, under the locks. A token stays the string that it
 -- came as, since Lua prints a number with 14 digits.
 local within = 0
-for i, segment in ipairs(locked) do
-  local seen = stored[segments + 1 + i]
-  if seen and tonumber(seen) > tonumber(token) then return reply('stale', seen) end
+for _, segment in ipairs(locked) do
+  local seen = tokens[segment + 1]
+  if seen > tonumber(token) then return reply('stale', string.format('%d', seen)) end
   write('token:' .. segment, token)
   within = within + left[segment + 1]
 end

@@ -70,16 +70,22 @@ func (s *Stock) run(ctx context.Context, c call) (answer, error) {
 	if outcome == "segments" {
 		return answer{}, invalid("it is stored with %s segments, not %d", detail, s.segments)
 	}
-	counts, left := make([]int64, s.segments), int64(0)
-	for i := range counts {
-		counts[i], _ = reply[2+i].(int64)
-		left += counts[i]
-	}
-	s.shelf.note(counts)
+	counts := integers(reply[2])
+	s.shelf.note(counts, integers(reply[3]))
+	left := sum(counts)
 	if err := c.refusal(outcome, detail, left); err != nil {
 		return answer{}, err
 	}
 	return answer{settled: outcome != "open", repeat: outcome == "repeat", left: left}, nil
+}
+
+func integers(reply any) []int64 {
+	list, _ := reply.([]any)
+	numbers := make([]int64, len(list))
+	for i, item := range list {
+		numbers[i], _ = item.(int64)
+	}
+	return numbers
 }
 
 func (c call) refusal(outcome, detail string, left int64) error {

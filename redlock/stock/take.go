@@ -81,13 +81,8 @@ func (t *taker) take(ctx context.Context) error {
 		return ctx.Err()
 	}
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
-		if err := t.tryFree(ctx); t.over(err) {
+		if err := t.makeRound(ctx, wait); t.over(err) {
 			return err
-		}
-		if segments := shelf.reserve(t.order.quantity, nil, false); segments != nil {
-			if err := t.under(ctx, segments, wait); t.over(err) {
-				return err
-			}
 		}
 		if err := t.ask(ctx, look); t.over(err) {
 			return err
@@ -95,12 +90,16 @@ func (t *taker) take(ctx context.Context) error {
 	}
 }
 
-// tryFree tries, without waiting, each segment that this process is not using.
-func (t *taker) tryFree(ctx context.Context) error {
+// makeRound tries the segments that this process is not using, and waits only for
+// its last choice. In a busy process that is the first, so no try is wasted.
+func (t *taker) makeRound(ctx context.Context, wait time.Duration) error {
 	for tried := []int(nil); ; {
-		segments := t.stock.shelf.reserve(t.order.quantity, tried, true)
-		if segments == nil {
+		segments, last := t.stock.shelf.reserve(t.order.quantity, tried, wait == firstWait)
+		switch {
+		case segments == nil:
 			return nil
+		case last:
+			return t.under(ctx, segments, wait)
 		}
 		if err := t.under(ctx, segments, 0); t.over(err) {
 			return err
@@ -137,6 +136,7 @@ func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) e
 func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error) {
 	lease, _ := redlock.FromContext(ctx)
 	t.order.token, t.order.segments = lease.Token(), segments
+	t.stock.shelf.own(segments, lease.Token())
 	// Without the claim, an earlier holder's late write could take the items during the
 	// work, and a late copy of this take could succeed after it was told "sold out".
 	if err := t.ask(ctx, claim); t.over(err) {
