@@ -20,6 +20,8 @@ import (
 
 const shutdownTimeout = 5 * time.Second
 
+var debianInitdb = "/usr/lib/postgresql/*/bin/initdb"
+
 // A Server is a running PostgreSQL that never syncs to disk.
 type Server struct {
 	bin, dir string
@@ -77,7 +79,7 @@ func binDir() (string, error) {
 	if path, err := exec.LookPath("initdb"); err == nil {
 		return filepath.Dir(path), nil
 	}
-	if paths, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(paths) > 0 {
+	if paths, _ := filepath.Glob(debianInitdb); len(paths) > 0 {
 		return filepath.Dir(slices.Max(paths)), nil
 	}
 	return "", fmt.Errorf("initdb: %w; install it with `apt-get install postgresql` or `brew install postgresql`", exec.ErrNotFound)
