@@ -65,14 +65,7 @@ type topology struct {
 
 // startMember starts a server with the options that configure returns.
 func (t *topology) startMember(configure func(*Member) ([]Option, error)) (*Member, error) {
-	m := &Member{source: netip.MustParseAddr(loopback)}
-	t.mu.Lock()
-	t.members = append(t.members, m)
-	if n := len(t.members); canPartition {
-		m.source = netip.AddrFrom4([4]byte{127, 1, byte(n >> 8), byte(n)})
-	}
-	t.mu.Unlock()
-
+	m := t.AddHost()
 	var err error
 	if m.Front, err = m.addProxy(""); err != nil {
 		return nil, err
@@ -139,4 +132,40 @@ func announcedAt(members []*Member, addr string) (*Member, error) {
 		return members[i], nil
 	}
 	return nil, fmt.Errorf("no member announces %q", addr)
+}
+
+// AddHost returns a machine with no server, for a client to Dial from. Partition
+// can put it on either side.
+func (t *topology) AddHost() *Member {
+	m := &Member{source: netip.MustParseAddr(loopback)}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.members = append(t.members, m)
+	if n := len(t.members); canPartition {
+		m.source = netip.AddrFrom4([4]byte{127, 1, byte(n >> 8), byte(n)})
+	}
+	return m
+}
+
+// follows returns nil if m is a replica in sync with master.
+func (m *Member) follows(ctx context.Context, master *Member) error {
+	info, err := m.Admin().InfoMap(ctx, "replication").Result()
+	if state := info["Replication"]; err == nil &&
+		(state["master_port"] != master.Front.port.String() || state["master_link_status"] != "up") {
+		return fmt.Errorf("%s does not follow %s: %v", m.Addr(), master.Front.Addr(), state)
+	}
+	return err
+}
+
+func awaitReplica(ctx context.Context, members []*Member, master *Member) (replica *Member, err error) {
+	err = Await(ctx, func() error {
+		for _, m := range members {
+			if m.follows(ctx, master) == nil {
+				replica = m
+				return nil
+			}
+		}
+		return fmt.Errorf("%s has no replica in sync", master.Addr())
+	})
+	return replica, err
 }

@@ -3,12 +3,14 @@ package torture
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"testing"
 
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
 )
 
 // independent is the topology of plain Redlock: masters that know nothing of each other.
@@ -37,18 +39,17 @@ func independentMasters(n int) func(*testing.T) topology {
 	}
 }
 
-func (sites independent) urls(client int) (urls []string) {
+func (sites independent) dial(ctx context.Context, client int, opts []redlock.Option) (*redlock.Client, io.Closer, error) {
+	var urls []string
 	for _, s := range sites {
 		urls = append(urls, s.links[client].Addr())
 	}
-	return urls
+	dialed, err := redlock.Dial(ctx, urls, opts...)
+	return dialed, nil, err
 }
 
-func (sites independent) servers() (servers []testbed.Node) {
-	for _, s := range sites {
-		servers = append(servers, s.master)
-	}
-	return servers
+func (sites independent) checkClean(ctx context.Context) error {
+	return sites.each(ctx, func(s *site, ctx context.Context) error { return checkSwept(ctx, s.master) })
 }
 
 func (sites independent) forget(ctx context.Context) error {

@@ -29,6 +29,12 @@ func (j *journal) add(h history.Hold) {
 	j.total++
 }
 
+func (j *journal) count() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.total
+}
+
 // begin notes that w has added all its holds so far.
 func (j *journal) begin(w *worker) {
 	j.mu.Lock()

@@ -2,34 +2,33 @@ package torture
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
-	"regexp"
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/quorate/quorate/internal/master"
-	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
 
 // topology is a deployment that can be broken and mended. It starts with every
 // master admitted for maxTTL. One goroutine at a time calls it.
 type topology interface {
-	// urls returns what a client, numbered from 0 up to clients, dials.
-	urls(client int) []string
+	// dial makes a client, numbered from 0 up to clients, and returns what it has borrowed, if anything.
+	dial(ctx context.Context, client int, opts []redlock.Option) (*redlock.Client, io.Closer, error)
+	// faults begins with the one that no run may lack.
 	faults() []fault
 	// forget makes every master lose its data.
 	forget(context.Context) error
 	// heal ends all faults.
 	heal(context.Context) error
-	// servers returns those that hold ledgers, once healed.
-	servers() []testbed.Node
+	// checkClean verifies that no lock is left on the servers, once healed.
+	checkClean(context.Context) error
 }
 
-// fault is one way to break a topology. It may come on top of any other.
+// fault is one way to break a topology. Among independent masters, it may come on top of any other.
 type fault struct {
 	name   string
 	inject func(context.Context, strike) error
@@ -40,10 +39,12 @@ type strike struct {
 	dice
 	// aim returns at the moment to strike, mostly just after a lock was taken.
 	aim func()
+	// awaitLocking returns once a client has taken a new lock with each tag.
+	awaitLocking func(ctx context.Context, client int) error
 }
 
 // injectFaults deals faults from a shuffled deck, so that a short run has them all.
-func (r *run) injectFaults(ctx context.Context, length time.Duration) *counter {
+func (r *run) injectFaults(ctx context.Context, end time.Time) *counter {
 	var injected counter
 	d := r.dice(0)
 	deck := append(r.topology.faults(),
@@ -57,23 +58,61 @@ func (r *run) injectFaults(ctx context.Context, length time.Duration) *counter {
 		if !d.oneIn(4) {
 			r.awaitHeld(ctx)
 		}
-	}}
-	for turn, end := 0, time.Now().Add(length); time.Now().Before(end) && ctx.Err() == nil; turn++ {
-		if turn%len(deck) == 0 {
-			d.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	}, r.awaitLocking}
+	follow := r.maybeHeal
+	if r.failsOver {
+		follow, end = r.healAndRest, end.Add(-failoverTakes)
+	}
+	for turn := 0; (turn == 0 || time.Now().Before(end)) && ctx.Err() == nil; turn++ {
+		if turn%len(deck) == 1 {
+			rest := deck[1:]
+			d.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
 		}
 		f := deck[turn%len(deck)]
 		injected.add(f.name)
 		err := f.inject(ctx, s)
-		if sleep(ctx, d.upTo(maxTTL*3/2)) && err == nil && !d.oneIn(3) {
-			err = r.topology.heal(ctx)
-			sleep(ctx, d.upTo(maxTTL))
+		if err == nil {
+			err = follow(ctx, d)
 		}
 		if err != nil && ctx.Err() == nil {
 			r.failf("injecting %q: %v", f.name, err)
 		}
 	}
 	return &injected
+}
+
+// failoverTakes is about how long a fault with a promotion lasts.
+const failoverTakes = 8 * time.Second
+
+func (r *run) maybeHeal(ctx context.Context, d dice) (err error) {
+	if sleep(ctx, d.upTo(maxTTL*3/2)) && !d.oneIn(3) {
+		err = r.topology.heal(ctx)
+		sleep(ctx, d.upTo(maxTTL))
+	}
+	return err
+}
+
+// healAndRest checks that every client can lock again, and lets them for a while.
+func (r *run) healAndRest(ctx context.Context, d dice) error {
+	err := r.topology.heal(ctx)
+	for client := 0; client < clients && err == nil; client++ {
+		err = r.awaitLocking(ctx, client)
+	}
+	sleep(ctx, maxTTL+d.upTo(2*maxTTL))
+	return err
+}
+
+func (r *run) awaitLocking(ctx context.Context, client int) error {
+	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	defer cancel()
+	for _, tag := range tags {
+		lease, err := r.seats[client].Load().Lock(ctx, tag+"probe")
+		if err != nil {
+			return fmt.Errorf("client %d cannot lock: %w", client, err)
+		}
+		r.judge(ctx, lease.Unlock(ctx))
+	}
+	return nil
 }
 
 // awaitHeld waits for a lock to be taken, unless earlier faults prevent that.
@@ -110,22 +149,27 @@ type seat = atomic.Pointer[client]
 
 type client struct {
 	*redlock.Client
-	name    string
-	closing atomic.Pointer[time.Time] // when Close was first called
+	name     string
+	borrowed io.Closer                 // may be nil
+	closing  atomic.Pointer[time.Time] // when Close was first called
 }
 
 func (c *client) close() error {
 	c.closing.CompareAndSwap(nil, new(time.Now()))
-	return c.Close()
+	err := c.Close()
+	if c.borrowed != nil {
+		err = errors.Join(err, c.borrowed.Close())
+	}
+	return err
 }
 
 func (r *run) redial(i int) error {
-	dialed, err := redlock.Dial(r.t.Context(), r.topology.urls(i),
-		redlock.WithMaxTTL(maxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler)))
+	dialed, borrowed, err := r.topology.dial(r.t.Context(), i,
+		[]redlock.Option{redlock.WithMaxTTL(maxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler))})
 	if err != nil {
 		return err
 	}
-	if old := r.seats[i].Swap(&client{Client: dialed, name: fmt.Sprint("client ", i)}); old != nil {
+	if old := r.seats[i].Swap(&client{Client: dialed, borrowed: borrowed, name: fmt.Sprint("client ", i)}); old != nil {
 		return old.close()
 	}
 	return nil
@@ -134,35 +178,4 @@ func (r *run) redial(i int) error {
 func (r *run) closeClient(_ context.Context, s strike) error {
 	s.aim()
 	return r.redial(s.IntN(clients))
-}
-
-// lasting matches the fields of a ledger that stay when nothing is held.
-var lasting = regexp.MustCompile("^" + master.Namespace + "(marker|quarantine|maxttl|ttlcap|top|floor|[0-9a-f]{3})$")
-
-var ledgerKey = regexp.MustCompile("^" + master.Namespace + `\{\d+\}$`)
-
-// checkClean verifies that a server has only ledgers, and no lock in them.
-func checkClean(ctx context.Context, admin *redis.Client) error {
-	keys, err := admin.Keys(ctx, "*").Result()
-	if err != nil {
-		return err
-	}
-	pipe, fields := admin.Pipeline(), map[string]*redis.StringSliceCmd{}
-	for _, key := range keys {
-		if !ledgerKey.MatchString(key) {
-			return fmt.Errorf("the key %q is left", key)
-		}
-		fields[key] = pipe.HKeys(ctx, key)
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return err
-	}
-	for key, ledger := range fields {
-		for _, field := range ledger.Val() {
-			if !lasting.MatchString(field) {
-				return fmt.Errorf("the field %q is left in %q", field, key)
-			}
-		}
-	}
-	return nil
 }

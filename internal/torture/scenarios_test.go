@@ -10,19 +10,21 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// The names are few, so that they are fought over. Their hash tag lets a Cluster
-// lock them together.
+// The names are few, so that they are fought over. In a Cluster their tags put them
+// on two nodes, and let those with the first be locked together.
 const (
 	plainName   = "{t}plain"
 	longName    = "{t}long"
 	mixedName   = "{t}mixed"
-	poolName    = "{t}pool"
-	hotName     = "{t}hot"
-	jobName     = "{t}job"
-	revokedName = "{t}revoked"
 	passedName  = "{t}passed"
-	siegeName   = "{t}siege"
+	hotName     = "{t}hot"
+	poolName    = "{b}pool"
+	jobName     = "{b}job"
+	revokedName = "{b}revoked"
+	siegeName   = "{b}siege"
 )
+
+var tags = []string{"{t}", "{b}"}
 
 const (
 	handOver   = "hand-over"

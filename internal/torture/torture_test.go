@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/testbed"
@@ -35,25 +36,37 @@ const (
 	clients = 3
 )
 
-var topologies = map[string]func(*testing.T) topology{
-	"1 master":  independentMasters(1),
-	"3 masters": independentMasters(3),
-	"5 masters": independentMasters(5),
+// subject is a topology to torture.
+type subject struct {
+	start func(*testing.T) topology
+	// failsOver is set where a fault costs seconds of quarantine. Faults then come one
+	// at a time, with locking between them, and there are fewer workers.
+	failsOver bool
+}
+
+var subjects = map[string]subject{
+	"1 master":  {start: independentMasters(1)},
+	"3 masters": {start: independentMasters(3)},
+	"5 masters": {start: independentMasters(5)},
+	"Sentinel":  {start: startSentinelGroup, failsOver: true},
+	"Cluster":   {start: startCluster, failsOver: true},
 }
 
 func TestTorture(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-torture.seed %d", seed)
+	logging.Disable() // the borrowed clients would report every fault
 	// Not t.Parallel: with few cores that would run them in turn, and they mostly wait.
 	var runs sync.WaitGroup
-	for name, start := range topologies {
-		runs.Go(func() { t.Run(name, func(t *testing.T) { torture(t, start(t), seed) }) })
+	for name, s := range subjects {
+		runs.Go(func() { t.Run(name, func(t *testing.T) { torture(t, s, seed) }) })
 	}
 	runs.Wait()
 }
 
 // run is one topology under torture.
 type run struct {
+	subject
 	t        *testing.T
 	seed     uint64
 	topology topology
@@ -66,9 +79,10 @@ type run struct {
 	successes, errors counter
 }
 
-func torture(t *testing.T, topo topology, seed uint64) {
+func torture(t *testing.T, s subject, seed uint64) {
+	end, topo := time.Now().Add(*duration), s.start(t)
 	ctx, stop := context.WithCancel(t.Context())
-	r := &run{t: t, seed: seed, topology: topo, held: make(chan struct{}), stop: stop}
+	r := &run{subject: s, t: t, seed: seed, topology: topo, held: make(chan struct{}), stop: stop}
 	for i := range r.seats {
 		require.NoError(t, r.redial(i))
 		t.Cleanup(func() { require.NoError(t, r.seats[i].Load().close()) })
@@ -79,7 +93,7 @@ func torture(t *testing.T, topo topology, seed uint64) {
 	r.startWorkers(ctx, &workers)
 	workers.Go(func() { r.audit(ctx) })
 
-	faults := r.injectFaults(ctx, *duration)
+	faults := r.injectFaults(ctx, end)
 	require.NoError(t, topo.heal(t.Context()))
 	if ctx.Err() == nil {
 		r.awaitEveryScenario(ctx)
@@ -87,7 +101,7 @@ func torture(t *testing.T, topo topology, seed uint64) {
 	stop()
 	workers.Wait()
 
-	t.Logf("seed %d: %d holds\nscenarios: %v\nerrors: %v\nfaults: %v", seed, r.journal.total, &r.successes, &r.errors, faults)
+	t.Logf("seed %d: %d holds\nscenarios: %v\nerrors: %v\nfaults: %v", seed, r.journal.count(), &r.successes, &r.errors, faults)
 	if !t.Failed() {
 		require.NoError(t, r.journal.check(time.Now()))
 		r.awaitCleanLedgers()
@@ -118,7 +132,7 @@ func (r *run) awaitEveryScenario(ctx context.Context) {
 		r.heat.on.Store(now[handOver] <= before[handOver]+hotWorkers)
 		for _, s := range scenarios {
 			// Each worker may report one success that it had before the healing.
-			if now[s.name] <= before[s.name]+s.workers {
+			if now[s.name] <= before[s.name]+r.workersFor(s) {
 				return fmt.Errorf("%q does not succeed after healing", s.name)
 			}
 		}
@@ -138,14 +152,7 @@ func (r *run) awaitCleanLedgers() {
 			return err
 		}))
 	}
-	require.NoError(r.t, testbed.Await(ctx, func() error {
-		for _, server := range r.topology.servers() {
-			if err := checkClean(ctx, server.Admin()); err != nil {
-				return fmt.Errorf("%s: %w", server.Addr(), err)
-			}
-		}
-		return nil
-	}))
+	require.NoError(r.t, testbed.Await(ctx, func() error { return r.topology.checkClean(ctx) }))
 }
 
 // counter counts events by name, from many goroutines.

@@ -27,12 +27,19 @@ type worker struct {
 func (r *run) startWorkers(ctx context.Context, workers *sync.WaitGroup) {
 	stream := 0
 	for _, s := range scenarios {
-		for range s.workers {
+		for range r.workersFor(s) {
 			stream++
 			w := &worker{r, r.dice(stream)}
 			workers.Go(func() { w.repeat(ctx, s) })
 		}
 	}
+}
+
+func (r *run) workersFor(s scenario) int {
+	if r.failsOver {
+		return (s.workers + 1) / 2
+	}
+	return s.workers
 }
 
 func (w *worker) repeat(ctx context.Context, s scenario) {

@@ -1,0 +1,84 @@
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// AwaitSettled waits until every node is up and unsuspected, all agree on who
+// follows whom, and the replicas are in sync.
+func (c *Cluster) AwaitSettled(ctx context.Context) error {
+	return Await(ctx, func() error {
+		first, err := c.leaders(ctx, c.Nodes[0])
+		if err != nil {
+			return err
+		}
+		for _, node := range c.Nodes {
+			if view, err := c.leaders(ctx, node); err != nil {
+				return err
+			} else if !maps.Equal(view, first) {
+				return fmt.Errorf("%s and %s disagree on the replicas", node.Addr(), c.Nodes[0].Addr())
+			}
+			if master := first[node]; master != nil {
+				if err := node.follows(ctx, master); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// leaders maps each replica to its master, if witness sees a healthy Cluster.
+func (c *Cluster) leaders(ctx context.Context, witness *Member) (map[*Member]*Member, error) {
+	view, err := witness.Admin().ClusterNodes(ctx).Result()
+	if err != nil {
+		return nil, err
+	}
+	if strings.Contains(view, "fail") || strings.Contains(view, "disconnected") {
+		return nil, fmt.Errorf("%s misses a node:\n%s", witness.Addr(), view)
+	}
+	byID, masterIDs := map[string]*Member{}, map[*Member]string{}
+	for line := range strings.Lines(view) {
+		fields := strings.Fields(line) // id, address@bus, flags, master's id, ...
+		addr, _, _ := strings.Cut(fields[1], "@")
+		node, err := announcedAt(c.Nodes, addr)
+		if err != nil {
+			return nil, err
+		}
+		byID[fields[0]], masterIDs[node] = node, fields[3]
+	}
+	leaders := map[*Member]*Member{}
+	for node, id := range masterIDs {
+		leaders[node] = byID[id]
+	}
+	return leaders, witness.clusterUp(ctx)
+}
+
+// Replica returns a node that is in sync with master.
+func (c *Cluster) Replica(ctx context.Context, master *Member) (*Member, error) {
+	return awaitReplica(ctx, c.Nodes, master)
+}
+
+// Failover has a replica of master take over by CLUSTER FAILOVER, and waits until it has.
+func (c *Cluster) Failover(ctx context.Context, master *Member) error {
+	const attempt = 5 * time.Second // after which Redis drops a manual failover
+	replica, err := c.Replica(ctx, master)
+	if err != nil {
+		return err
+	}
+	return Await(ctx, func() error {
+		// A repeat is refused if the last attempt succeeded just too late.
+		if err := replica.cluster(ctx, "FAILOVER"); err != nil && !redis.HasErrorPrefix(err, "You should send") {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, attempt)
+		defer cancel()
+		return awaitInfo(ctx, replica, "replication", "role", "master")
+	})
+}
