@@ -15,7 +15,7 @@ import (
 
 const (
 	censusPause = 50 * time.Millisecond
-	// stragglerGrace is how long a census waits for more, once it has a majority.
+	// stragglerGrace is how long a census waits for more, once every master is vouched for.
 	stragglerGrace = 100 * time.Millisecond
 )
 
@@ -36,6 +36,9 @@ type cluster struct {
 
 	owners [Slots]atomic.Pointer[lane]
 	latest atomic.Pointer[census] // nil before the first
+	// thorough has the next census wait for every master: a promoted node's
+	// quarantine cannot begin without the slower ones.
+	thorough atomic.Bool
 
 	mu     sync.Mutex
 	nodes  map[string]*lane // by address
@@ -134,10 +137,14 @@ func (c *cluster) node(addr string) *lane {
 }
 
 // endorse answers from a recent census if that will do, so that the lanes share one.
-func (c *cluster) endorse(l *lane, id *Identity) (endorsement, error) {
+func (c *cluster) endorse(l *lane, _ *Identity) (endorsement, error) {
+	needsFinal := l.witness.unconfirmed.Load()
 	found, err := c.latest.Load().endorse(l.addr)
-	if err == nil && time.Since(found.since) < lookAgainAt/2 && (found.final || !id.Promoted()) {
+	if err == nil && time.Since(found.since) < lookAgainAt/2 && (found.final || !needsFinal) {
 		return found, nil
+	}
+	if needsFinal {
+		c.thorough.Store(true)
 	}
 	c.mu.Lock()
 	taken := c.taken
@@ -186,12 +193,12 @@ func (c *cluster) run() {
 }
 
 func (c *cluster) count(addrs []string) census {
-	began := time.Now()
+	began, thorough := time.Now(), c.thorough.Swap(false)
 	views, failure := canvass(c.peers, addrs, askNode, func(views map[string]clusterView) time.Duration {
 		switch taken := takeCensus(views); {
 		case taken.settled():
 			return 0
-		case taken.quorate():
+		case taken.quorate() && !thorough:
 			return stragglerGrace
 		}
 		return forever

@@ -119,12 +119,13 @@ func (c *census) settled() bool {
 	return len(c.view.masters) > 0
 }
 
-// quorate reports whether some master is vouched for.
+// quorate reports whether every master is vouched for. That some are is not enough:
+// the first answer vouches for all but the node that gave it.
 func (c *census) quorate() bool {
 	for id := range c.view.masters {
-		if vouched, _ := c.standing(id); vouched {
-			return true
+		if vouched, _ := c.standing(id); !vouched {
+			return false
 		}
 	}
-	return false
+	return len(c.view.masters) > 0
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -117,10 +116,12 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 	pipe := client.Pipeline()
 	_ = pipe.BatchProcess(ctx, id, addr, state, group) // only queues
 	_, _ = pipe.Exec(ctx)                              // each command has its own error
-	err = cmp.Or(id.Err(), state.Err(), addr.Err(), group.Err())
-	if err != nil && strings.Contains(err.Error(), "No such master") {
+	switch err = cmp.Or(id.Err(), state.Err(), addr.Err(), group.Err()); {
+	case redis.HasErrorPrefix(err, "No such master"):
 		return view, nil, Misconfigured("this Sentinel knows no master named %q", g.name)
-	} else if err != nil || len(addr.Val()) != 2 {
+	case redis.HasErrorPrefix(err, "unknown command"):
+		return view, nil, Misconfigured("this is no Sentinel: list the Sentinels' addresses, or use a redis:// URL")
+	case err != nil || len(addr.Val()) != 2:
 		return view, nil, cmp.Or(err, errMalformed)
 	}
 	view = sentinelView{id: id.Val(), master: net.JoinHostPort(addr.Val()[0], addr.Val()[1])}

@@ -18,6 +18,9 @@ const (
 	vouchedFor    = 3 * time.Second
 	deposedWithin = vouchedFor + time.Second
 	lookAgainAt   = vouchedFor / 2 // so that a busy lane never waits for a look-up
+	// An endorsement with less than this left, beside two round trips, is not relied
+	// on: it might lapse before the reply is in.
+	lapseMargin = 250 * time.Millisecond
 )
 
 var (
@@ -31,13 +34,19 @@ type endorsement struct {
 	// final is set if no later look-up can name the server's predecessor. Only then
 	// may its quarantine begin.
 	final bool
-	runID string
+	// promoted is set if the look-up shows that the server may have been promoted.
+	// One that has restarted since shows no sign of it.
+	promoted bool
+	// These say whom it names. A server that was demoted and promoted again needs a new one.
+	runID, former string
 }
 
 // witness keeps a lane's endorsement fresh, and only while the lane is in use.
 type witness struct {
 	last    atomic.Pointer[endorsement]
 	failure atomic.Pointer[error] // of the last look-up
+	// unconfirmed is set while a quarantine waits for a final endorsement.
+	unconfirmed atomic.Bool
 
 	// Only the lane's goroutine touches the rest.
 	looking  chan struct{} // closed when the last look-up has ended
@@ -52,12 +61,12 @@ func (l *lane) seekEndorsement(id *Identity, batch []*Op) {
 		return
 	}
 	now, last, failing := time.Now(), w.last.Load(), w.failure.Load() != nil
-	known := last != nil && last.runID == id.RunID
-	if !failing && (known && !clock.Passed(now, last.since.Add(lookAgainAt)) && (last.final || !id.Promoted()) ||
-		!slices.ContainsFunc(batch, (*Op).needsEndorsement)) {
+	defer l.notePromotion(id)
+	fresh := last.names(id, now, lookAgainAt) && !w.unconfirmed.Load()
+	if !failing && (fresh || !slices.ContainsFunc(batch, (*Op).needsEndorsement)) {
 		return
 	}
-	lapsed := !failing && (!known || clock.Passed(now, last.since.Add(vouchedFor-overdueAfter)))
+	lapsed := !failing && !last.names(id, now, vouchedFor-lapseMargin-2*time.Duration(l.latency.Load()))
 	if w.idle() && (lapsed || now.Sub(w.lookedAt) >= lastBackoff) {
 		looking := make(chan struct{})
 		w.looking, w.lookedAt = looking, now
@@ -70,6 +79,20 @@ func (l *lane) seekEndorsement(id *Identity, batch []*Op) {
 		l.overdueAt.Store(int64(Monotonic(now) + overdueAfter))
 		<-w.looking
 		l.overdueAt.Store(0)
+	}
+}
+
+// names reports whether e, which may be nil, is of this server and younger than maxAge.
+func (e *endorsement) names(id *Identity, now time.Time, maxAge time.Duration) bool {
+	return e != nil && e.runID == id.RunID && e.former == id.former && !clock.Passed(now, e.since.Add(maxAge))
+}
+
+// notePromotion adds to the lane's identity a promotion that only a look-up shows.
+func (l *lane) notePromotion(id *Identity) {
+	if last := l.witness.last.Load(); last != nil && last.promoted && !id.promoted {
+		promoted := *id
+		promoted.promoted = true
+		l.identity.Store(&promoted)
 	}
 }
 
@@ -86,11 +109,12 @@ func (w *witness) idle() bool {
 
 func (l *lane) lookUp(id *Identity) {
 	found, err := l.master.topology.endorse(l, id)
+	l.witness.unconfirmed.Store(false) // the next reply says whether it still is
 	if err != nil {
 		l.witness.failure.Store(new(fmt.Errorf("it cannot be confirmed as the master: %w", err)))
 		return
 	}
-	found.runID = id.RunID
+	found.runID, found.former = id.RunID, id.former
 	l.witness.last.Store(&found)
 	l.witness.failure.Store(nil)
 }
@@ -103,14 +127,18 @@ func (w *witness) doubt(id *Identity, received time.Time, unmarked bool) error {
 		return nil
 	}
 	last := w.last.Load()
-	if last == nil || last.runID != id.RunID || clock.Passed(received, last.since.Add(vouchedFor)) {
+	if !last.names(id, received, vouchedFor) {
 		if failure := w.failure.Load(); failure != nil {
 			return *failure
 		}
 		return errLapsed
 	}
 	if unmarked && id.Promoted() && !last.final {
+		w.unconfirmed.Store(true)
 		return errUnconfirmed
+	}
+	if unmarked && last.promoted && !id.Promoted() {
+		return errLapsed // the look-up ended during the call, and the next call knows of it
 	}
 	return nil
 }
