@@ -1,0 +1,87 @@
+package failover
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
+)
+
+func startSentinels(t *testing.T) (*replicated, *testbed.SentinelGroup) {
+	t.Helper()
+	t.Parallel()
+	group := bedtest.SentinelGroup(t, 1)
+	old := group.Servers[0]
+	rig.Admit(t, "", shortTTL, old)
+	url := "redis+sentinel://" + strings.Join(testbed.FrontAddrs(group.Sentinels), ",") + "?master_name=" + testbed.SentinelMasterName
+	return &replicated{t: t, url: url, old: old, replica: group.Servers[1], failOver: func() {
+		_, err := group.AwaitFailover(t.Context(), old)
+		require.NoError(t, err)
+	}}, group
+}
+
+// failoverClient returns a client on a server's machine that is told of these Sentinels.
+func (r *replicated) failoverClient(beside *testbed.Member, sentinels []*testbed.Member) *redlock.Client {
+	options := &redis.FailoverOptions{
+		MasterName: testbed.SentinelMasterName, SentinelAddrs: testbed.FrontAddrs(sentinels), Dialer: beside.Dial,
+	}
+	borrowed := redis.NewFailoverClient(options)
+	return r.borrow(borrowed, redlock.WithSentinels(borrowed, options))
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	testOutages(t, func(t *testing.T) *replicated {
+		r, _ := startSentinels(t)
+		return r
+	})
+}
+
+func TestSentinelMasterIsPartitionedWithTheHolder(t *testing.T) {
+	t.Parallel()
+	for name, listed := range map[string]int{"all Sentinels listed": 3, "only the one that is cut off": 1} {
+		t.Run(name, func(t *testing.T) {
+			r, group := startSentinels(t)
+			old := group.Servers[0]
+			holder := r.failoverClient(old, group.Sentinels[:listed])
+			rival := r.requireSafeFailover(holder, func() {
+				partition(t, group.Partition(old, group.Sentinels[0]))
+				r.failOver()
+			})
+			r.requireShutOut(holder)
+			r.requireShutOut(r.failoverClient(old, group.Sentinels[:listed]))
+			group.Rejoin()
+			r.requireFollows(holder, rival)
+		})
+	}
+}
+
+func TestSentinelGroupNeedsNoReplicaAndOnlyTwoSentinels(t *testing.T) {
+	r, group := startSentinels(t)
+	r.requireUndisturbed(func() error { return errors.Join(r.replica.Kill(), group.Sentinels[0].Kill()) })
+
+	require.NoError(t, group.Sentinels[1].Kill())
+	require.ErrorContains(t, requireRefused(t, r.client(), redlock.ErrNoQuorum), "only 1 of 3 Sentinels")
+}
+
+// The restart wipes out the server's own record of its promotion.
+func TestSentinelPromotionIsKnownAfterARestart(t *testing.T) {
+	r, group := startSentinels(t)
+	require.NoError(t, r.old.Kill())
+	r.failOver()
+	require.NoError(t, r.replica.Restart(testbed.Empty))
+
+	for _, client := range []*redlock.Client{r.client(), r.failoverClient(group.Servers[1], group.Sentinels)} {
+		awaitState(t, client, redlock.Quarantined, 0)
+		status, err := client.Status(t.Context())
+		require.NoError(t, err)
+		require.Greater(t, status.Masters[0].QuarantineLeft, shortTTL+deposedWithin)
+	}
+}
