@@ -11,7 +11,7 @@ import (
 // territory is how long a segment counts as another process's after that one's claim.
 // A lock passes between processes at several times the cost of passing within one,
 // so busy processes do best when each keeps to segments of its own.
-const territory = 30 * time.Millisecond
+const territory = 50 * time.Millisecond
 
 // shelf is what one process knows of the segments. It only steers orders: the
 // script decides, so a stale count costs another try and nothing more.
@@ -23,7 +23,7 @@ type shelf struct {
 	mu      sync.Mutex
 	left    []int64     // as last seen
 	tokens  []int64     // the highest seen or used
-	foreign []time.Time // when the token was seen to be another process's; else zero
+	foreign []time.Time // when another process was last seen to have claimed it
 	users   []int       // this process's orders that hold or want each segment
 }
 
@@ -50,7 +50,7 @@ func (s *shelf) own(segments []int, token int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, i := range segments {
-		s.tokens[i], s.foreign[i] = token, time.Time{}
+		s.tokens[i] = token
 	}
 }
 
@@ -77,8 +77,13 @@ func (s *shelf) reserve(n int64, tried []int, polite bool) (segments []int, last
 	defer s.mu.Unlock()
 	queue, recent := slices.Clone(s.users), time.Now().Add(-territory)
 	for i, seen := range s.foreign {
-		if polite && seen.After(recent) {
-			queue[i] += len(queue) / 2 // so a process with a full aisle spreads over two at least
+		switch {
+		case !polite || seen.Before(recent):
+		case queue[i] == 0:
+			queue[i] = len(queue) / 2 // so a process with a full aisle spreads over two at least
+		default:
+			// Joining costs less than entering, or all would stay spread over every segment.
+			queue[i] += len(queue) / 5
 		}
 	}
 	// Ties are broken at random, so that processes do not all go for the same segment.
