@@ -30,16 +30,12 @@ miniredis servers if not. They listen on loopback, and end with the demo.`,
 			defer stop()
 			err := demo.Run(ctx, cmd.OutOrStdout())
 			if err != nil && ctx.Err() != nil {
-				return errInterrupted
+				return &exitError{code: exitSignal + int(syscall.SIGINT), cause: errInterrupted}
 			}
-			return err
+			if err != nil {
+				return &exitError{code: exitFailure, cause: err}
+			}
+			return nil
 		},
 	}
-}
-
-func exitCode(err error) int {
-	if errors.Is(err, errInterrupted) {
-		return 128 + int(syscall.SIGINT)
-	}
-	return 1
 }

@@ -1,23 +1,55 @@
-// Command redlock is Quorate's command line.
+// Command redlock is Quorate's command line: flock across machines, and an
+// operator's view of the masters. docs/cli.md is its manual.
 package main
 
 import (
 	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/redlock/internal/job"
 )
 
 func main() {
+	job.ServeIfGuardian()
+	logging.Disable()
+	os.Exit(report(rootCommand().Execute()))
+}
+
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "redlock",
-		Short:         "Locks on a majority of independent Redis masters",
+		Use:   "redlock",
+		Short: "Locks on a majority of independent Redis masters",
+		Example: `  export REDLOCK_MASTERS=10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379
+  redlock init                          # once; waits until the masters can vote
+  redlock run -n backup -- ./backup.sh  # on every machine; one at a time runs it
+  redlock status
+  redlock doctor`,
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(demoCommand())
-	if err := root.Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "redlock:", err)
-		os.Exit(exitCode(err))
+	root.SetVersionTemplate("redlock {{.Version}}\n")
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	d := newDeployment(root.PersistentFlags())
+	root.AddCommand(runCommand(d), initCommand(d), statusCommand(d), doctorCommand(d), revokeCommand(d), demoCommand(),
+		&cobra.Command{
+			Use:   "version",
+			Short: "Print the version",
+			Args:  cobra.NoArgs,
+			Run:   func(*cobra.Command, []string) { fmt.Println("redlock", root.Version) },
+		})
+	return root
+}
+
+func version() string {
+	module := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
 	}
+	return fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

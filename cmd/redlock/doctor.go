@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+func doctorCommand(d *deployment) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the masters, and say how to mend what is wrong",
+		Long: `Check each master's reachability, latency, version, identity, role, quarantine,
+clock, eviction policy, ACL and MaxTTL. It changes nothing.
+
+Exit status: 0 if locking is safe and possible; 69 if no majority can vote;
+1 if a server is listed twice.`,
+		Example: "  redlock doctor\n  redlock doctor --json | jq .may_fail",
+		Args:    cobra.NoArgs,
+		RunE: d.connected(func(ctx context.Context, _ []string) error {
+			status, err := d.survey(ctx)
+			if err != nil {
+				return err
+			}
+			report, out := diagnose(status, d.wanted), newPage()
+			if asJSON {
+				out.json(report)
+			} else {
+				report.draw(out)
+			}
+			return cmp.Or(out.print(), error(&exitError{code: report.exitCode}))
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+type doctorReport struct {
+	OK       bool           `json:"ok"`
+	Voting   int            `json:"voting"`
+	Majority int            `json:"majority"`
+	MayFail  int            `json:"may_fail"`
+	Summary  string         `json:"summary"`
+	Masters  []masterReport `json:"masters"`
+	exitCode int
+}
+
+type masterReport struct {
+	Addr             string              `json:"addr"`
+	State            redlock.MasterState `json:"state"`
+	Version          string              `json:"version,omitempty"`
+	LatencyMS        float64             `json:"latency_ms"`
+	ClockOffsetMS    float64             `json:"clock_offset_ms"`
+	MaxTTLMS         float64             `json:"max_ttl_ms"`
+	QuarantineLeftMS float64             `json:"quarantine_left_ms"`
+	EvictionPolicy   string              `json:"eviction_policy,omitempty"`
+	Findings         []finding           `json:"findings"`
+	status           redlock.MasterStatus
+}
+
+func diagnose(status redlock.Status, wanted duration) doctorReport {
+	r, duplicates := doctorReport{Majority: status.Majority}, false
+	for i, m := range status.Masters {
+		e := exam{MasterStatus: m, largest: storedMaxTTL(status), wanted: wanted, findings: []finding{}}
+		e.twin = m.RunID != "" && slices.ContainsFunc(status.Masters[:i], func(other redlock.MasterStatus) bool { return other.RunID == m.RunID })
+		e.run()
+		if e.State == redlock.Voting {
+			r.Voting++
+		}
+		duplicates = duplicates || e.twin
+		r.Masters = append(r.Masters, masterReport{
+			Addr: m.Addr, State: e.State, Version: m.Version, LatencyMS: milliseconds(m.Latency), ClockOffsetMS: milliseconds(m.ClockOffset),
+			MaxTTLMS: milliseconds(m.MaxTTL), QuarantineLeftMS: milliseconds(m.QuarantineLeft), EvictionPolicy: m.EvictionPolicy,
+			Findings: e.findings, status: m,
+		})
+	}
+	tally := fmt.Sprintf("%d of %s can vote, and a majority is %d", r.Voting, count(len(r.Masters), "master"), r.Majority)
+	switch {
+	case duplicates:
+		r.exitCode, r.Summary = exitFailure, "Locking is refused while a server is listed twice."
+	case r.Voting < r.Majority:
+		r.exitCode, r.Summary = exitNoQuorum, "Locking is not possible: "+tally+"."
+	default:
+		r.OK, r.MayFail = true, r.Voting-r.Majority
+		r.Summary = fmt.Sprintf("Locking works: %s. %s may fail.", tally, count(r.MayFail, "more master"))
+	}
+	return r
+}
+
+func (r doctorReport) draw(out *page) {
+	colours := map[redlock.MasterState]colour{redlock.Voting: green, redlock.Quarantined: yellow}
+	rows := [][]cell{cells(bold, "MASTER", "STATE", "VERSION", "LATENCY", "CLOCK", "MAXTTL", "EVICTION")}
+	for _, m := range r.Masters {
+		facts := cells(plain, "-", "-", "-", "-", "-")
+		if s := m.status; s.RunID != "" {
+			facts = cells(plain, s.Version, brief(s.Latency).String(), brief(s.ClockOffset).String(),
+				cmp.Or((&duration{value: s.MaxTTL}).String(), "-"), cmp.Or(s.EvictionPolicy, "none"))
+		}
+		rows = append(rows, append([]cell{{m.Addr, plain}, {string(m.State), cmp.Or(colours[m.State], red)}}, facts...))
+	}
+	out.table("", rows)
+	for _, m := range r.Masters {
+		if len(m.Findings) > 0 {
+			out.WriteByte('\n')
+			out.line(bold, "%s", m.Addr)
+		}
+		for _, f := range m.Findings {
+			label := cell{string(f.Severity), yellow}
+			if f.Severity == fault {
+				label.colour = red
+			}
+			out.table("  ", [][]cell{{label, {f.Problem, plain}}, cells(plain, "mend", f.Mend)})
+		}
+	}
+	out.WriteByte('\n')
+	switch {
+	case !r.OK:
+		out.line(red, "%s", r.Summary)
+	case r.MayFail == 0:
+		out.line(yellow, "%s", r.Summary)
+	default:
+		out.line(green, "%s", r.Summary)
+	}
+}

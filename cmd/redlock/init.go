@@ -1,0 +1,188 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/redlock"
+)
+
+// preparer is one use of `redlock init`.
+type preparer struct {
+	*deployment
+	patience  duration
+	countdown countdown
+}
+
+func initCommand(d *deployment) *cobra.Command {
+	p := &preparer{deployment: d, patience: duration{value: 5 * time.Second}}
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Prepare the masters, and wait until they can vote",
+		Long: `Start the quarantine of every master that is new or has lost its data, and wait
+until it is over. No quarantine is ever shortened, so this is safe at any time.
+
+With --max-ttl, store that value, which needs an answer from every master. To
+raise it, first give all clients the new MaxTTL and their old TTL. To lower it,
+first give them a TTL within the new value. Without the flag it is kept.`,
+		Example: "  redlock init\n  redlock init --max-ttl 30s",
+		Args:    cobra.NoArgs,
+		RunE:    d.connected(p.run),
+	}
+	cmd.Flags().VarP(&p.patience, "wait", "w", "how many `seconds` to wait for a majority to answer")
+	return cmd
+}
+
+func (p *preparer) run(ctx context.Context, _ []string) error {
+	status, err := p.awaitAnswers(ctx)
+	if err != nil {
+		return err
+	}
+	// A variable that a shell has long had must not change a live deployment.
+	stored, change := storedMaxTTL(status), p.flags.Changed("max-ttl")
+	target := cmp.Or(stored, p.maxTTL)
+	if change {
+		target = p.wanted.value.Truncate(time.Millisecond)
+	} else if p.wanted.given && p.wanted.value != target {
+		say("keeping the stored MaxTTL of %v, though %s is %v; only --max-ttl changes it", target, maxTTLVar, p.wanted.value)
+	}
+	if err := p.dial(ctx, max(stored, target)); err != nil {
+		return err
+	}
+	if change {
+		if err := p.setMaxTTL(ctx, status, target); err != nil {
+			return err
+		}
+	}
+	if status, err = p.awaitVotes(ctx); err != nil {
+		return err
+	}
+	for _, fault := range faults(status) {
+		say("%s", fault)
+	}
+	out := newPage()
+	out.line(green, "Ready: %d of %s can vote. MaxTTL is %v.", status.Voting, count(len(status.Masters), "master"), storedMaxTTL(status))
+	return out.print()
+}
+
+// awaitAnswers returns the masters' state once a majority answers. They may be starting.
+func (p *preparer) awaitAnswers(ctx context.Context) (redlock.Status, error) {
+	for began := time.Now(); ; pause(ctx, longestPoll) {
+		status, err := p.client.Status(ctx)
+		answering, failing := 0, 0
+		for _, m := range status.Masters {
+			if m.RunID != "" {
+				answering++
+			} else if m.State != redlock.Misconfigured {
+				failing++
+			}
+		}
+		switch {
+		case err != nil || answering >= status.Majority:
+			return status, err
+		case answering+failing < status.Majority:
+			return status, fmt.Errorf("%w:\n  %s", redlock.ErrConfig, strings.Join(faults(status), "\n  "))
+		case time.Since(began) >= p.patience.value:
+			return status, noMajority(status)
+		}
+	}
+}
+
+func (p *preparer) setMaxTTL(ctx context.Context, status redlock.Status, target time.Duration) error {
+	differs := slices.ContainsFunc(status.Masters, func(m redlock.MasterStatus) bool { return m.MaxTTL != 0 && m.MaxTTL != target })
+	absent := slices.ContainsFunc(status.Masters, func(m redlock.MasterStatus) bool { return m.RunID == "" })
+	if absent && !differs { // a deploy script goes on while a master is down
+		say("MaxTTL cannot be checked on every master; if a change was cut short, run this again when all answer")
+		return nil
+	}
+	stored := storedMaxTTL(status)
+	if stored <= target {
+		return p.client.SetMaxTTL(ctx, target)
+	}
+	defer p.countdown.clear()
+	done, end := make(chan error, 1), time.Now().Add(stored)
+	go func() { done <- p.client.SetMaxTTL(ctx, target) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(longestPoll):
+			p.countdown.show(fmt.Sprintf("lowering MaxTTL from %v to %v, once longer leases have run out", stored, target), time.Until(end))
+		}
+	}
+}
+
+// awaitVotes waits until a majority can vote, and no master that answers is in quarantine.
+func (p *preparer) awaitVotes(ctx context.Context) (redlock.Status, error) {
+	defer p.countdown.clear()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ready := make(chan error, 1)
+	go func() { ready <- p.client.Ready(ctx) }()
+	for isReady, hopeful := false, time.Now(); ; {
+		select {
+		case err := <-ready:
+			if isReady = err == nil; !isReady {
+				return redlock.Status{}, err
+			}
+		case <-time.After(longestPoll):
+		}
+		status, err := p.client.Status(ctx)
+		waits := quarantines(status)
+		switch {
+		case err != nil || isReady && len(waits) == 0 && status.Voting >= status.Majority:
+			return status, err
+		case status.Voting+len(waits) >= status.Majority:
+			hopeful = time.Now()
+		case time.Since(hopeful) >= p.patience.value:
+			return status, noMajority(status)
+		}
+		if len(waits) > 0 {
+			p.countdown.show(count(len(waits), "master")+" in quarantine, being new or restarted", slices.Max(waits))
+		}
+	}
+}
+
+func faults(status redlock.Status) (list []string) {
+	for _, m := range status.Masters {
+		if _, waiting := errors.AsType[*redlock.QuarantineError](m.Err); m.Err != nil && !waiting {
+			list = append(list, fmt.Sprintf("%s cannot vote: %v", m.Addr, m.Err))
+		}
+	}
+	return list
+}
+
+func noMajority(status redlock.Status) error {
+	return fmt.Errorf("%w:\n  %s", redlock.ErrNoQuorum, strings.Join(faults(status), "\n  "))
+}
+
+// countdown rewrites one line on a terminal. A log gets a line now and then.
+type countdown struct {
+	inPlace bool
+	shown   time.Time
+}
+
+func (c *countdown) show(what string, left time.Duration) {
+	left = max(left+time.Second-1, 0).Truncate(time.Second)
+	if c.inPlace = takesEscapes(os.Stderr); c.inPlace {
+		fmt.Fprintf(os.Stderr, "\r%s: %v\x1b[K", what, left)
+	} else if time.Since(c.shown) >= 5*time.Second {
+		say("%s: %v", what, left)
+		c.shown = time.Now()
+	}
+}
+
+func (c *countdown) clear() {
+	if c.inPlace {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+	*c = countdown{}
+}

@@ -1,0 +1,164 @@
+// Package job runs a command under a lease, and sees to it that the command and
+// the processes it started are gone before the lease's validity ends.
+package job
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/redlock"
+)
+
+// ErrEnded says that the command was ended, or never started, for want of the lock.
+var ErrEnded = errors.New("the lock could not be kept")
+
+const (
+	// settling lets a process that outlives the command flush a pipe, or leave the group.
+	settling = 100 * time.Millisecond
+	// reaping bounds the wait for killed processes, which may be stuck in the kernel.
+	reaping      = time.Second
+	emptyingPoll = 2 * time.Millisecond
+)
+
+// Terms are those that the lease was taken on.
+type Terms struct {
+	TTL    time.Duration
+	AtMost time.Duration // 0: no bound
+}
+
+// Job is one command's life.
+type Job struct {
+	group *group
+	say   func(format string, args ...any)
+
+	lease *redlock.Lease
+	terms Terms
+	// TERM and KILL are sent this long before validity ends. Renewal begins two
+	// thirds of a TTL before, so TERM means that it has failed for a good while.
+	termLead, killLead time.Duration
+	until              time.Time // the validity last seen, which the guardian goes by
+}
+
+// New prepares a job, which tells the user what happens through say. Close must follow.
+func New(say func(format string, args ...any)) (*Job, error) {
+	g, err := newGroup()
+	if err != nil {
+		return nil, fmt.Errorf("cannot guard the command: %w", err)
+	}
+	return &Job{group: g, say: say}, nil
+}
+
+// Close frees what New took.
+func (j *Job) Close() { j.group.close() }
+
+// Run starts cmd, passes signals on to it, and returns its status as a shell would
+// once its whole group is gone. The error is [ErrEnded], or why it did not start.
+func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, terms Terms, signals chan os.Signal) (status int, err error) {
+	span := terms.TTL
+	if terms.AtMost > 0 {
+		span = min(span, terms.AtMost)
+	}
+	j.lease, j.terms, j.termLead, j.killLead, j.until = lease, terms, span/4, span/10, lease.Until()
+	if why := j.danger(); why != "" {
+		j.say("%s; the command was not started", why)
+		return 0, ErrEnded
+	}
+	if err := j.group.start(cmd, j.killAt(), signals); err != nil {
+		return 0, err
+	}
+	status, why := j.supervise(signals, min(max(span/20, time.Millisecond), 250*time.Millisecond))
+	if why != "" {
+		j.end(why + "; ending the command")
+		return 0, ErrEnded
+	}
+	if !j.awaitEmpty(time.Now().Add(min(settling, j.left()-j.termLead))) {
+		j.end("ending the processes that the command left behind, as the lock is released")
+	}
+	return status, nil
+}
+
+// supervise returns when the command has exited, or with why it has to be ended.
+func (j *Job) supervise(signals <-chan os.Signal, poll time.Duration) (status int, why string) {
+	for {
+		var sig os.Signal
+		select {
+		case status = <-j.group.exited:
+			if j.left() <= j.killLead { // the guardian's doing, or too late to have been alone
+				return 0, j.lossReason()
+			}
+			return status, ""
+		case sig = <-signals:
+		case <-j.lease.Context().Done():
+		case <-time.After(min(poll, j.left()-j.termLead)):
+		}
+		// This comes first, so that a suspended command is never resumed without the lock.
+		if why = j.danger(); why != "" {
+			return 0, why
+		}
+		j.group.attend(sig, func() {
+			j.say("suspended: unless resumed within %v, the command is ended and the lock lost",
+				(j.left() - j.termLead).Truncate(100*time.Millisecond))
+		})
+	}
+}
+
+// danger follows the lease's renewals, and says why the command must end, if it must.
+func (j *Job) danger() (why string) {
+	if until := j.lease.Until(); until.After(j.until) && j.left() > j.killLead {
+		j.until = until
+		j.group.killAt(j.killAt())
+	}
+	if j.lease.Err() != nil || j.left() <= j.termLead {
+		return j.lossReason()
+	}
+	return ""
+}
+
+func (j *Job) lossReason() string {
+	if err := j.lease.Err(); err != nil {
+		return strings.TrimPrefix(err.Error(), "redlock: ")
+	}
+	if j.terms.AtMost > 0 {
+		return fmt.Sprintf("%q: the lock is running out: --at-most is nearly over, or it was not renewed in time", j.lease.Name())
+	}
+	return fmt.Sprintf("%q: the lock is running out, as it was not renewed in time", j.lease.Name())
+}
+
+func (j *Job) left() time.Duration { return clock.Left(time.Now(), j.until) }
+
+func (j *Job) killAt() time.Time { return time.Now().Add(j.left() - j.killLead) }
+
+// end sends TERM, and KILL if that is not enough. The guardian keeps the same time,
+// in case the message blocks on a full pipe.
+func (j *Job) end(message string) {
+	grace := min(j.termLead, j.left()) - j.killLead
+	deadline := time.Now().Add(grace)
+	j.group.killAt(deadline)
+	if grace > 0 {
+		j.group.terminate()
+	} else {
+		j.group.kill()
+	}
+	j.say("%s", message)
+	if !j.awaitEmpty(deadline) {
+		j.group.kill()
+		if !j.awaitEmpty(time.Now().Add(reaping)) {
+			j.say("some of the command's processes have not ended after KILL")
+		}
+	}
+}
+
+func (j *Job) awaitEmpty(deadline time.Time) bool {
+	for !j.group.empty() {
+		if !time.Now().Before(deadline) {
+			return false
+		}
+		time.Sleep(emptyingPoll)
+	}
+	return true
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// splitMasters cuts a list at white space, and at the commas that are no URL's own.
+func splitMasters(list string) (masters []string) {
+	for word := range strings.FieldsSeq(list) {
+		pieces := strings.Split(word, ",")
+		for len(pieces) > 0 {
+			end := 1
+			if isURL(pieces[0]) {
+				end = urlLength(pieces)
+			}
+			if master := strings.Join(pieces[:end], ","); master != "" {
+				masters = append(masters, master)
+			}
+			pieces = pieces[end:]
+		}
+	}
+	return masters
+}
+
+// urlLength returns how many pieces make up the URL that begins with the first. That
+// is all before the next URL, less any host:port at the end that cannot be its own.
+func urlLength(pieces []string) int {
+	end := len(pieces)
+	if next := slices.IndexFunc(pieces[1:], isURL); next >= 0 {
+		end = 1 + next
+	}
+	for pieces[end-1] == "" {
+		end--
+	}
+	shortest := end
+	for shortest > 1 && (pieces[shortest-1] == "" || isHostPort(pieces[shortest-1])) {
+		shortest--
+	}
+	scheme, rest, _ := strings.Cut(strings.Join(pieces[:shortest], ","), "://")
+	inHostList := strings.Contains(scheme, "+") && !strings.ContainsAny(rest, "/?")
+	// Cut off, the end of a password would be shown as a master's address.
+	inPassword := strings.HasPrefix(rest[strings.LastIndexAny(rest, "?&")+1:], "password=")
+	if inHostList || inPassword {
+		return end
+	}
+	return shortest
+}
+
+func isURL(s string) bool {
+	scheme, _, found := strings.Cut(s, "://")
+	return found && !strings.ContainsAny(scheme, "@:/?&=")
+}
+
+func isHostPort(s string) bool {
+	_, port, _ := net.SplitHostPort(s)
+	_, err := strconv.ParseUint(port, 10, 64)
+	return err == nil && !strings.ContainsAny(s, "@/?&=")
+}
