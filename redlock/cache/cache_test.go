@@ -238,3 +238,24 @@ func TestBadArguments(t *testing.T) {
 	require.ErrorIs(t, err, redlock.ErrConfig)
 	require.ErrorIs(t, c.Invalidate(b.ctx, ""), redlock.ErrConfig)
 }
+
+// lockWaits counts the waits for a lock that ended with ErrHeld.
+type lockWaits struct{ atomic.Int64 }
+
+func (w *lockWaits) Waited(_ context.Context, event redlock.WaitEvent) {
+	if errors.Is(event.Err, redlock.ErrHeld) {
+		w.Add(1)
+	}
+}
+func (*lockWaits) Held(context.Context, redlock.HoldEvent) {}
+func (*lockWaits) MasterChanged(redlock.MasterEvent)       {}
+
+func TestReaderOutwaitsALoadLongerThanTheQuorumWait(t *testing.T) {
+	b := newBed(t, 1)
+	finish := b.stall(b.ctx, b.cache(), "v")
+	var waits lockWaits
+	reader := start(b.ctx, b.cacheOn(b.Client(redlock.WithObserver(&waits)), b.rdb, cache.WithQuorumWait(time.Second)), mustNotLoad)
+	b.await(func() bool { return waits.Load() > 0 })
+	b.requireResult(finish, "v")
+	b.requireResult(reader, "v")
+}
