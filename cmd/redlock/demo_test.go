@@ -17,26 +17,13 @@ import (
 	"github.com/quorate/quorate/internal/testbed"
 )
 
-// asMainEnv makes the test binary behave as the command.
-const asMainEnv = "QUORATE_TEST_AS_MAIN"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(asMainEnv) != "" {
-		main()
-		return
-	}
-	m.Run()
-}
-
 // demoProcess prepares the demo in a process group of its own, and checks at the
 // end that it left no process and no file.
 func demoProcess(t *testing.T, env ...string) *exec.Cmd {
 	t.Helper()
-	self, err := os.Executable()
-	require.NoError(t, err)
 	temp := t.TempDir()
-	cmd := exec.CommandContext(t.Context(), self, "demo")
-	cmd.Env = append(append(os.Environ(), asMainEnv+"=1", "TMPDIR="+temp), env...)
+	cmd := exec.CommandContext(t.Context(), binary, "demo")
+	cmd.Env = append(append(os.Environ(), "TMPDIR="+temp), env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	t.Cleanup(func() {
 		assert.ErrorIs(t, syscall.Kill(-cmd.Process.Pid, 0), syscall.ESRCH)

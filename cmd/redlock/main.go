@@ -43,6 +43,13 @@ func rootCommand() *cobra.Command {
 			Args:  cobra.NoArgs,
 			Run:   func(*cobra.Command, []string) { fmt.Println("redlock", root.Version) },
 		})
+	// Left alone, help repeats an unknown topic as it is, password and all, and exits 0.
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		_, _, err := root.Find(topic)
+		return err
+	}
 	return root
 }
 
