@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+type settings struct {
+	locks                []lockKind
+	faults               []fault
+	stock, shops, buyers int
+	work, ttl            time.Duration
+	json                 bool
+	svg, from            string
+}
+
+func parseFlags(args []string, usage io.Writer) (s settings, err error) {
+	flags := flag.NewFlagSet("flashsale", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	lockList := flags.String("lock", "mutex,single-node,redsync,quorate", "a `list` of "+choices(lockKinds))
+	faultList := flags.String("fault", "none,failover", "a `list` of "+choices(faults))
+	flags.IntVar(&s.stock, "stock", 1000, "items on sale")
+	flags.IntVar(&s.shops, "shops", 2, "shop processes")
+	flags.IntVar(&s.buyers, "buyers", 16, "buyers, each with one order under way")
+	flags.DurationVar(&s.work, "work", time.Millisecond, "time between reading the stock and writing it")
+	flags.DurationVar(&s.ttl, "ttl", 2*time.Second, "every lock's TTL or session timeout, and Quorate's MaxTTL")
+	flags.BoolVar(&s.json, "json", false, "print JSON instead of a table")
+	flags.StringVar(&s.svg, "svg", "", "also draw the results into this `file`")
+	flags.StringVar(&s.from, "from", "", "run nothing, and take the results from this `file` of -json output")
+	if err := flags.Parse(args); err != nil {
+		return s, err
+	}
+	if flags.NArg() > 0 {
+		return s, fmt.Errorf("unexpected argument %q; write a list without spaces, or in quotes", flags.Arg(0))
+	}
+	var lockErr, faultErr error
+	s.locks, lockErr = choose("-lock", *lockList, lockKinds)
+	s.faults, faultErr = choose("-fault", *faultList, faults)
+	return s, errors.Join(lockErr, faultErr, s.check())
+}
+
+func (s settings) check() error {
+	err := errors.Join(
+		within("-stock", s.stock, 10, 1_000_000),
+		within("-shops", s.shops, 2, 16),
+		within("-buyers", s.buyers, s.shops, 256),
+		within("-ttl", s.ttl, 2*time.Second, time.Minute), // etcd grants no shorter lease
+		within("-work", s.work, 0, s.ttl/10))
+	if _, missing := os.Stat(filepath.Dir(s.svg)); missing != nil {
+		err = errors.Join(err, fmt.Errorf("-svg: %w", missing))
+	}
+	return err
+}
+
+func within[T int | time.Duration](name string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s is %v, and must be from %v to %v", name, value, least, most)
+	}
+	return nil
+}
+
+func choices[T fmt.Stringer](all []T) string {
+	var list strings.Builder
+	for _, item := range all {
+		list.WriteString(item.String() + ", ")
+	}
+	return list.String() + "or all"
+}
+
+// choose returns the items that list names, once each and in its order.
+func choose[T fmt.Stringer](flagName, list string, all []T) (chosen []T, err error) {
+	for name := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if name != "all" && !has(all, name) {
+			return nil, fmt.Errorf("%s has no %q; choose from %s", flagName, name, choices(all))
+		}
+		for _, item := range all {
+			if (name == "all" || name == item.String()) && !has(chosen, item.String()) {
+				chosen = append(chosen, item)
+			}
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%s is empty; choose from %s", flagName, choices(all))
+	}
+	return chosen, nil
+}
+
+func has[T fmt.Stringer](items []T, name string) bool {
+	return slices.ContainsFunc(items, func(item T) bool { return item.String() == name })
+}
+
+// pairs lists the runs. A pause is what the fence is for, so it shows Quorate both ways.
+func (s settings) pairs() (pairs []pair) {
+	for _, f := range s.faults {
+		for _, lock := range s.locks {
+			pairs = append(pairs, pair{lock, f})
+			if f.name == pause.name && lock.name == quorate.name && !has(s.locks, quorateUnfenced.name) {
+				pairs = append(pairs, pair{quorateUnfenced, f})
+			}
+		}
+	}
+	return pairs
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/bench/internal/servers"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	serveIfShop()
+	os.Exit(m.Run())
+}
+
+func TestFailoverBreaksSingleNodeAndNotQuorate(t *testing.T) {
+	s, err := parseFlags([]string{"-lock", "single-node,quorate", "-fault", "failover", "-stock", "100", "-ttl", "8s"}, io.Discard)
+	require.NoError(t, err)
+	for _, p := range s.pairs() {
+		t.Run(p.lock.name, func(t *testing.T) {
+			t.Parallel()
+			r, err := p.best(t.Context(), s, "")
+			require.NoError(t, err)
+			assert.Equal(t, 100+r.Oversold, r.Sold)
+			if p.lock.name == "single-node" {
+				assert.Positive(t, r.Oversold)
+				return
+			}
+			assert.Zero(t, r.Oversold)
+			assert.False(t, r.Overtaken, "the lock itself must hold, with no help from the fence")
+			assert.GreaterOrEqual(t, r.StallMillis, millis(s.ttl/2), "the fault must have hit a held lock")
+		})
+	}
+}
+
+func TestChecker(t *testing.T) {
+	two, three := []string{"a", "b"}, []string{"c", "a", "b"}
+	for name, c := range map[string]struct {
+		books    books
+		oversold int
+		err      string
+	}{
+		"exact":             {books: books{stock: 2, orders: two, confirmed: []string{"b", "a"}}},
+		"lost updates":      {books: books{stock: 1, orders: three, confirmed: three}, oversold: 2},
+		"stock left":        {books: books{stock: 3, left: 1, orders: three, confirmed: three}, err: "ended with a stock of 1"},
+		"negative stock":    {books: books{stock: 2, left: -1, orders: three, confirmed: three}, err: "stock of -1"},
+		"items vanished":    {books: books{stock: 3, orders: two, confirmed: two}, err: "1 items are gone"},
+		"order twice":       {books: books{stock: 2, orders: []string{"a", "a"}, confirmed: two}, err: "twice"},
+		"order not stored":  {books: books{stock: 2, orders: two, confirmed: three}, err: "confirmed"},
+		"order of no buyer": {books: books{stock: 2, orders: two, confirmed: []string{"a", "x"}}, err: "confirmed"},
+	} {
+		got, err := c.books.oversold()
+		if c.err != "" {
+			assert.ErrorContains(t, err, c.err, name)
+		} else if assert.NoError(t, err, name) {
+			assert.Equal(t, c.oversold, got, name)
+		}
+	}
+}
+
+func TestTimes(t *testing.T) {
+	var purchases []purchase
+	for i := range time.Duration(100) {
+		purchases = append(purchases, purchase{latency: (100 - i) * time.Millisecond, at: 2*time.Second - i*10*time.Millisecond})
+	}
+	var r result
+	r.setTimes(purchases)
+	assert.Equal(t, result{OrdersPerSecond: 50, P99Millis: 99, StallMillis: 1010}, r)
+}
+
+func TestListsAsPeopleTypeThem(t *testing.T) {
+	s, err := parseFlags([]string{"-lock", " Quorate, single-node ,quorate,", "-fault", "PAUSE none"}, io.Discard)
+	require.NoError(t, err)
+	var runs []string
+	for _, p := range s.pairs() {
+		runs = append(runs, p.lock.name+" "+p.fault.name)
+	}
+	assert.Equal(t, []string{"quorate pause", "quorate-unfenced pause", "single-node pause", "quorate none", "single-node none"}, runs)
+
+	s, err = parseFlags([]string{"-lock", "etcd,all", "-fault", "all"}, io.Discard)
+	require.NoError(t, err)
+	assert.Len(t, s.pairs(), len(lockKinds)*len(faults))
+}
+
+func TestBadFlagsNameTheCause(t *testing.T) {
+	for want, args := range map[string][]string{
+		`-lock has no "consul"; choose from mutex`: {"-lock", "consul"},
+		"-fault is empty":                          {"-fault", " ,"},
+		`unexpected argument "quorate"`:            {"-lock", "mutex,", "quorate"},
+		"-shops is 1":                              {"-shops", "1"},
+		"-ttl is 1s":                               {"-ttl", "1s"},
+		"-svg":                                     {"-svg", filepath.Join(t.TempDir(), "absent", "a.svg")},
+	} {
+		_, err := parseFlags(args, io.Discard)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestSenselessPairIsShownAsSuch(t *testing.T) {
+	var out bytes.Buffer
+	require.NoError(t, run(t.Context(), []string{"-lock", "mutex", "-fault", "failover", "-json"}, &out, io.Discard))
+	var rows []result
+	require.NoError(t, json.Unmarshal(out.Bytes(), &rows))
+	assert.Equal(t, []result{{Lock: "mutex", Fault: "failover", Skipped: "it has no server"}}, rows)
+}
+
+func TestMissingServerSaysHowToInstallIt(t *testing.T) {
+	_, err := servers.Find("quorate-absent-server", "its-package")
+	require.ErrorIs(t, err, exec.ErrNotFound)
+	assert.ErrorContains(t, err, "apt-get install its-package")
+}
+
+func TestSavedResultsAreDrawnAgain(t *testing.T) {
+	saved, svg := filepath.Join(t.TempDir(), "saved.json"), filepath.Join(t.TempDir(), "chart.svg")
+	require.NoError(t, os.WriteFile(saved, []byte(`[{"lock":"single-node","fault":"failover","sold":17,"oversold":7}]`), 0o600))
+	var out bytes.Buffer
+	require.NoError(t, run(t.Context(), []string{"-from", saved, "-svg", svg}, &out, io.Discard))
+	assert.Regexp(t, `failover +single-node +17 +7`, out.String())
+	picture, err := os.ReadFile(svg)
+	require.NoError(t, err)
+	assert.Contains(t, string(picture), "7 oversold")
+
+	require.NoError(t, os.WriteFile(saved, []byte(`[{}]`), 0o600))
+	assert.ErrorContains(t, run(t.Context(), []string{"-from", saved}, &out, io.Discard), "not the output of -json")
+}

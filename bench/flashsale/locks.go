@@ -1,0 +1,66 @@
+package main
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/bench/internal/locks"
+	"github.com/quorate/quorate/bench/internal/servers"
+)
+
+// lockKind is one way to keep the stock right.
+type lockKind struct {
+	name     string
+	deploy   deployer
+	variants []variant // all are run, and the best is reported
+
+	noServerFault, noRestart string // why such a fault makes no sense, if it makes none
+	mustHold                 bool   // overselling fails the command
+	segmented                bool   // orders may pass a held one without sharing its lock
+	warmUp                   int    // orders before a run with no fault, if more than usual
+}
+
+func (k lockKind) String() string { return k.name }
+
+// variant is one set of a lock's settings.
+type variant struct {
+	note string
+	open opener
+}
+
+func only(open opener) []variant { return []variant{{open: open}} }
+
+const (
+	lockIsInStore = "the lock is part of the store, which faults leave alone"
+	logIsOnDisk   = "a node keeps its log on disk, and does not return empty"
+)
+
+var (
+	quorate = lockKind{name: "quorate", deploy: fiveMasters, mustHold: true, variants: only(fencedBy(locks.QuorateFor))}
+
+	quorateUnfenced = lockKind{name: "quorate-unfenced", deploy: fiveMasters, variants: []variant{
+		{"without fence, against the docs' advice", lockedBy(locks.QuorateFor)},
+	}}
+
+	lockKinds = []lockKind{
+		{
+			name: "mutex", deploy: noServers, noServerFault: "it has no server",
+			variants: only(lockedBy(func(time.Duration) locks.Library { return locks.Mutex })),
+		},
+		{name: "single-node", deploy: masterAndReplica, variants: only(lockedBy(locks.SingleNode))},
+		{name: "redsync", deploy: fiveMasters, variants: []variant{
+			{"default settings", lockedBy(locks.RedsyncRenewing)},
+			{"tuned settings", lockedBy(locks.RedsyncTunedRenewing)},
+		}},
+		{name: "quorate-1", deploy: masterAndReplica, mustHold: true, variants: quorate.variants},
+		quorate,
+		quorateUnfenced,
+		{name: "quorate-segmented", deploy: fiveMasters, mustHold: true, segmented: true, variants: only(openSegmented)},
+		{
+			name: "zookeeper", deploy: ensemble(servers.StartZooKeeper), noRestart: logIsOnDisk,
+			variants: only(fencedBy(locks.ZooKeeper)), warmUp: 5000, // for the JVM's compiler
+		},
+		{name: "etcd", deploy: ensemble(servers.StartEtcd), noRestart: logIsOnDisk, variants: only(fencedBy(locks.Etcd))},
+		{name: "postgres", deploy: database, noServerFault: lockIsInStore, variants: only(inDatabase(sellForUpdate))},
+		{name: "optimistic", deploy: database, noServerFault: lockIsInStore, variants: only(inDatabase(sellIfUnchanged))},
+	}
+)
