@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -78,10 +79,7 @@ func TestSentinelPromotionIsKnownAfterARestart(t *testing.T) {
 	r.failOver()
 	require.NoError(t, r.replica.Restart(testbed.Empty))
 
-	for _, client := range []*redlock.Client{r.client(), r.failoverClient(group.Servers[1], group.Sentinels)} {
-		awaitState(t, client, redlock.Quarantined, 0)
-		status, err := client.Status(t.Context())
-		require.NoError(t, err)
-		require.Greater(t, status.Masters[0].QuarantineLeft, shortTTL+deposedWithin)
-	}
+	began := time.Now()
+	lock(t, r.failoverClient(group.Servers[1], group.Sentinels))
+	require.Greater(t, time.Since(began), shortTTL+deposedWithin, "the quarantine was too short")
 }
