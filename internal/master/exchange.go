@@ -210,8 +210,13 @@ func (l *lane) refuse(ops []*Op, err error) {
 	}
 	if addr, moved := redis.IsMovedError(err); moved && l.master.cfg.Layout.Cluster {
 		l.master.topology.troubled(ops[0].shard, addr)
+		// Two nodes may point at each other for a while; then wait for the next map.
+		bounced := l.movedShard == ops[0].shard && time.Since(l.movedAt) < censusPause
+		l.movedShard, l.movedAt = ops[0].shard, time.Now()
 		for _, op := range ops {
-			l.master.Submit(op)
+			if !bounced || !l.master.topology.park(op) {
+				l.master.Submit(op)
+			}
 		}
 		return
 	}

@@ -49,6 +49,9 @@ type lane struct {
 	repeat   []*Op // releases that failed, and go again at repeatAt
 	repeatAt time.Time
 	trust    trust
+	// The last shard that the server said had moved.
+	movedShard int
+	movedAt    time.Time
 }
 
 // startLane starts a lane, which closes its client at the end if it owns it.

@@ -65,9 +65,10 @@ if own and quarantine then
 end
 local voting = own and not quarantine and tonumber(ARGV[2]) >= maxTTL
 
--- What a stamp or an admission must still find, for it to apply.
+-- What a stamp or an admission must still find, for it to apply. The server is
+-- part of it, since the length of a quarantine depends on which server it is.
 local function seal()
-  return (marker or '-') .. '/' .. (quarantine or '-')
+  return identity .. '/' .. (marker or '-') .. '/' .. (quarantine or '-')
 end
 
 local function describe()
