@@ -20,8 +20,8 @@ import (
 // The chart has a row for each lock: its name, a bar for its speed, and a cell for each
 // fault. Across, the unit is a point; down, a row.
 const (
-	chartWidth, barsLeft, barsWidth, cellsLeft = 660.0, 112.0, 130.0, 285.0
-	rowHeight                                  = 30
+	chartWidth, margin, barsLeft, barsWidth = 660.0, 6.0, 124.0, 120.0
+	rowHeight                               = 30
 )
 
 var (
@@ -79,21 +79,30 @@ func newChart(results []result) *chart {
 	return c
 }
 
-func (c *chart) cellWidth() float64 { return (chartWidth - cellsLeft - 6) / float64(len(c.faults)) }
+func (c *chart) cellsLeft() float64 {
+	if c.fastest == 0 {
+		return barsLeft
+	}
+	return barsLeft + barsWidth + 44 // for the longest bar's figure
+}
+
+func (c *chart) cellWidth() float64 {
+	return (chartWidth - c.cellsLeft() - margin) / float64(len(c.faults))
+}
 
 func (c *chart) addHeadings() {
 	if c.fastest > 0 {
 		c.label(barsLeft, 1.35, "Orders a second", 12, ink, text.XLeft)
 		c.label(barsLeft, 0.8, "with no fault", 11, faint, text.XLeft)
 	}
-	c.label((cellsLeft+chartWidth)/2, 1.35, "Items oversold, and the longest stall, by fault", 12, ink, text.XCenter)
+	c.label((c.cellsLeft()+chartWidth)/2, 1.35, "Items oversold, and the longest stall, by fault", 12, ink, text.XCenter)
 	for i, name := range c.faults {
-		c.label(cellsLeft+(float64(i)+0.5)*c.cellWidth(), 0.8, name, 11, faint, text.XCenter)
+		c.label(c.cellsLeft()+(float64(i)+0.5)*c.cellWidth(), 0.8, name, 11, faint, text.XCenter)
 	}
 	for i, name := range c.locks {
-		c.label(barsLeft-8, -float64(i), name, 11, ink, text.XRight)
+		c.label(margin, -float64(i), name, 11, ink, text.XLeft)
 	}
-	c.label(chartWidth-8, -float64(len(c.locks)), "Under a fault, a stall includes the time for which the lock's holder was kept waiting.", 9, faint, text.XRight)
+	c.label(margin, -float64(len(c.locks)), "Under a fault, a stall includes the time for which the lock's holder was kept waiting.", 10, faint, text.XLeft)
 }
 
 func (c *chart) addBar(r result, y float64) {
@@ -106,7 +115,7 @@ func (c *chart) addBar(r result, y float64) {
 }
 
 func (c *chart) addCell(r result, y float64) {
-	left := cellsLeft + float64(slices.Index(c.faults, r.Fault))*c.cellWidth()
+	left := c.cellsLeft() + float64(slices.Index(c.faults, r.Fault))*c.cellWidth()
 	right, middle := left+c.cellWidth()-2, left+c.cellWidth()/2-1
 	if r.Skipped != "" {
 		c.box(left, right, y, 0.47, unused)
@@ -118,7 +127,7 @@ func (c *chart) addCell(r result, y float64) {
 		fill, first, second = oversold, color.White, color.White
 	}
 	c.box(left, right, y, 0.47, fill)
-	c.label(middle, y+0.2, fmt.Sprintf("%d oversold", r.Oversold), 10.5, first, text.XCenter)
+	c.label(middle, y+0.2, fmt.Sprintf("%d oversold", r.Oversold), 10, first, text.XCenter)
 	c.label(middle, y-0.21, fmt.Sprintf("%.2f s", r.StallMillis/1000), 9, second, text.XCenter)
 }
 

@@ -27,7 +27,7 @@ func parseFlags(args []string, usage io.Writer) (s settings, err error) {
 	flags.SetOutput(usage)
 	lockList := flags.String("lock", "mutex,single-node,redsync,quorate", "a `list` of "+choices(lockKinds))
 	faultList := flags.String("fault", "none,failover", "a `list` of "+choices(faults))
-	flags.IntVar(&s.stock, "stock", 1000, "items on sale")
+	flags.IntVar(&s.stock, "stock", 500, "items on sale")
 	flags.IntVar(&s.shops, "shops", 2, "shop processes")
 	flags.IntVar(&s.buyers, "buyers", 16, "buyers, each with one order under way")
 	flags.DurationVar(&s.work, "work", time.Millisecond, "time between reading the stock and writing it")

@@ -29,7 +29,7 @@ func TestFailoverBreaksSingleNodeAndNotQuorate(t *testing.T) {
 	for _, p := range s.pairs() {
 		t.Run(p.lock.name, func(t *testing.T) {
 			t.Parallel()
-			r, err := p.best(t.Context(), s, "")
+			r, err := p.best(t.Context(), s, "", io.Discard)
 			require.NoError(t, err)
 			assert.Equal(t, 100+r.Oversold, r.Sold)
 			if p.lock.name == "single-node" {

@@ -73,7 +73,7 @@ func compare(ctx context.Context, s settings, progress io.Writer) (results []res
 	pairs := s.pairs()
 	for i, p := range pairs {
 		fmt.Fprintf(progress, "[%d/%d] %s, %s: ", i+1, len(pairs), p.lock.name, p.fault.name)
-		r, err := p.best(ctx, s, nginx)
+		r, err := p.best(ctx, s, nginx, progress)
 		if ctx.Err() != nil {
 			fmt.Fprintln(progress)
 			return results, ctx.Err()

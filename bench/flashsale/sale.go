@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -25,7 +26,7 @@ type pair struct {
 }
 
 // best runs each of the lock's variants, and returns the safest, and of those the fastest.
-func (p pair) best(ctx context.Context, s settings, nginx string) (best result, err error) {
+func (p pair) best(ctx context.Context, s settings, nginx string, progress io.Writer) (best result, err error) {
 	if why := p.senseless(); why != "" {
 		return result{Skipped: why}, nil
 	}
@@ -33,6 +34,9 @@ func (p pair) best(ctx context.Context, s settings, nginx string) (best result, 
 		r, err := (&sale{pair: p, variant: i, settings: s, nginx: nginx}).run(ctx)
 		if err != nil {
 			return result{}, err
+		}
+		if len(p.lock.variants) > 1 {
+			fmt.Fprintf(progress, "%s: %d oversold, %.0f a second; ", v.note, r.Oversold, r.OrdersPerSecond)
 		}
 		if r.Note = v.note; i == 0 || r.beats(best) {
 			best = r
