@@ -40,8 +40,8 @@ func (c *Cluster) leaders(ctx context.Context, witness *Member) (map[*Member]*Me
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(view, "fail") || strings.Contains(view, "disconnected") {
-		return nil, fmt.Errorf("%s misses a node:\n%s", witness.Addr(), view)
+	if strings.Contains(view, "fail") || strings.Contains(view, "disconnected") || witness.clusterUp(ctx) != nil {
+		return nil, fmt.Errorf("%s misses a node or a slot:\n%s", witness.Addr(), view)
 	}
 	byID, masterIDs := map[string]*Member{}, map[*Member]string{}
 	for line := range strings.Lines(view) {
@@ -57,7 +57,7 @@ func (c *Cluster) leaders(ctx context.Context, witness *Member) (map[*Member]*Me
 	for node, id := range masterIDs {
 		leaders[node] = byID[id]
 	}
-	return leaders, witness.clusterUp(ctx)
+	return leaders, nil
 }
 
 // Replica returns a node that is in sync with master.

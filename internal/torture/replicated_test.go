@@ -84,10 +84,10 @@ type blow func(ctx context.Context, s strike, master *testbed.Member) (witness i
 func (r *replicated) faults() []fault {
 	return []fault{
 		r.outage("partition", r.partition, whileLocking),
-		r.outage("kill", r.kill, whileLocking),
+		r.outage("kill", r.killMaster, whileLocking),
 		r.outage("freeze", r.freeze, whileLocking),
 		r.outage("brief partition", r.partition, briefly),
-		r.outage("brief kill", r.kill, briefly),
+		r.outage("brief kill", r.killMaster, briefly),
 		r.outage("brief freeze", r.freeze, briefly),
 		r.outage("manual failover", r.failOver, briefly),
 		r.outage("restart empty", restartEmpty, briefly),
@@ -135,10 +135,21 @@ func (r *replicated) partition(_ context.Context, s strike, master *testbed.Memb
 	return outside, r.Partition(slices.Concat(r.followers(s.dice, master), []*testbed.Member{master, r.hosts[inside]})...)
 }
 
-func (r *replicated) kill(_ context.Context, s strike, victim *testbed.Member) (int, error) {
-	memory := pick(s.dice, testbed.Empty, testbed.FromSnapshot)
+func (r *replicated) kill(victim *testbed.Member, memory testbed.Memory) error {
 	r.restore = append(r.restore, func() error { return victim.Restart(memory) })
-	return 0, victim.Kill()
+	return victim.Kill()
+}
+
+// killMaster takes no older snapshot, which could hold keys of a slot that has moved away.
+func (r *replicated) killMaster(ctx context.Context, s strike, master *testbed.Member) (int, error) {
+	if s.oneIn(2) {
+		return 0, r.kill(master, testbed.Empty)
+	}
+	if err := testbed.Snapshot(ctx, master); err != nil {
+		return 0, err
+	}
+	s.aim()
+	return 0, r.kill(master, testbed.FromSnapshot)
 }
 
 func (r *replicated) freeze(_ context.Context, _ strike, master *testbed.Member) (int, error) {
@@ -154,10 +165,10 @@ func restartEmpty(_ context.Context, _ strike, master *testbed.Member) (int, err
 	return 0, master.Restart(testbed.Empty)
 }
 
-func (r *replicated) killReplica(ctx context.Context, s strike, master *testbed.Member) (int, error) {
+func (r *replicated) killReplica(ctx context.Context, _ strike, master *testbed.Member) (int, error) {
 	replica, err := r.Replica(ctx, master)
 	if err != nil {
 		return 0, err
 	}
-	return r.kill(ctx, s, replica)
+	return 0, r.kill(replica, testbed.Empty)
 }

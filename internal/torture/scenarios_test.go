@@ -83,7 +83,7 @@ func (w *worker) cancel(ctx context.Context) bool {
 
 func (w *worker) waitAtMost(ctx context.Context) bool {
 	c := w.anyClient()
-	want := exclusive(pick(w.dice, plainName, longName), redlock.WaitAtMost(w.upTo(maxTTL/2)))
+	want := exclusive(pick(w.dice, plainName, longName), redlock.WaitAtMost(w.upTo(pick(w.dice, maxTTL/2, 3*maxTTL))))
 	return w.use(ctx, w.take(ctx, c, c.Lock, want))
 }
 

@@ -32,15 +32,15 @@ func (w watched) faults() []fault {
 		w.outage("kill a Sentinel and the master", w.killSentinelAndMaster, whileLocking))
 }
 
-func (w watched) killSentinel(ctx context.Context, s strike, _ *testbed.Member) (int, error) {
-	return w.kill(ctx, s, pick(s.dice, w.sentinels...))
+func (w watched) killSentinel(_ context.Context, s strike, _ *testbed.Member) (int, error) {
+	return 0, w.kill(pick(s.dice, w.sentinels...), testbed.Empty) // it keeps its configuration
 }
 
 func (w watched) killSentinelAndMaster(ctx context.Context, s strike, master *testbed.Member) (int, error) {
 	if _, err := w.killSentinel(ctx, s, master); err != nil {
 		return 0, err
 	}
-	return w.kill(ctx, s, master)
+	return w.killMaster(ctx, s, master)
 }
 
 func (w watched) checkClean(ctx context.Context) error {

@@ -94,7 +94,9 @@ func torture(t *testing.T, s subject, seed uint64) {
 	workers.Go(func() { r.audit(ctx) })
 
 	faults := r.injectFaults(ctx, end)
-	require.NoError(t, topo.heal(t.Context()))
+	if err := topo.heal(ctx); err != nil && ctx.Err() == nil {
+		r.failf("healing: %v", err)
+	}
 	if ctx.Err() == nil {
 		r.awaitEveryScenario(ctx)
 	}
