@@ -70,8 +70,8 @@ func TestChecker(t *testing.T) {
 
 func TestTimes(t *testing.T) {
 	var purchases []purchase
-	for i := range time.Duration(100) {
-		purchases = append(purchases, purchase{latency: (100 - i) * time.Millisecond, at: 2*time.Second - i*10*time.Millisecond})
+	for i := range 100 {
+		purchases = append(purchases, purchase{latency: time.Duration(100-i) * time.Millisecond, at: time.Duration(2000-10*i) * time.Millisecond})
 	}
 	var r result
 	r.setTimes(purchases)
