@@ -81,7 +81,7 @@ func (r *runner) declare(flags *pflag.FlagSet) {
 }
 
 func (r *runner) parse(flags *pflag.FlagSet, args []string) error {
-	const usage = "usage: redlock run [flags] NAME -- COMMAND..."
+	const usage = "usage: redlock run [flags] NAME -- COMMAND [ARG...]"
 	if len(args) == 0 {
 		return errors.New("the lock's name is missing; " + usage)
 	}
