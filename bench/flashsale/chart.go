@@ -6,6 +6,7 @@ import (
 	"image/color"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gonum.org/v1/plot"
@@ -127,8 +128,8 @@ func (c *chart) addCell(r result, y float64) {
 		fill, first, second = oversold, color.White, color.White
 	}
 	c.box(left, right, y, 0.47, fill)
-	c.label(middle, y+0.2, fmt.Sprintf("%d oversold", r.Oversold), 10, first, text.XCenter)
-	c.label(middle, y-0.21, fmt.Sprintf("%.2f s", r.StallMillis/1000), 9, second, text.XCenter)
+	c.label(middle, y+0.2, strconv.Itoa(r.Oversold), 12, first, text.XCenter)
+	c.label(middle, y-0.24, fmt.Sprintf("%.2f s", r.StallMillis/1000), 9, second, text.XCenter)
 }
 
 func (c *chart) box(left, right, y, halfHeight float64, fill color.Color) {

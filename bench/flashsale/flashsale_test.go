@@ -128,7 +128,7 @@ func TestSavedResultsAreDrawnAgain(t *testing.T) {
 	assert.Regexp(t, `failover +single-node +17 +7`, out.String())
 	picture, err := os.ReadFile(svg)
 	require.NoError(t, err)
-	assert.Contains(t, string(picture), "7 oversold")
+	assert.Contains(t, string(picture), ">7<")
 
 	require.NoError(t, os.WriteFile(saved, []byte(`[{}]`), 0o600))
 	assert.ErrorContains(t, run(t.Context(), []string{"-from", saved}, &out, io.Discard), "not the output of -json")
