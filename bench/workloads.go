@@ -21,7 +21,8 @@ var (
 )
 
 func workloads() []workload {
-	return slices.Concat(coreWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(), clusterWorkloads())
+	return slices.Concat(coreWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(), clusterWorkloads(),
+		stockWorkloads(), cacheWorkloads(), consensusWorkloads())
 }
 
 func againstRedsync(spec servers.Spec) []entrant {

@@ -10,9 +10,9 @@ import (
 
 const (
 	beatEvery = 500 * time.Millisecond
-	// A master is swept again at once while pages are this rich in expired fields,
-	// up to a number of pages per beat.
-	richPage, pagesPerBeat = 4, 64
+	// A page has about 128 fields. After one with a few expired, the next is swept at
+	// once, up to a number per beat; after a rich one always, to keep up with any rate.
+	fewExpired, manyExpired, pagesPerBeat = 4, 32, 64
 	// wallJump is the least jump of the local wall clock that is reported.
 	wallJump = 50 * time.Millisecond
 )
@@ -80,7 +80,7 @@ func (f *Fleet) beat(index int, m *master.Master) {
 		if f.ctx.Err() == nil {
 			f.cfg.OnHealth(index, fault)
 		}
-		if swept < richPage || pages%pagesPerBeat == 0 {
+		if swept < fewExpired || swept < manyExpired && pages%pagesPerBeat == 0 {
 			Sleep(f.ctx, beatEvery)
 		}
 	}
