@@ -25,8 +25,8 @@ type settings struct {
 func parseFlags(args []string, usage io.Writer) (s settings, err error) {
 	flags := flag.NewFlagSet("flashsale", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	lockList := flags.String("lock", "mutex,single-node,redsync,quorate", "a `list` of "+choices(lockKinds))
-	faultList := flags.String("fault", "none,failover", "a `list` of "+choices(faults))
+	lockList := flags.String("lock", "mutex,single-node,quorate", "a `list` of "+choices(lockKinds))
+	faultList := flags.String("fault", "none,failover,pause", "a `list` of "+choices(faults))
 	flags.IntVar(&s.stock, "stock", 500, "items on sale")
 	flags.IntVar(&s.shops, "shops", 2, "shop processes")
 	flags.IntVar(&s.buyers, "buyers", 16, "buyers, each with one order under way")
