@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
@@ -44,13 +45,13 @@ func (UntilDecided) GiveUp(Tally) bool { return false }
 // Round is one question put to all voters at once. It starts no goroutine: the
 // voters call Cast, and the asker calls Wait or passes a callback.
 type Round[T any] struct {
-	rule Rule
-	then func()
-	done chan struct{}
+	rule    Rule
+	then    func()
+	sleeper sleeper
 
 	mu      sync.Mutex
-	cast    Set // goes on growing after the round is sealed
-	sealed  bool
+	cast    Set         // goes on growing after the round is sealed
+	sealed  atomic.Bool // set under mu
 	tally   Tally       // fixed once sealed
 	ballots []Ballot[T] // fixed once sealed
 }
@@ -61,7 +62,7 @@ type Round[T any] struct {
 func (r *Round[T]) Open(n int, rule Rule, then func()) {
 	r.tally.N, r.ballots, r.rule, r.then = n, make([]Ballot[T], n), rule, then
 	if then == nil {
-		r.done = make(chan struct{})
+		r.sleeper.wake = make(chan struct{}, 1)
 	}
 }
 
@@ -71,7 +72,7 @@ func (r *Round[T]) Cast(voter int, ballot Ballot[T]) (first bool) {
 	r.mu.Lock()
 	first = !r.cast.Has(voter)
 	r.cast |= Of(voter)
-	if !first || r.sealed {
+	if !first || r.sealed.Load() {
 		r.mu.Unlock()
 		return first
 	}
@@ -81,13 +82,13 @@ func (r *Round[T]) Cast(voter int, ballot Ballot[T]) (first bool) {
 	r.ballots[voter] = ballot
 	r.tally = r.tally.With(voter, ballot.Vote)
 	sealed := r.tally.Open() == 0 || r.rule.Enough(r.tally)
-	r.sealed = sealed
+	r.sealed.Store(sealed)
 	r.mu.Unlock()
 
 	if sealed && r.then != nil {
 		r.then()
 	} else if sealed {
-		close(r.done)
+		r.sleeper.signal()
 	}
 	return true
 }
@@ -111,10 +112,9 @@ func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration) Outcome {
 	start := time.Now()
 	review := time.NewTimer(min(reviewEvery, timeout))
 	defer review.Stop()
-	for waiting := true; waiting; {
+	for waiting := true; waiting && !r.sealed.Load(); {
 		select {
-		case <-r.done:
-			return r.Outcome()
+		case <-r.sleeper.wake:
 		case <-ctx.Done():
 			waiting = false
 		case <-review.C:
@@ -128,7 +128,7 @@ func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration) Outcome {
 		}
 	}
 	r.mu.Lock()
-	r.sealed = true
+	r.sealed.Store(true)
 	r.mu.Unlock()
 	return r.Outcome()
 }

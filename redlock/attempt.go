@@ -41,10 +41,12 @@ func (w *contender) attempt(ctx context.Context, slot int, queueing bool) (*hold
 // bid asks for a new vote in the round that ask runs, and settles its token.
 func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) *fleet.Round) (*hold, *failure) {
 	c := w.client
-	if !c.admitRound(ctx) {
-		return nil, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the masters are behind with this client's calls"}
+	if c.calls.Load() > maxRounds {
+		if !c.admitRound(ctx) {
+			return nil, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the masters are behind with this client's calls"}
+		}
+		defer func() { <-c.rounds }()
 	}
-	defer func() { <-c.rounds }()
 
 	start, proposal, err := w.propose(ctx)
 	if err != nil {

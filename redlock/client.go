@@ -19,8 +19,8 @@ import (
 	"github.com/quorate/quorate/internal/waitq"
 )
 
-// maxRounds bounds the acquires in flight. More would only lengthen the masters'
-// queues, until every round timed out.
+// maxRounds bounds the acquires that start while there are more calls than this.
+// More would only lengthen the masters' queues, until every round timed out.
 const maxRounds = 1024
 
 // Client takes locks on one set of masters. It is safe for concurrent use, and

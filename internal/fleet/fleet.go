@@ -46,6 +46,7 @@ type Fleet struct {
 	undecided  atomic.Int64
 	unanswered [master.MaxMasters]atomic.Int64
 
+	alarm     quorum.Alarm
 	warden    warden
 	activated sync.Once
 	closing   atomic.Bool

@@ -100,6 +100,12 @@ func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
 
 // Await waits until the round has heard enough, for timeout at most.
 func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
+	// A context that ends during the doze is noticed a few milliseconds late.
+	if r.purpose == voting || r.purpose == releasing {
+		if ctx.Err() == nil && r.Doze(&r.fleet.alarm) {
+			return r
+		}
+	}
 	r.Wait(ctx, timeout)
 	return r
 }

@@ -120,7 +120,7 @@ func (b *Bed) cleanUp(remove func() error) {
 func startJanitor(label string) (sweep func() error, err error) {
 	cmd := exec.Command("sh", "-c", "trap '' INT TERM HUP QUIT PIPE; read -r _\n"+sweepScript, "sweep", label)
 	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
+	cmd.Stderr, cmd.SysProcAttr = &stderr, ownGroup
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
