@@ -19,12 +19,11 @@ const handOverWindow = 2 * time.Millisecond
 
 // attempt is one try at a majority, with a vote of its own. If it fails and still
 // returns a hold, that hold must be given back.
-func (w *contender) attempt(ctx context.Context, slot int, queueing bool) (*hold, *failure) {
-	return w.bid(ctx, slot, func(h *hold) *fleet.Round {
+func (w *contender) attempt(ctx context.Context) (*hold, *failure) {
+	return w.bid(ctx, func(h *hold) *fleet.Round {
 		var ticket *master.Ticket
-		if queueing {
+		if w.queueing {
 			ticket = w.ticket
-			w.hangBell()
 		} else if w.line != nil {
 			ranked := *w.ticket
 			ranked.Life, ticket = 0, &ranked
@@ -39,7 +38,7 @@ func (w *contender) attempt(ctx context.Context, slot int, queueing bool) (*hold
 }
 
 // bid asks for a new vote in the round that ask runs, and settles its token.
-func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) *fleet.Round) (*hold, *failure) {
+func (w *contender) bid(ctx context.Context, ask func(*hold) *fleet.Round) (*hold, *failure) {
 	c := w.client
 	if c.calls.Load() > maxRounds {
 		if !c.admitRound(ctx) {
@@ -52,7 +51,7 @@ func (w *contender) bid(ctx context.Context, slot int, ask func(*hold) *fleet.Ro
 	if err != nil {
 		return nil, err
 	}
-	h := w.newHold(slot)
+	h := w.newHold()
 	h.claim.Vote.Token = proposal
 	round := ask(h)
 	if round.Outcome() != quorum.Won {

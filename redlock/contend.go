@@ -31,12 +31,18 @@ type contender struct {
 	waited    bool                    // behind others in the line
 	inherited *Lease                  // set before its turn is called, by a hand-over
 
-	ticket *master.Ticket // made at first need, and the same for the whole wait
-	placed bool           // the ticket may be stored on some master
-	bell   waitq.Bell
-	grace  time.Duration
-	last   *failure // of the last attempt that ran to its end
-	split  splitWatch
+	brief    bool // it waits for no holder
+	queueing bool // its next attempt stores the ticket where it is refused
+	tended   bool // it has just had the quarantines seen to
+	slot     int  // of a semaphore, for its next attempt
+
+	ticket   *master.Ticket // made at first need, and the same for the whole wait
+	placed   bool           // the ticket may be stored on some master
+	bell     waitq.Bell
+	bellMark uint64 // from before the first attempt
+	grace    time.Duration
+	last     *failure // of the last attempt that ran to its end
+	split    splitWatch
 }
 
 // makeTicket ranks the contender by the cluster time at which it began.
@@ -44,65 +50,77 @@ func (w *contender) makeTicket(began int64) {
 	w.ticket = &master.Ticket{Time: began, ID: w.client.ids.Next(), Kind: w.kind, Limit: w.limit, Life: min(w.ttl, ticketLife)}
 }
 
-// hopeless reports whether there is no use in another attempt.
-func (w *contender) hopeless(ctx context.Context, err *failure) bool {
-	return err.is(ErrConfig) || ctx.Err() != nil || w.client.closed.Load()
+// interrupted reports whether the caller or Close has ended the wait.
+func (w *contender) interrupted(ctx context.Context) bool {
+	return ctx.Err() != nil || w.client.closed.Load()
 }
 
 // contend asks the masters until it wins or must stop. A brief contention waits
 // for no holder; it goes on only while simultaneous tries have split the votes.
 func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) {
-	c := w.client
+	w.brief, w.queueing, w.slot, w.bellMark = brief, !brief, w.firstSlot(), w.client.bells.Mark()
 	w.report(nil)
 	defer w.removeBell()
-	slot, queueing, tended := w.firstSlot(), !brief, false
-	for ctx.Err() == nil && !c.closed.Load() {
-		h, err := w.attempt(ctx, slot, queueing)
-		if err == nil {
+	for again := true; again && !w.interrupted(ctx); {
+		h, err := w.attempt(ctx)
+		switch {
+		case err == nil:
 			return h.begin(w)
-		}
-		if err.is(ErrConfig) { // the caller's own fault, and no news for those behind it
+		case err.is(ErrConfig): // the caller's own fault, and no news for those behind it
 			w.withdraw(h)
 			return nil, err
-		}
-		// A round that was cut short says less than the one before it.
-		if ctx.Err() == nil || w.last == nil && !w.waited || !err.is(ErrNoQuorum) {
-			w.report(err)
-		}
-
-		if queueing = err.is(ErrHeld) && !w.hopeless(ctx, err); queueing {
-			next := w.split.judge(err.round, c.fleet.Majority(), w.limit)
-			if !brief || next.worthTrying(time.Since(w.began), *c.roundTimeout) {
-				// A try that has a free slot to go to needs no place in the order.
-				if queueing = !brief || next.slot < 0; queueing {
-					w.placed = true
-					h.giveBack(master.Parting{Store: w.ticket})
-				} else {
-					w.withdraw(h)
-				}
-				slot = w.awaitRelease(ctx, err.round, next, slot, brief)
-				continue
-			}
-		}
-
-		// A waiter that cannot win must not keep others behind its ticket.
-		w.withdraw(h)
-		switch {
-		case w.hopeless(ctx, err):
-			return nil, w.obstacle()
-		case err.is(ErrNoQuorum) && err.round != nil && err.round.NeedsTending() && !tended:
-			c.fleet.Tend(ctx, w.shard)
-			tended = true
-		case brief:
-			return nil, err
+		case err.is(ErrHeld):
+			again = w.afterRefusal(ctx, h, err)
 		default:
-			c.logWait(err)
-			w.sleep(ctx, retryPause(err.round))
-			tended = false
+			again = w.afterNoQuorum(ctx, h, err)
 		}
 	}
 	w.withdraw(nil)
 	return nil, w.obstacle()
+}
+
+// afterRefusal gives back the votes, and waits for the lock to come free. It
+// reports whether to try again.
+func (w *contender) afterRefusal(ctx context.Context, h *hold, err *failure) bool {
+	c := w.client
+	w.report(err)
+	next := w.split.judge(err.round, c.fleet.Majority(), w.limit)
+	if w.interrupted(ctx) || w.brief && !next.worthTrying(time.Since(w.began), *c.roundTimeout) {
+		w.withdraw(h)
+		return false
+	}
+	// A try that has a free slot to go to needs no place in the order.
+	if w.queueing = !w.brief || next.slot < 0; w.queueing {
+		w.placed = true
+		h.giveBack(master.Parting{Store: w.ticket})
+	} else {
+		w.withdraw(h)
+	}
+	w.awaitRelease(ctx, err.round, next)
+	return true
+}
+
+// afterNoQuorum gives back the votes and the ticket, since a waiter that cannot win
+// must not keep others behind it. It reports whether to try again.
+func (w *contender) afterNoQuorum(ctx context.Context, h *hold, err *failure) bool {
+	// A round that was cut short says less than the one before it.
+	if ctx.Err() == nil || w.last == nil && !w.waited {
+		w.report(err)
+	}
+	w.withdraw(h)
+	w.queueing = false
+	switch w.tended = !w.tended && err.round != nil && err.round.NeedsTending(); {
+	case w.interrupted(ctx):
+		return false
+	case w.tended:
+		w.client.fleet.Tend(ctx, w.shard)
+	case w.brief:
+		return false
+	default:
+		w.client.logWait(err)
+		w.sleep(ctx, retryPause(err.round))
+	}
+	return true
 }
 
 // firstSlot spreads a client's simultaneous calls over a semaphore's slots.
@@ -127,7 +145,7 @@ func (w *contender) report(obstacle *failure) {
 // withdraw gives back a failed attempt's votes, if any, and the ticket.
 func (w *contender) withdraw(h *hold) {
 	if h == nil && w.placed {
-		h = w.newHold(0)
+		h = w.newHold()
 	}
 	if h != nil {
 		h.giveBack(master.Parting{Drop: w.ticket, Stale: w.placed})
@@ -137,7 +155,7 @@ func (w *contender) withdraw(h *hold) {
 
 func (w *contender) hangBell() {
 	if w.bell.Rung() == nil {
-		w.client.bells.Hang(w.ticket.ID, &w.bell)
+		w.client.bells.Hang(w.ticket.ID, &w.bell, w.bellMark)
 	}
 }
 
@@ -148,18 +166,17 @@ func (w *contender) removeBell() {
 	}
 }
 
-// awaitRelease waits until a majority may be ready to grant the lock, and returns
-// the slot to ask for.
-func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next prospect, slot int, brief bool) int {
+// awaitRelease waits until a majority may be ready to grant the lock.
+func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next prospect) {
 	c := w.client
 	w.hangBell()
 	pause := min(jitter(), w.ticket.Life/3)
 	if next.slot >= 0 {
-		slot = next.slot
+		w.slot = next.slot
 	}
-	if next.slot >= 0 || brief {
+	if next.slot >= 0 || w.brief {
 		if pause = min(pause, w.split.backoff()); pause == 0 {
-			return slot
+			return
 		}
 	} else {
 		c.fleet.Listen(w.shard)
@@ -188,9 +205,9 @@ func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next pr
 		case <-c.life.Done():
 		}
 		if freed := w.bell.Reset(); freed >= 0 && freed < w.limit {
-			return freed
+			w.slot = freed
 		}
-		return slot
+		return
 	}
 }
 

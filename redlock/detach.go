@@ -69,7 +69,7 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	if err != nil {
 		return nil, err
 	}
-	w := &contender{}
+	w := &contender{slot: old.Slot}
 	asDetached := func(r *request) { r.ttl = min(old.TTL, c.maxTTL) }
 	withItsNames := func(r *request) {
 		r.require(r.kind == master.Exclusive && len(r.together) == 0 && r.atLeast == 0 && !r.reentrant,
@@ -84,7 +84,7 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	}
 	return c.acquire(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
 		var remain time.Duration
-		h, err := w.bid(ctx, old.Slot, func(h *hold) *fleet.Round {
+		h, err := w.bid(ctx, func(h *hold) *fleet.Round {
 			remain = min(time.Duration(max(stored.KeepUntil-h.claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
 			h.keepUntil = time.Now().Add(remain)
 			return w.swap(ctx, h, old.ID)
@@ -107,7 +107,7 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 func (w *contender) swap(ctx context.Context, h *hold, old master.ID) *fleet.Round {
 	for {
 		round := w.vote(ctx, h.claim.Swap(old), w.client.fleet.All())
-		if round.Outcome() != quorum.NoQuorum || w.hopeless(ctx, roundFailure(w.name, round)) || time.Since(w.began) > w.ttl {
+		if round.Outcome() != quorum.NoQuorum || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.ttl {
 			return round
 		}
 		w.sleep(ctx, min(jitter(), w.ttl/10))

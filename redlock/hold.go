@@ -40,10 +40,10 @@ type hold struct {
 	ended       []*Lease // to report once mu is free
 }
 
-func (w *contender) newHold(slot int) *hold {
+func (w *contender) newHold() *hold {
 	h := &hold{client: w.client, terms: w.terms}
 	h.claim.Layout, h.claim.Keys = w.client.fleet.Layout(), w.keys
-	h.claim.Vote = master.Vote{ID: w.client.ids.Next(), Kind: w.kind, Slot: slot, Limit: w.limit, TTL: w.ttl, Label: w.label}
+	h.claim.Vote = master.Vote{ID: w.client.ids.Next(), Kind: w.kind, Slot: w.slot, Limit: w.limit, TTL: w.ttl, Label: w.label}
 	return h
 }
 

@@ -97,7 +97,7 @@ func (w *contender) obtain(ctx context.Context) (*Lease, *failure) {
 	if w.kind != master.Exclusive {
 		// Readers and permits go side by side, and line up only once they must wait.
 		if _, waiting := c.lines.Behind(key); !waiting {
-			if lease, err := w.contend(ctx, true); err == nil || w.hopeless(ctx, err) {
+			if lease, err := w.contend(ctx, true); err == nil || err.is(ErrConfig) || w.interrupted(ctx) {
 				return lease, err
 			}
 		}

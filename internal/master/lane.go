@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -109,6 +110,11 @@ func (l *lane) run() {
 	var batch []*Op
 	backoff := firstBackoff
 	for l.awaitWork() {
+		// The callers that the last batch woke are about to submit again. Letting them
+		// run first fills the batch, and costs a lone caller nothing.
+		if len(batch) > 1 {
+			runtime.Gosched()
+		}
 		var renewals, others int
 		batch, renewals, others = l.take(batch[:0])
 		err := l.serve(batch)

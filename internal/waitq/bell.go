@@ -13,7 +13,14 @@ import (
 type Bells struct {
 	mu    sync.Mutex
 	bells map[master.ID]*Bell
+	// A bell is hung only once its waiter has been refused, and a wake-up may come
+	// before the refusal. So the last ones that found no bell are kept.
+	strays     [128]master.Wake
+	strayCount atomic.Uint64 // grows under mu
 }
+
+// Mark returns the present moment, for Hang.
+func (bs *Bells) Mark() uint64 { return bs.strayCount.Load() }
 
 // Bell collects one waiter's wake-ups.
 type Bell struct {
@@ -22,8 +29,8 @@ type Bell struct {
 	slot    atomic.Int32 // one more than a slot that came free; 0 for none
 }
 
-// Hang makes bell ring for a ticket, until Remove.
-func (bs *Bells) Hang(ticket master.ID, bell *Bell) {
+// Hang makes bell ring for a ticket's wake-ups from a Mark on, until Remove.
+func (bs *Bells) Hang(ticket master.ID, bell *Bell, mark uint64) {
 	bell.rung = make(chan struct{}, 1)
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
@@ -31,6 +38,13 @@ func (bs *Bells) Hang(ticket master.ID, bell *Bell) {
 		bs.bells = map[master.ID]*Bell{}
 	}
 	bs.bells[ticket] = bell
+	const kept = uint64(len(bs.strays))
+	count := bs.strayCount.Load()
+	for n := count - min(count-mark, kept); n < count; n++ {
+		if wake := bs.strays[n%kept]; wake.All || wake.Ticket == ticket {
+			bell.ring(wake)
+		}
+	}
 }
 
 // Remove forgets a ticket's bell.
@@ -50,7 +64,9 @@ func (bs *Bells) Ring(wake master.Wake) {
 		}
 	} else if bell := bs.bells[wake.Ticket]; bell != nil {
 		bell.ring(wake)
+		return
 	}
+	bs.strays[(bs.strayCount.Add(1)-1)%uint64(len(bs.strays))] = wake
 }
 
 func (b *Bell) ring(wake master.Wake) {

@@ -38,7 +38,7 @@ func TestBellsAgreeWithANaiveModel(t *testing.T) {
 		switch m := hung[ticket]; {
 		case m == nil:
 			hung[ticket] = &naiveBell{Bell: &Bell{}, slot: -1}
-			bells.Hang(ticket, hung[ticket].Bell)
+			bells.Hang(ticket, hung[ticket].Bell, bells.Mark())
 		case rng.IntN(4) == 0:
 			require.Equal(t, m.slot, m.Reset())
 			m.masters, m.slot = 0, -1
@@ -53,10 +53,26 @@ func TestBellsAgreeWithANaiveModel(t *testing.T) {
 func TestRingDoesNotWaitForTheWaiter(t *testing.T) {
 	var bells Bells
 	var bell Bell
-	bells.Hang(master.ID{}, &bell)
+	bells.Hang(master.ID{}, &bell, bells.Mark())
 	for i := range 5 {
 		bells.Ring(master.Wake{Master: i, Slot: -1})
 	}
 	require.True(t, signalled(bell.Rung()))
 	require.Equal(t, quorum.All(5), bell.Masters())
+}
+
+func TestBellRingsForWakeUpsSinceItsMark(t *testing.T) {
+	var bells Bells
+	var bell Bell
+	ours, other := master.ID{1}, master.ID{2}
+	bells.Ring(master.Wake{Master: 0, Ticket: ours, Slot: -1})
+	mark := bells.Mark()
+	bells.Ring(master.Wake{Master: 1, Ticket: ours, Slot: 7})
+	bells.Ring(master.Wake{Master: 2, Ticket: other, Slot: -1})
+	bells.Ring(master.Wake{Master: 3, All: true, Slot: -1})
+
+	bells.Hang(ours, &bell, mark)
+	require.Len(t, bell.Rung(), 1)
+	require.Equal(t, quorum.Of(1)|quorum.Of(3), bell.Masters())
+	require.Equal(t, 7, bell.Reset())
 }
