@@ -118,11 +118,8 @@ func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration) Outcome {
 		case <-ctx.Done():
 			waiting = false
 		case <-review.C:
-			r.mu.Lock()
-			tally := r.tally
-			r.mu.Unlock()
 			waited := time.Since(start)
-			waiting = waited < timeout && !r.rule.GiveUp(tally)
+			waiting = waited < timeout && !r.rule.GiveUp(r.Tally())
 			// Thousands of slow rounds must not add load by their reviews.
 			review.Reset(min(max(reviewEvery, waited/2), timeout-waited))
 		}
@@ -136,8 +133,15 @@ func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration) Outcome {
 // Outcome returns the outcome of a sealed round, which is never Pending.
 func (r *Round[T]) Outcome() Outcome { return r.tally.Without(All(r.tally.N)).Outcome() }
 
-// Tally returns the tally of a sealed round.
-func (r *Round[T]) Tally() Tally { return r.tally }
+// Tally returns the tally so far.
+func (r *Round[T]) Tally() Tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tally
+}
+
+// Sealed reports whether the round has ended.
+func (r *Round[T]) Sealed() bool { return r.sealed.Load() }
 
 // Ballots returns a sealed round's ballots by voter; an open voter's is zero.
 func (r *Round[T]) Ballots() []Ballot[T] { return r.ballots }

@@ -26,11 +26,12 @@ type hold struct {
 
 	// mu guards the rest, the claim's token, and the state of the hold's leases.
 	// It is never held while an operation is submitted: the reply may come at once.
-	mu      sync.Mutex
-	claim   master.Claim
-	valid   time.Time // the end of validity, which only a counted renewal moves
-	cutoff  time.Time // of HoldAtMost, or zero
-	renewAt time.Time
+	mu       sync.Mutex
+	claim    master.Claim
+	valid    time.Time // the end of validity, which only a counted renewal moves
+	cutoff   time.Time // of HoldAtMost, or zero
+	renewAt  time.Time
+	renewing *fleet.Round // the watchdog's, while it is open
 	// lastRenewal is the last one that failed, as the cause of a loss.
 	lastRenewal *fleet.Round
 	timer       *time.Timer

@@ -32,16 +32,25 @@ func (h *hold) tick() {
 		return
 	}
 	due := h.renews() && !now.Before(h.renewAt)
+	if due {
+		h.renewAt = now.Add(h.ttl / 6) // to look again, should the renewal hang
+		due = h.renewing == nil || !h.renewing.OnlySlow()
+	}
 	var op master.Op
 	if due {
-		// If this renewal hangs, another goes after it.
-		op, h.renewAt = h.renewal(now), now.Add(h.ttl/6)
+		op = h.renewal(now)
 	}
 	valid := h.valid
 	h.timer.Reset(h.untilTick(now))
 	h.unlock()
-	if due {
-		h.client.fleet.VoteThen(op, valid, func(round *fleet.Round) { h.renewed(round, now) })
+	if !due {
+		return
+	}
+	round := h.client.fleet.VoteThen(op, valid, func(round *fleet.Round) { h.renewed(round, now) })
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !round.Sealed() {
+		h.renewing = round
 	}
 }
 
@@ -51,6 +60,9 @@ func (h *hold) renewal(now time.Time) master.Op { return h.claim.Renew(h.keepUnt
 func (h *hold) renewed(round *fleet.Round, start time.Time) {
 	h.mu.Lock()
 	defer h.unlock()
+	if h.renewing == round {
+		h.renewing = nil
+	}
 	now := time.Now()
 	// A majority that answers after the old validity has ended revives nothing.
 	if h.expire(now) || h.over {

@@ -67,8 +67,8 @@ func (f *Fleet) Vote(ctx context.Context, op master.Op, whom quorum.Set, timeout
 
 // VoteThen puts an operation to all masters, and has one of their goroutines call
 // then with the outcome. That may happen before VoteThen returns.
-func (f *Fleet) VoteThen(op master.Op, expires time.Time, then func(*Round)) {
-	f.ask(op, voting, f.All(), expires, then)
+func (f *Fleet) VoteThen(op master.Op, expires time.Time, then func(*Round)) *Round {
+	return f.ask(op, voting, f.All(), expires, then)
 }
 
 // Release puts a release to all masters, where it is repeated until it is
@@ -227,6 +227,13 @@ func (r *Round) NeedsTending() bool {
 // Refilled reports whether a renewal put the vote back on some master.
 func (r *Round) Refilled() bool {
 	return slices.ContainsFunc(r.Ballots(), func(b quorum.Ballot[master.Reply]) bool { return b.Value.Status == master.Refilled })
+}
+
+// OnlySlow reports whether a round is open, and every master that is answering has
+// said yes or is still to be heard. Asking again would then only add to their load.
+func (r *Round) OnlySlow() bool {
+	t := r.Tally()
+	return !r.Sealed() && (t.No|t.Failed)&^r.fleet.silent(r.op.Shard()) == 0
 }
 
 // Late returns the masters that the round ended without, though they are answering.
