@@ -200,3 +200,24 @@ func TestQuarantineAllowsForDrift(t *testing.T) {
 	c := rig.Fresh(t, 1, longTTL).Client(patient, wideDrift)
 	require.Greater(t, requireQuarantine(t, tryErr(t, c, job)), longTTL)
 }
+
+// The first server's marker is intact, and it knows nothing of the vote given meanwhile.
+func TestAddressThatMovesBackGivesNoSecondHolder(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 2, shortTTL)
+	link := bedtest.Proxy(t, r.Masters[0].Addr())
+	moveTo := func(m *testbed.Process) {
+		link.Retarget(m.Addr())
+		link.Cut()
+		link.Heal()
+	}
+	rival := connected(t, rig.Dial(t, []string{link.Addr()}, shortTTL))
+	moveTo(r.Masters[1])
+	nextToken(t, rival)
+
+	old := mustLock(t, rig.Dial(t, r.Addrs()[1:], shortTTL), job, redlock.ManualRenewal())
+	mustLock(t, rival, "heard after the vote")
+	moveTo(r.Masters[0])
+	mustLock(t, rival, job)
+	requireVerdict(t, old.Err(), redlock.ErrLost)
+}

@@ -170,3 +170,19 @@ func TestTenThousandLeasesAreAllKept(t *testing.T) {
 		require.NoError(t, lease.Err())
 	}
 }
+
+func TestNoSecondRenewalIsSentWhileTheMastersAreOnlySlow(t *testing.T) {
+	t.Parallel()
+	const ttl = 3 * shortTTL
+	r := rig.New(t, 1, ttl, recording)
+	c, links := linked(t, r, patient)
+	slow, before := links[0].HoldReplyTo(onWire(opRenew)), time.Now()
+	mustLock(t, c, job)
+	receiveFrom(t, slow.Sprung())
+	time.Sleep(ttl / 5) // the watchdog looks again after a sixth, and nothing shows that
+	slow.Release()
+	mustLock(t, c, "behind every renewal")
+
+	renewals := timesRun(t, r.Masters[0], opRenew)
+	require.LessOrEqual(t, renewals, int(time.Since(before)/(ttl/3)))
+}

@@ -60,3 +60,16 @@ func TestBucketsAreBoundedAndAllUsed(t *testing.T) {
 		require.Len(t, buckets, want)
 	}
 }
+
+// Clients of different releases must find a key's mark in the same field.
+func TestBucketsAreThoseOfFormatV1(t *testing.T) {
+	t.Parallel()
+	for key, want := range map[string]struct{ database, cluster string }{
+		"job":          {"208", "000"},
+		"app:order:42": {"c29", "001"},
+		"{é}":          {"aea", "002"},
+	} {
+		require.Equal(t, "quorate:v1:"+want.database, string(Layout{}.appendBucket(nil, key)), key)
+		require.Equal(t, "quorate:v1:"+want.cluster, string(Layout{Cluster: true}.appendBucket(nil, key)), key)
+	}
+}

@@ -1,0 +1,24 @@
+package fleet
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/master"
+)
+
+func TestOneStepLosesTimeOnlyIfTheLocalClockSharedIt(t *testing.T) {
+	t.Parallel()
+	for _, shared := range []bool{false, true} {
+		var lost bool
+		f := &Fleet{
+			cfg:     Config{MaxTTL: maxTTL, OnTimeLost: func() { lost = true }},
+			masters: make([]*master.Master, 3), names: make([]string, 3),
+		}
+		f.noteStep(0, clock.Step{Size: time.Hour, Shared: shared})
+		require.Equal(t, shared, lost)
+	}
+}

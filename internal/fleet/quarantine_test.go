@@ -1,0 +1,105 @@
+package fleet
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/quorum"
+)
+
+const maxTTL = time.Minute
+
+// pair is a fleet of two new masters. It is not active, so the test takes each
+// step of the warden itself; and no survey ends without one that may not vote.
+type pair struct {
+	*Fleet
+	t       *testing.T
+	servers [2]*testbed.Process
+}
+
+func newPair(t *testing.T) *pair {
+	p := &pair{t: t}
+	var sources []master.Source
+	for i := range p.servers {
+		p.servers[i] = bedtest.Master(t)
+		source, err := master.Parse(p.servers[i].Addr())
+		require.NoError(t, err)
+		sources = append(sources, source)
+	}
+	p.Fleet = Start(sources, Config{MaxTTL: maxTTL, Drift: clock.DefaultDrift, RoundTimeout: 30 * time.Second})
+	t.Cleanup(p.Stop)
+	return p
+}
+
+func (p *pair) admit(index int, stored time.Duration) {
+	require.NoError(p.t, master.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), master.Layout{}, stored))
+}
+
+func (p *pair) set(index int, field, value string) {
+	require.NoError(p.t, p.servers[index].Admin().HSet(p.t.Context(), p.Layout().Ledger(0), master.Namespace+field, value).Err())
+}
+
+// outwait gives a master a quarantine that ran out long ago.
+func (p *pair) outwait(index int, stored time.Duration) {
+	p.admit(index, stored)
+	p.set(index, "quarantine", "1000000000000000/1000000")
+}
+
+func (p *pair) look() []survey { return p.surveyUntil(p.t.Context(), []int{0}, (*Round).heardAll) }
+
+func (p *pair) ledger(index int) master.Ledger { return p.look()[0].ledgers[index] }
+
+func TestFloorCoversATokenGivenAsTheQuarantineEnded(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.admit(0, maxTTL)
+	p.outwait(1, maxTTL)
+	seen := p.look()
+	p.set(0, "top", "4000000000000000")
+
+	require.True(t, p.tendSurveyed(t.Context(), seen))
+	require.Equal(t, master.Admitted, p.ledger(1).Standing)
+	require.Equal(t, "4000000000000000", p.servers[1].Admin().HGet(t.Context(), p.Layout().Ledger(0), master.Namespace+"floor").Val())
+}
+
+func TestQuarantineForTooSmallAMaxTTLStartsOver(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.admit(0, maxTTL)
+	p.outwait(1, time.Second)
+
+	require.True(t, p.tend(t.Context(), []int{0}))
+	ledger := p.ledger(1)
+	require.Equal(t, master.Quarantined, ledger.Standing)
+	require.Equal(t, maxTTL, ledger.MaxTTL)
+	require.Greater(t, ledger.Left, maxTTL/2)
+}
+
+func TestLargerMaxTTLThatShowsAtTheLastLookStopsTheAdmission(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.admit(0, time.Second)
+	p.outwait(1, time.Second)
+	seen := p.look()
+	p.admit(0, maxTTL)
+
+	require.False(t, p.tendSurveyed(t.Context(), seen))
+	require.Equal(t, master.Quarantined, p.ledger(1).Standing)
+}
+
+// The two ledgers are alike, but the length of a quarantine depends on the server.
+func TestStampAppliesOnlyOnTheServerThatWasProbed(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	stamp := master.Stamp(0, p.ledger(0), maxTTL, master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL})
+
+	require.Equal(t, quorum.Of(0), p.Tell(stamp, p.All()).heardAll(t.Context()).Tally().Yes)
+	require.Equal(t, master.Quarantined, p.ledger(0).Standing)
+	require.Equal(t, master.Unmarked, p.ledger(1).Standing)
+}
