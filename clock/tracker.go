@@ -28,15 +28,17 @@ type Tracker struct {
 	// The true offset lay in [low, high] during the sample sent at sent. These
 	// bounds carry over, so that one slow reply cannot hide a step around it.
 	low, high, sent time.Duration
-	estimate        time.Duration // in [low, high]; moves only when it must
-	wallOffset      time.Duration
+	// estimate is in [low, high]. It starts at low and moves only when it must, so a
+	// better sample never sets it back, and a token is seldom proposed below the last.
+	estimate   time.Duration
+	wallOffset time.Duration
 }
 
 // Observe takes the next sample, and reports a step if no drift explains it.
 func (t *Tracker) Observe(s Sample, drift Drift) (Step, bool) {
 	before := *t
 	low, high := s.Master-s.Received, s.Master-s.Sent
-	*t = Tracker{started: true, low: low, high: high, sent: s.Sent, estimate: low + (high-low)/2, wallOffset: s.Wall - s.Received}
+	*t = Tracker{started: true, low: low, high: high, sent: s.Sent, estimate: low, wallOffset: s.Wall - s.Received}
 	if !before.started {
 		return Step{}, false
 	}

@@ -35,6 +35,8 @@ type Client struct {
 	rounds chan struct{} // a token per acquire in flight
 	slots  atomic.Uint32 // counts calls for a permit, from a random start
 	health health
+	// tieBreakers counts the tries that have a ticket.
+	tieBreakers atomic.Int32
 
 	calls   atomic.Int64 // under way; Close waits for them
 	closed  atomic.Bool

@@ -16,7 +16,8 @@ const (
 	// message, a denied channel and other libraries' releases publish nothing.
 	shortestPoll, longestPoll = 100 * time.Millisecond, 250 * time.Millisecond
 	// firstGrace is how long a waiter whom a minority woke waits for the rest.
-	firstGrace = 2 * time.Millisecond
+	firstGrace     = 2 * time.Millisecond
+	maxTieBreakers = 32
 )
 
 // contender is one call on its way to a lease.
@@ -31,10 +32,11 @@ type contender struct {
 	waited    bool                    // behind others in the line
 	inherited *Lease                  // set before its turn is called, by a hand-over
 
-	brief    bool // it waits for no holder
-	queueing bool // its next attempt stores the ticket where it is refused
-	tended   bool // it has just had the quarantines seen to
-	slot     int  // of a semaphore, for its next attempt
+	brief     bool // it waits for no holder
+	queueing  bool // its next attempt stores the ticket where it is refused
+	breaksTie bool // it is counted in the client's tieBreakers
+	tended    bool // it has just had the quarantines seen to
+	slot      int  // of a semaphore, for its next attempt
 
 	ticket   *master.Ticket // made at first need, and the same for the whole wait
 	placed   bool           // the ticket may be stored on some master
@@ -60,7 +62,7 @@ func (w *contender) interrupted(ctx context.Context) bool {
 func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) {
 	w.brief, w.queueing, w.slot, w.bellMark = brief, !brief, w.firstSlot(), w.client.bells.Mark()
 	w.report(nil)
-	defer w.removeBell()
+	defer w.cleanUp()
 	for again := true; again && !w.interrupted(ctx); {
 		h, err := w.attempt(ctx)
 		switch {
@@ -90,7 +92,7 @@ func (w *contender) afterRefusal(ctx context.Context, h *hold, err *failure) boo
 		return false
 	}
 	// A try that has a free slot to go to needs no place in the order.
-	if w.queueing = !w.brief || next.slot < 0; w.queueing {
+	if w.queueing = !w.brief || next.slot < 0 && w.mayBreakTie(); w.queueing {
 		w.placed = true
 		h.giveBack(master.Parting{Store: w.ticket})
 	} else {
@@ -159,7 +161,22 @@ func (w *contender) hangBell() {
 	}
 }
 
-func (w *contender) removeBell() {
+// mayBreakTie reports whether a try is among the few that get a ticket. One is enough
+// to end a split, and a thousand would make every operation on the name slow.
+func (w *contender) mayBreakTie() bool {
+	if !w.breaksTie {
+		if w.breaksTie = w.client.tieBreakers.Add(1) <= maxTieBreakers; !w.breaksTie {
+			w.client.tieBreakers.Add(-1)
+		}
+	}
+	return w.breaksTie
+}
+
+func (w *contender) cleanUp() {
+	if w.breaksTie {
+		w.client.tieBreakers.Add(-1)
+		w.breaksTie = false
+	}
 	if w.bell.Rung() != nil {
 		w.client.bells.Remove(w.ticket.ID)
 		w.bell = waitq.Bell{}

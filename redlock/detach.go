@@ -35,11 +35,11 @@ func (l *Lease) Detach() (string, error) {
 	h.mu.Lock()
 	now := time.Now()
 	if h.expire(now); l.cause != nil {
-		defer h.unlock()
-		return "", l.cause
+		defer h.freeMu()
+		return "", l.unusable(l.cause)
 	}
 	if len(h.leases) > 1 {
-		h.unlock()
+		h.freeMu()
 		return "", &failure{verdict: ErrConfig, name: l.name, detail: "a lease that has been re-entered cannot be detached"}
 	}
 	detached := handle{Prefix: []byte(c.prefix), Names: [][]byte{[]byte(l.name)}, Vote: h.claim.Vote.AppendLine(nil)}
@@ -82,10 +82,9 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	if err := c.parse(&w.request, string(stored.Names[0]), append(append([]LockOption{asDetached}, opts...), withItsNames)); err != nil {
 		return nil, err
 	}
-	return c.acquire(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
-		var remain time.Duration
+	return c.leaseCall(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
 		h, err := w.bid(ctx, func(h *hold) *fleet.Round {
-			remain = min(time.Duration(max(stored.KeepUntil-h.claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
+			remain := min(time.Duration(max(stored.KeepUntil-h.claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
 			h.keepUntil = time.Now().Add(remain)
 			return w.swap(ctx, h, old.ID)
 		})
@@ -93,7 +92,7 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 			return h.begin(w)
 		}
 		if h != nil {
-			h.giveBack(master.Parting{Remain: remain})
+			h.giveBack(master.Parting{Remain: time.Until(h.keepUntil)})
 		}
 		if err.is(ErrHeld) {
 			err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
@@ -102,12 +101,15 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	})
 }
 
-// swap repeats one and the same exchange while it has no quorum. Where it has gone
+// swap repeats one and the same exchange while it is undecided. Where it has gone
 // through unseen the old vote is no more, so giving up may give up the lock.
 func (w *contender) swap(ctx context.Context, h *hold, old master.ID) *fleet.Round {
 	for {
 		round := w.vote(ctx, h.claim.Swap(old), w.client.fleet.All())
-		if round.Outcome() != quorum.NoQuorum || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.ttl {
+		// A master that is only slow may be the one that completes the majority.
+		tally := round.Tally()
+		decided := round.Outcome() == quorum.Won || round.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < w.client.fleet.Majority()
+		if decided || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.ttl {
 			return round
 		}
 		w.sleep(ctx, min(jitter(), w.ttl/10))

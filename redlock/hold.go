@@ -37,6 +37,7 @@ type hold struct {
 	timer       *time.Timer
 	leases      []*Lease // not yet unlocked
 	over        bool     // its leases have ended, and it is not renewed
+	closed      bool     // by the client's Close
 	gone        bool     // released, detached or abandoned
 	ended       []*Lease // to report once mu is free
 }
@@ -57,9 +58,6 @@ func (h *hold) giveBack(parting master.Parting) *fleet.Round {
 // begin turns a won vote into its first lease.
 func (h *hold) begin(w *contender) (*Lease, *failure) {
 	h.ticket, h.placed = w.ticket, w.placed
-	if h.keepUntil.IsZero() {
-		h.keepUntil = h.granted.Add(h.atLeast)
-	}
 	if h.kind == master.Exclusive && w.line != nil {
 		h.line = w.line
 		h.line.Report(true, heldHere)
@@ -67,10 +65,13 @@ func (h *hold) begin(w *contender) (*Lease, *failure) {
 	h.mu.Lock()
 	if !h.client.track(h) {
 		h.mu.Unlock()
-		w.withdraw(h)
+		h.giveBack(master.Parting{Remain: time.Until(h.keepUntil), Drop: h.ticket, Stale: h.placed})
 		return nil, &failure{verdict: ErrClosed, name: w.name}
 	}
 	defer h.mu.Unlock()
+	if h.keepUntil.IsZero() { // else it is a resumed lease's
+		h.keepUntil = h.granted.Add(h.atLeast)
+	}
 	h.startCutoff(h.granted)
 	h.timer = time.AfterFunc(h.untilTick(h.granted), h.tick)
 	return h.newLease(w, h.granted), nil
@@ -90,8 +91,8 @@ func (h *hold) until() time.Time {
 	return h.valid
 }
 
-// unlock frees mu, and then tells the logger and the observer what has ended.
-func (h *hold) unlock() {
+// freeMu unlocks mu, and then tells the logger and the observer what has ended.
+func (h *hold) freeMu() {
 	ended := h.ended
 	h.ended = nil
 	h.mu.Unlock()
@@ -126,7 +127,7 @@ func (h *hold) end(cause *failure) {
 
 func (h *hold) loseToClock() {
 	h.mu.Lock()
-	defer h.unlock()
+	defer h.freeMu()
 	h.end(&failure{verdict: ErrLost, detail: "the masters' clocks jumped ahead, so this process may have been suspended"})
 }
 
@@ -135,8 +136,9 @@ func (h *hold) loseToClock() {
 func (h *hold) leave(lease *Lease, now time.Time) *fleet.Round {
 	lease.unlocked = true
 	h.leases = slices.DeleteFunc(h.leases, func(other *Lease) bool { return other == lease })
-	if len(h.leases) > 0 {
-		h.unlock()
+	// After Close, only a function under Do is waited for.
+	if len(h.leases) > 0 && (h.guarded() || !h.closed) {
+		h.freeMu()
 		return nil
 	}
 	return h.release(now)
@@ -146,7 +148,7 @@ func (h *hold) leave(lease *Lease, now time.Time) *fleet.Round {
 // back to the masters. It frees mu.
 func (h *hold) release(now time.Time) *fleet.Round {
 	if h.gone {
-		h.unlock()
+		h.freeMu()
 		return nil
 	}
 	var next *waitq.Place[*contender]
@@ -154,12 +156,12 @@ func (h *hold) release(now time.Time) *fleet.Round {
 		next = h.line.Next()
 	}
 	if next != nil && h.handOver(next.Value, now) {
-		h.unlock()
+		h.freeMu()
 		next.Call()
 		return nil
 	}
 	h.retire()
-	h.unlock()
+	h.freeMu()
 
 	parting := master.Parting{Remain: h.keepUntil.Sub(now), Drop: h.ticket, Stale: h.placed}
 	if next != nil {
@@ -204,11 +206,16 @@ func (h *hold) closeDown() {
 	now := time.Now()
 	h.expire(now)
 	h.end(&failure{verdict: ErrClosed})
-	if slices.ContainsFunc(h.leases, func(lease *Lease) bool { return lease.guarded }) {
-		h.unlock()
+	h.closed = true
+	if h.guarded() {
+		h.freeMu()
 		return
 	}
 	h.release(now)
+}
+
+func (h *hold) guarded() bool {
+	return slices.ContainsFunc(h.leases, func(lease *Lease) bool { return lease.guarded })
 }
 
 // abandon lets go of the hold, and leaves its vote on the masters.
@@ -221,7 +228,7 @@ func (h *hold) abandon() {
 func (h *hold) letGo() {
 	pass := h.line != nil && !h.gone
 	h.retire()
-	h.unlock()
+	h.freeMu()
 	h.client.forget(h)
 	if pass {
 		h.line.Pass()

@@ -171,7 +171,8 @@ func (c *Client) Names(ctx context.Context) (names []string, err error) {
 
 // Revoke makes every present hold on a name unrenewable, and returns their holders.
 // Each learns of it at its next renewal. The name is free once they have unlocked
-// or their validity has ended, never sooner; [HoldAtLeast] is cut to one TTL.
+// or their validity has ended, never sooner; [HoldAtLeast] is cut to one TTL, on
+// this name only.
 func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err error) {
 	err = c.call(ctx, name, func(ctx context.Context) *failure {
 		info, sightings, err := c.look(ctx, name)

@@ -258,3 +258,39 @@ func TestDetachLeavesLocalWaitersWaiting(t *testing.T) {
 	waitUnlock(t, lease)
 	require.Greater(t, waiter.won(t).Token(), lease.Token())
 }
+
+func TestResumeWaitsForASlowMasterThatCompletesTheMajority(t *testing.T) {
+	t.Parallel()
+	r, ctx := rig.New(t, 3, time.Minute), rig.Context(t)
+	// Another's key keeps the vote off one master, as a split does.
+	require.NoError(t, r.Masters[0].Admin().Set(ctx, "job", "another's", time.Hour).Err())
+	holder := r.Client(patient)
+	detached := kindDetach(t, waitHold(t, holder, "job"))
+	c, links := r.Proxied(patient)
+	require.NoError(t, c.Ready(ctx))
+	links[2].Delay(200 * time.Millisecond)
+
+	_, err := c.Resume(ctx, detached)
+	require.NoError(t, err)
+	_, err = holder.TryLock(ctx, "job")
+	require.ErrorIs(t, err, redlock.ErrHeld)
+}
+
+func TestCloseReleasesALeaseOnceTheDoThatReenteredItHasReturned(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, time.Minute)
+	c := r.Client(patient)
+	outer := waitHold(t, c, "job")
+	inside, result := make(chan struct{}), make(chan error)
+	go func() {
+		result <- c.Do(outer.Context(), "job", func(ctx context.Context) error {
+			close(inside)
+			<-ctx.Done()
+			return nil
+		}, redlock.Reentrant())
+	}()
+	<-inside
+	require.NoError(t, c.Close())
+	require.ErrorIs(t, <-result, redlock.ErrClosed)
+	require.NoError(t, tryErr(t, r.Client(patient), "job"))
+}

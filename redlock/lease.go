@@ -71,7 +71,7 @@ func (l *Lease) Until() time.Time {
 // straight after a pause, when the context may not have ended yet.
 func (l *Lease) Err() error {
 	l.hold.mu.Lock()
-	defer l.hold.unlock()
+	defer l.hold.freeMu()
 	l.hold.expire(time.Now())
 	return l.cause
 }
@@ -83,7 +83,7 @@ type leaseKey struct{}
 // was taken with, and the lease itself.
 func (l *Lease) Context() context.Context {
 	l.hold.mu.Lock()
-	defer l.hold.unlock()
+	defer l.hold.freeMu()
 	l.hold.expire(time.Now())
 	if l.ctx == nil {
 		l.ctx = l.derive(context.WithoutCancel(l.values))
@@ -120,14 +120,19 @@ func (l *Lease) Extend(ctx context.Context) error {
 	if round != nil && round.Outcome() != quorum.Won && round.Refilled() {
 		round = l.renew(ctx) // the votes that were put back count now
 	}
-	switch cause := l.Err(); {
-	case errors.Is(cause, ErrReleased):
-		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
-	case cause == nil && round.Outcome() != quorum.Won:
+	cause := l.Err()
+	if cause == nil && round.Outcome() != quorum.Won {
 		return roundFailure(l.name, round).endedBy(ctx)
-	default:
-		return cause
 	}
+	return l.unusable(cause)
+}
+
+// unusable gives the cause of a lease's end the verdict that a call needs.
+func (l *Lease) unusable(cause error) error {
+	if errors.Is(cause, ErrReleased) {
+		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
+	}
+	return cause
 }
 
 // renew runs one renewal and waits for it. It returns nil if the lease has ended.
@@ -137,7 +142,7 @@ func (l *Lease) renew(ctx context.Context) *fleet.Round {
 	start := time.Now()
 	h.expire(start)
 	ended, op, left := l.cause != nil, h.renewal(start), h.valid.Sub(start)
-	h.unlock()
+	h.freeMu()
 	if ended {
 		return nil
 	}
@@ -155,7 +160,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	h := l.hold
 	h.mu.Lock()
 	if l.unlocked {
-		h.unlock()
+		h.freeMu()
 		return nil
 	}
 	now := time.Now()

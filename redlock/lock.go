@@ -49,11 +49,11 @@ func (c *Client) lock(ctx context.Context, w *contender, name string, opts []Loc
 	if err := c.parse(&w.request, name, opts); err != nil {
 		return nil, err
 	}
-	return c.acquire(ctx, w, (*contender).obtain)
+	return c.leaseCall(ctx, w, (*contender).obtain)
 }
 
-// acquire is what all calls that return a lease have in common.
-func (c *Client) acquire(ctx context.Context, w *contender, obtain func(*contender, context.Context) (*Lease, *failure)) (*Lease, error) {
+// leaseCall is what all calls that return a lease have in common.
+func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*contender, context.Context) (*Lease, *failure)) (*Lease, error) {
 	if err := c.enter(ctx, w.name); err != nil {
 		return nil, err
 	}

@@ -102,7 +102,8 @@ func TestReplicaOrBackupCausesNoQuarantine(t *testing.T) {
 	c := r.Client(patient)
 	lease := mustLock(t, c, job)
 	bedtest.Replica(t, r.Masters[0])
-	require.NoError(t, testbed.Snapshot(t.Context(), r.Masters[0]))
+	// The server refuses to save until it has reaped the child that fed the replica.
+	require.NoError(t, testbed.Await(rig.Context(t), func() error { return testbed.Snapshot(t.Context(), r.Masters[0]) }))
 	require.NoError(t, lease.Extend(t.Context()))
 	require.NoError(t, tryErr(t, c, "by the old client"))
 	require.NoError(t, tryErr(t, r.Client(), "by a new client"))

@@ -31,7 +31,7 @@ func (w *contender) reenter() (*Lease, *failure) {
 
 func (h *hold) join(outer *Lease, w *contender, covered bool) (*Lease, *failure) {
 	h.mu.Lock()
-	defer h.unlock()
+	defer h.freeMu()
 	now := time.Now()
 	var problem string
 	switch h.expire(now); {

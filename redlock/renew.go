@@ -42,7 +42,7 @@ func (h *hold) tick() {
 	}
 	valid := h.valid
 	h.timer.Reset(h.untilTick(now))
-	h.unlock()
+	h.freeMu()
 	if !due {
 		return
 	}
@@ -59,7 +59,7 @@ func (h *hold) renewal(now time.Time) master.Op { return h.claim.Renew(h.keepUnt
 // renewed takes the outcome of a renewal that began at start.
 func (h *hold) renewed(round *fleet.Round, start time.Time) {
 	h.mu.Lock()
-	defer h.unlock()
+	defer h.freeMu()
 	if h.renewing == round {
 		h.renewing = nil
 	}

@@ -178,7 +178,7 @@ const lastTending = 50 * time.Millisecond
 // Stop lets releases reach the masters that answer, and ends every goroutine.
 func (f *Fleet) Stop() {
 	Poll(lastTending, f.warden.idle)
-	Poll(f.cfg.RoundTimeout, f.released)
+	Poll(min(f.cfg.RoundTimeout, time.Second), f.released)
 	f.activated.Do(func() {})
 	f.stop()
 	for _, m := range f.masters {

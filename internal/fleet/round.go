@@ -38,6 +38,8 @@ type Round struct {
 	op      master.Op
 	purpose purpose
 	patient bool // waits for silent masters too; only the one who awaits it looks
+	// sawConfig says that the verdict may yet be a matter of configuration.
+	sawConfig atomic.Bool
 	// Of a release, which goes on after its round is sealed:
 	confirmed, failed atomic.Int32
 }
@@ -126,6 +128,9 @@ func (r *Round) Deliver(index int, reply master.Reply) {
 	if reply.Err == nil || countsAnyway {
 		ballot.Vote, ballot.Err = count(reply.Status)
 	}
+	if reply.Err != nil && master.IsConfig(reply.Err) {
+		r.sawConfig.Store(true)
+	}
 	if r.purpose == voting && reply.Server != nil {
 		ballot.Identity = reply.Server.RunID
 		if master.NeedsTending(reply.Err) {
@@ -169,7 +174,7 @@ func (r *Round) Enough(t quorum.Tally) bool {
 		// Without a quorum, the rest may still show that it is a matter of configuration.
 		return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused
 	case releasing:
-		return t.Outcome() != quorum.Pending
+		return quorum.UntilDecided{}.Enough(t)
 	default:
 		return false
 	}
@@ -188,9 +193,9 @@ func (r *Round) GiveUp(t quorum.Tally) bool {
 	restSilent := t.Open()&^silent == 0
 	switch r.purpose {
 	case voting:
-		return t.Without(silent).Outcome() == quorum.Refused || t.Outcome() == quorum.NoQuorum && restSilent
+		return t.Without(silent).Outcome() == quorum.Refused || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
 	case contacting:
-		return t.Outcome() == quorum.Won || t.Outcome() != quorum.Pending && restSilent || r.fleet.closing.Load()
+		return t.Outcome() == quorum.Won || t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load() || r.fleet.closing.Load()
 	default:
 		return t.Outcome() == quorum.Won && restSilent
 	}

@@ -3,7 +3,11 @@
 -- a verb makes several per operation. Whatever is in doubt is left to the verbs.
 --
 -- Such a record is a deadline (1-16) and the vote's line, which begins with its
--- id (17-38). Any other record begins with '*'.
+-- id (17-38). Any other record begins with '*'. The operations are:
+--
+--   a   mark 5-20, ticket 21-67, bucket 68-81, line from 82 (TTL 113-121, token 122-137)
+--   n   least time 5-20, line from 21 (id 21-42, TTL 52-60)
+--   r   id 5-26
 
 local rest = {} -- position and first key of each operation left to the verbs
 do

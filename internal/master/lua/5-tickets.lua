@@ -4,7 +4,9 @@
 
 local SEVERAL = '+' -- ends the body of a ticket for several names
 local WAKE = sub(LEDGER, 1, string.find(LEDGER, OWN, 1, true) - 1) .. OWN .. 'wake:'
-local MOST_WOKEN = 64
+-- No operation looks at more live tickets than this, so that a batch stays short.
+-- That many can be passed only where they could all be granted beside the caller.
+local MOST_SEEN = 64
 
 local function groupField(rank) return OWN .. 'group:' .. rank end
 
@@ -53,7 +55,8 @@ local function behind(names, name, vote, rank)
   local tickets = name.tickets
   local ticket = live(tickets, tickets.first)
   local room = ticket and vote.kind == PERMIT and freeSlots(name, vote.limit)
-  while ticket and ticket.id < rank do
+  for _ = 1, MOST_SEEN do
+    if not ticket or ticket.id >= rank then return nil end
     if counts(ticket, names) then
       local kind, limit = sub(ticket.body, 1, 1), tonumber(sub(ticket.body, 2, 5))
       if kind == PERMIT and room and limit ~= vote.limit then return 'l' .. limit end
@@ -74,7 +77,7 @@ local function wake(names, name, ownRank, seat)
       if not kind then
         kind = sub(ticket.body, 1, 1)
         if conflict(name, kind, limit) then return end
-        room = kind == EXCLUSIVE and 1 or math.min(MOST_WOKEN, kind == PERMIT and freeSlots(name, limit) or MOST_WOKEN)
+        room = kind == EXCLUSIVE and 1 or math.min(MOST_SEEN, kind == PERMIT and freeSlots(name, limit) or MOST_SEEN)
       end
       if room == 0 or sub(ticket.body, 1, 1) ~= kind then return end
       -- An ACL may deny the channel; the waiter's timer covers that.
