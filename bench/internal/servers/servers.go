@@ -52,7 +52,11 @@ func (s *Set) admit(ctx context.Context, layout master.Layout) error {
 
 // Masters is n independent Redis masters.
 func Masters(n int) Spec {
-	return Spec{fmt.Sprintf("%d masters", n), func(ctx context.Context, s *Set) error {
+	name := fmt.Sprintf("%d masters", n)
+	if n == 1 {
+		name = "1 master"
+	}
+	return Spec{name, func(ctx context.Context, s *Set) error {
 		started, err := testbed.StartN(n)
 		for _, process := range started {
 			s.Own(process)
