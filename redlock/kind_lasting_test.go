@@ -265,7 +265,7 @@ func TestResumeWaitsForASlowMasterThatCompletesTheMajority(t *testing.T) {
 	// Another's key keeps the vote off one master, as a split does.
 	require.NoError(t, r.Masters[0].Admin().Set(ctx, "job", "another's", time.Hour).Err())
 	holder := r.Client(patient)
-	detached := kindDetach(t, waitHold(t, holder, "job"))
+	detached := kindDetach(t, mustLock(t, holder, "job"))
 	c, links := r.Proxied(patient)
 	require.NoError(t, c.Ready(ctx))
 	links[2].Delay(200 * time.Millisecond)

@@ -193,7 +193,9 @@ func (r *Round) GiveUp(t quorum.Tally) bool {
 	restSilent := t.Open()&^silent == 0
 	switch r.purpose {
 	case voting:
-		return t.Without(silent).Outcome() == quorum.Refused || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
+		// A refused acquire loses nothing by starting over, and frees its votes for a rival.
+		refused := r.op.Acquires() && t.Without(silent).Outcome() == quorum.Refused
+		return refused || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
 	case contacting:
 		return t.Outcome() == quorum.Won || t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load() || r.fleet.closing.Load()
 	default:

@@ -51,6 +51,9 @@ const (
 // Shard returns the shard that the operation works on.
 func (op *Op) Shard() int { return op.shard }
 
+// Acquires reports whether the operation asks for a new vote.
+func (op *Op) Acquires() bool { return op.verb == verbAcquire }
+
 // Claim is one vote on its keys, from the acquire to the release. All keys lie
 // in one shard.
 type Claim struct {
@@ -116,7 +119,7 @@ type Parting struct {
 // Release takes the vote back. No other operation of the claim is sent after this call.
 func (c *Claim) Release(p Parting) Op {
 	c.Trail.ended.Store(true)
-	b := c.Vote.appendSeat(c.begin(make([]byte, 0, 256), verbRelease, p.Remain <= 0 && p.Store == nil))
+	b := c.Vote.appendSeat(c.begin(make([]byte, 0, 256), verbRelease, p.Store == nil))
 	tombstoneAt := len(b)
 	b = strconv.AppendInt(append(b, "0 "...), ceilMillis(p.Remain), 10)
 	for _, ticket := range [...]*Ticket{p.Drop, p.Store} {

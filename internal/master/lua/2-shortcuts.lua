@@ -7,7 +7,7 @@
 --
 --   a   mark 5-20, ticket 21-67, bucket 68-81, line from 82 (TTL 113-121, token 122-137)
 --   n   least time 5-20, line from 21 (id 21-42, TTL 52-60)
---   r   id 5-26
+--   r   id 5-26, the time that it must still stand from 47
 
 local rest = {} -- position and first key of each operation left to the verbs
 do
@@ -50,13 +50,22 @@ do
       f, p = f + 1, p + 1
       local record = stored[f]
       if record and not seen[name] and byte(record) ~= 42 and sub(record, 17, 38) == sub(op, 5, 26) then
-        d = d + 1
-        dropped[d] = name
-        if plains[p] == LEDGER then
-          x = x + 1
-          freed[x] = name
+        if byte(op, 47) == 48 then -- '0'
+          d = d + 1
+          dropped[d], done = name, true
+          if plains[p] == LEDGER then
+            x = x + 1
+            freed[x] = name
+          end
+        elseif plains[p] == LEDGER then
+          local remain = string.match(op, '^%d+', 47)
+          local stands = format('%016d', now + remain * 1000)
+          if stands < sub(record, 1, 16) then
+            call('PEXPIRE', name, remain)
+            writes[w + 1], writes[w + 2] = name, stands .. sub(record, 17)
+            w, done = w + 2, true
+          end
         end
-        done = true
       end
     elseif verb == RENEW then
       f, p = f + 1, p + 1
