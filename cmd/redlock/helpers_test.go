@@ -116,7 +116,12 @@ type process struct {
 
 func (c cli) start(args ...string) *process {
 	c.t.Helper()
-	p := &process{t: c.t, cmd: exec.CommandContext(rig.Context(c.t), binary, args...)}
+	return c.launch(exec.CommandContext(rig.Context(c.t), binary, args...))
+}
+
+func (c cli) launch(cmd *exec.Cmd) *process {
+	c.t.Helper()
+	p := &process{t: c.t, cmd: cmd}
 	p.cmd.Env, p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.env, strings.NewReader("input\n"), &p.stdout, &p.stderr
 	p.cmd.SysProcAttr, p.cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, time.Second
 	require.NoError(c.t, p.cmd.Start())

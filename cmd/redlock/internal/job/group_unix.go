@@ -25,6 +25,7 @@ func Shell(script string) []string {
 
 // group is the command's process group.
 type group struct {
+	family
 	id       int // the command's pid; 0 until it has started
 	guardian *guardian
 	terminal terminal
@@ -37,8 +38,14 @@ type group struct {
 }
 
 func newGroup() (*group, error) {
-	guardian, err := startGuardian()
-	return &group{guardian: guardian, exited: make(chan int, 1)}, err
+	session, err := unix.Getsid(0)
+	if err != nil {
+		return nil, err
+	}
+	g := &group{exited: make(chan int, 1)}
+	g.lineage = lineage{session: session, adopter: adopter(session)}
+	g.guardian, err = startGuardian()
+	return g, err
 }
 
 func (g *group) start(cmd *exec.Cmd, killAt time.Time, signals chan os.Signal) error {
@@ -51,7 +58,7 @@ func (g *group) start(cmd *exec.Cmd, killAt time.Time, signals chan os.Signal) e
 	signal.Notify(signals, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH)
 	err := cmd.Start()
 	if err == nil {
-		g.id = cmd.Process.Pid
+		g.id, g.group = cmd.Process.Pid, cmd.Process.Pid
 		g.killAt(killAt)
 		go g.reap(signals)
 	}
@@ -96,7 +103,7 @@ func (g *group) attend(sig os.Signal, announceSuspension func()) {
 		g.attendToStop()
 	case unix.SIGTSTP:
 		if underJobControl() {
-			g.signal(unix.SIGSTOP)
+			g.signalGroup(unix.SIGSTOP)
 			g.terminal.takeFrom(g.id)
 			announceSuspension()
 			_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
@@ -108,7 +115,7 @@ func (g *group) attend(sig os.Signal, announceSuspension func()) {
 		g.resume()
 	default:
 		g.forwarded = g.forwarded || sig == unix.SIGINT
-		g.signal(sig.(syscall.Signal))
+		g.signalGroup(sig.(syscall.Signal))
 	}
 }
 
@@ -133,25 +140,16 @@ func (g *group) attendToStop() {
 
 func (g *group) resume() {
 	g.stoppedBy.Store(0)
-	g.signal(unix.SIGCONT)
+	g.signalGroup(unix.SIGCONT)
 }
 
-func (g *group) signal(sig syscall.Signal) { _ = unix.Kill(-g.id, sig) }
-
-func (g *group) terminate() {
-	g.signal(unix.SIGTERM)
-	g.resume()
-}
-
-func (g *group) kill() { g.signal(unix.SIGKILL) }
+func (g *group) terminate() { g.signalAll(unix.SIGTERM, unix.SIGCONT) }
 
 func (g *group) killAt(t time.Time) {
 	if g.id != 0 {
-		g.guardian.order(g.id, t)
+		g.guardian.order(g.lineage, t)
 	}
 }
-
-func (g *group) empty() bool { return errors.Is(unix.Kill(-g.id, 0), unix.ESRCH) }
 
 func (g *group) close() {
 	g.guardian.dismiss()

@@ -14,7 +14,10 @@ import (
 // guardianName is the argv[0] that makes this program a guardian.
 const guardianName = "redlock-guardian"
 
-// guardian is a second process, which kills the command's group if we cannot: when
+// lookEvery is how often the guardian notes the strays. Once we are killed, nothing shows whose they are.
+const lookEvery = 200 * time.Millisecond
+
+// guardian is a second process, which kills the command's family if we cannot: when
 // its pipe closes because we were killed, or its deadline passes because we are stopped.
 type guardian struct {
 	process *os.Process
@@ -42,9 +45,9 @@ func startGuardian() (*guardian, error) {
 
 // order replaces the deadline. It is in wall time, which both processes can read, and
 // which matters only until the guardian has set its timer.
-func (g *guardian) order(group int, killAt time.Time) {
+func (g *guardian) order(of lineage, killAt time.Time) {
 	_ = g.orders.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = fmt.Fprintln(g.orders, group, killAt.UnixNano()) // without a guardian, we still keep the time ourselves
+	_, _ = fmt.Fprintln(g.orders, of.group, of.session, of.adopter, killAt.UnixNano()) // without a guardian, we still keep the time ourselves
 }
 
 func (g *guardian) dismiss() {
@@ -59,21 +62,48 @@ func ServeIfGuardian() {
 	if os.Args[0] != guardianName {
 		return
 	}
-	var group int
-	var killAt int64
-	strike := func(group int) {
-		if group > 1 {
-			_ = syscall.Kill(-group, syscall.SIGKILL)
-		}
-		os.Exit(0)
+	orders := make(chan order)
+	go readOrders(orders)
+	if first, ok := <-orders; ok {
+		f := family{lineage: first.lineage}
+		watch(&f, first.killAt, orders)
+		f.kill()
 	}
-	stop := func() bool { return true }
-	for orders := bufio.NewReader(os.Stdin); ; {
-		if _, err := fmt.Fscanln(orders, &group, &killAt); err != nil {
-			strike(group)
+	os.Exit(0)
+}
+
+type order struct {
+	lineage
+	killAt time.Time
+}
+
+// readOrders ends with the pipe.
+func readOrders(orders chan<- order) {
+	defer close(orders)
+	for pipe := bufio.NewReader(os.Stdin); ; {
+		var of lineage
+		var killAt int64
+		if _, err := fmt.Fscanln(pipe, &of.group, &of.session, &of.adopter, &killAt); err != nil {
+			return
 		}
-		stop()
-		target := group
-		stop = time.AfterFunc(time.Until(time.Unix(0, killAt)), func() { strike(target) }).Stop
+		orders <- order{of, time.Unix(0, killAt)}
+	}
+}
+
+// watch returns when the family must be killed.
+func watch(f *family, killAt time.Time, orders <-chan order) {
+	deadline, looks := time.NewTimer(time.Until(killAt)), time.Tick(lookEvery)
+	for {
+		select {
+		case next, ok := <-orders:
+			if !ok {
+				return
+			}
+			deadline.Reset(time.Until(next.killAt))
+		case <-looks:
+			f.look()
+		case <-deadline.C:
+			return
+		}
 	}
 }

@@ -57,7 +57,7 @@ func New(say func(format string, args ...any)) (*Job, error) {
 func (j *Job) Close() { j.group.close() }
 
 // Run starts cmd, passes signals on to it, and returns its status as a shell would
-// once its whole group is gone. The error is [ErrEnded], or why it did not start.
+// once all its processes are gone. The error is [ErrEnded], or why it did not start.
 func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, terms Terms, signals chan os.Signal) (status int, err error) {
 	span := terms.TTL
 	if terms.AtMost > 0 {
