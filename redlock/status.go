@@ -122,7 +122,7 @@ func (c *Client) Ready(ctx context.Context) error {
 				return last
 			}
 			c.logWait(last)
-			fleet.Sleep(ctx, retryPause(round))
+			master.Sleep(ctx, retryPause(round))
 		}
 	})
 }

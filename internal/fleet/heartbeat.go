@@ -25,7 +25,7 @@ func (f *Fleet) runHeartbeat() {
 		f.running.Go(func() { f.beat(i, m) })
 	}
 	for last := time.Now(); f.ctx.Err() == nil; {
-		Sleep(f.ctx, beatEvery)
+		master.Sleep(f.ctx, beatEvery)
 		now := time.Now()
 		if now.Round(0).Sub(last.Round(0))-now.Sub(last) > wallJump {
 			f.cfg.OnWallJump()
@@ -81,7 +81,7 @@ func (f *Fleet) beat(index int, m *master.Master) {
 			f.cfg.OnHealth(index, fault)
 		}
 		if swept < fewExpired || swept < manyExpired && pages%pagesPerBeat == 0 {
-			Sleep(f.ctx, beatEvery)
+			master.Sleep(f.ctx, beatEvery)
 		}
 	}
 }

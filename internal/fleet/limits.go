@@ -40,7 +40,7 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 		return missed
 	}
 	if between.MaxTTL > maxTTL {
-		Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
+		master.Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
 	}
 	return f.storeLimits(ctx, final)
 }

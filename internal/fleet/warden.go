@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/quorate/quorate/internal/master"
 )
 
 // warden is the queue of the one goroutine that starts and ends quarantines, so
@@ -105,7 +107,7 @@ func (f *Fleet) runWarden() {
 		chunk := min(len(others), surveyChunk)
 		f.tend(f.ctx, others[:chunk])
 		if others = others[chunk:]; chunk == 0 && len(shards) > 0 && !changed {
-			Sleep(f.ctx, fruitlessPause)
+			master.Sleep(f.ctx, fruitlessPause)
 		}
 	}
 }
@@ -116,12 +118,4 @@ func (f *Fleet) shards() []int {
 		shards[i] = i
 	}
 	return shards
-}
-
-// Sleep waits for d, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -173,7 +173,7 @@ func (c *cluster) run() {
 	// The masters are asked; the seeds and replicas too if that was not enough.
 	var masters []string
 	reserve := c.seeds
-	for complete := false; c.master.ctx.Err() == nil; pause(c.master.ctx, censusPause) {
+	for complete := false; c.master.ctx.Err() == nil; Sleep(c.master.ctx, censusPause) {
 		select {
 		case <-c.kick:
 		case <-c.master.ctx.Done():

@@ -126,7 +126,7 @@ func (l *lane) run() {
 		// What was queued before this failure shares it. What came since gets a
 		// try of its own, as the server may be back.
 		l.failQueued(renewals, others, err)
-		pause(l.ctx, backoff)
+		Sleep(l.ctx, backoff)
 		backoff = min(2*backoff, lastBackoff)
 	}
 
@@ -161,7 +161,8 @@ func (l *lane) awaitWork() bool {
 	return false
 }
 
-func pause(ctx context.Context, d time.Duration) {
+// Sleep waits for d, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():

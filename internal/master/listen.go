@@ -41,7 +41,7 @@ func (m *Master) listen() {
 		if err == nil && l.failure.Load() == nil && redis.HasErrorPrefix(l.subscribe(), "NOPERM") {
 			wait = deniedPause
 		}
-		pause(m.ctx, wait)
+		Sleep(m.ctx, wait)
 	}
 }
 

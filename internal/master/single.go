@@ -61,7 +61,7 @@ func (s *single) troubled(int, string) {
 	}
 	s.master.running.Go(func() {
 		_ = s.follow(l, s.lastMet.Load()) // the lane reports its own failure
-		pause(l.ctx, lastBackoff)
+		Sleep(l.ctx, lastBackoff)
 		s.searching.Store(false)
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/master"
 )
 
 // checkoutTime lies between reading the stock and writing it back.
@@ -38,7 +38,7 @@ func (s *shop) sell(ctx context.Context, order sale) error {
 	if stock == 0 {
 		return errSoldOut
 	}
-	if fleet.Sleep(ctx, checkoutTime); ctx.Err() != nil {
+	if master.Sleep(ctx, checkoutTime); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	s.mu.Lock()
