@@ -94,7 +94,7 @@ func (c *Client) masterStatus(index int, exam fleet.Exam, before []MasterStatus)
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, strings.Fields(exam.Denied)
 		s.MaxTTL, s.Unmarked = exam.Ledger.MaxTTL, exam.Ledger.Standing == master.Unmarked
 		if twin := slices.IndexFunc(before, func(other MasterStatus) bool { return other.RunID == id.RunID }); twin >= 0 {
-			s.Err = master.Misconfigured("it is the same server as %s: list each master once", before[twin].Addr)
+			s.Err = master.Faultf(master.CauseDuplicate, "it is the same server as %s: list each master once", before[twin].Addr)
 		}
 	}
 	if quarantine, ok := errors.AsType[*QuarantineError](s.Err); ok {

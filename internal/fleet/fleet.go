@@ -131,7 +131,7 @@ func (f *Fleet) compareIdentities() {
 	for _, m := range f.masters {
 		for _, id := range m.RunIDs() {
 			if other := owners[id]; other != nil && other != m {
-				f.duplicate.Store(new(master.Misconfigured(
+				f.duplicate.Store(new(master.Faultf(master.CauseDuplicate,
 					"%s and %s are the same server: list each master once", other.Name(), m.Name())))
 				return
 			}

@@ -211,7 +211,7 @@ func (r *Round) Misconfigured() bool {
 	var lasting, untended int
 	var refused bool
 	for _, ballot := range r.Ballots() {
-		if config, ok := errors.AsType[*master.ConfigError](ballot.Err); ok && config.MaxTTL {
+		if master.CauseOf(ballot.Err) == master.CauseMaxTTL {
 			refused = true
 		}
 		if master.IsConfig(ballot.Err) {

@@ -3,6 +3,7 @@ package master
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,32 +19,10 @@ var (
 	errSilent    = errors.New("not answering")
 )
 
-// ConfigError is a fault that no retry mends.
-type ConfigError struct {
-	msg string
-	// MaxTTL is set if the client's MaxTTL is refused. Such a client neither
-	// starts nor ends a quarantine, on any master.
-	MaxTTL bool
-}
-
-func (e *ConfigError) Error() string { return e.msg }
-
-// Misconfigured formats a *ConfigError.
-func Misconfigured(format string, args ...any) error {
-	return &ConfigError{msg: fmt.Sprintf(format, args...)}
-}
-
 // LimitError says that a semaphore is in use with another number of permits.
 type LimitError struct{ InUse int }
 
 func (e *LimitError) Error() string { return fmt.Sprintf("in use with %d permits", e.InUse) }
-
-// IsConfig reports whether err is a fault that no retry mends.
-func IsConfig(err error) bool {
-	_, config := errors.AsType[*ConfigError](err)
-	_, limit := errors.AsType[*LimitError](err)
-	return config || limit
-}
 
 // QuarantineError says that a master gives no vote because it may have forgotten
 // some: it is new, or was restarted, flushed or promoted.
@@ -63,24 +42,11 @@ func NeedsTending(err error) bool {
 	return ok && quarantine.due
 }
 
-// StepError says that a master's clock has jumped, so that its votes may have
-// expired early.
-type StepError struct {
-	Size time.Duration
+func clockStepped(size time.Duration) error {
+	return Faultf(CauseClockStep, "its clock stepped by %v, so its votes do not count for one MaxTTL", size.Round(time.Millisecond))
 }
 
-func (e *StepError) Error() string {
-	return fmt.Sprintf("its clock stepped by %v, so its votes do not count for one MaxTTL", e.Size.Round(time.Millisecond))
-}
-
-var errMoved = errors.New("another server answered here a moment ago, so its votes do not count for one MaxTTL")
-
-// IsDistrust reports whether err means that this client has seen a master's
-// clock or address change, and waits that out by itself.
-func IsDistrust(err error) bool {
-	_, step := errors.AsType[*StepError](err)
-	return step || errors.Is(err, errMoved)
-}
+var errMoved = Faultf(CauseMoved, "another server answered here a moment ago, so its votes do not count for one MaxTTL")
 
 // isReply reports whether err is an error reply from a server, not a network fault.
 func isReply(err error) bool {
@@ -88,21 +54,36 @@ func isReply(err error) bool {
 	return ok
 }
 
-// explain sorts a server's error reply into configuration and passing faults.
+// signs are the parts of a server's error replies that tell their cause.
+var signs = []struct {
+	cause Cause
+	intro string
+	parts []string
+}{
+	{CauseAccess, "the server refuses this client: ", []string{
+		"NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "AUTH", "invalid password", "can't run this command", "ACL failure",
+	}},
+	{CauseSetup, "the server refuses this client: ", []string{"CROSSSLOT", "unknown command", "DB index"}},
+	{CauseMemory, "it is out of memory, and refuses writes: ", []string{"OOM "}},
+	{CausePersistence, "it cannot save its data, and refuses writes: ", []string{"MISCONF "}},
+	{CauseMinReplicas, "it has fewer replicas than min-replicas-to-write, and refuses writes: ", []string{"NOREPLICAS "}},
+	{CauseReplica, "it is a replica, not a master: ", []string{"READONLY "}},
+}
+
+// explain gives a server's error reply its cause.
 func explain(err error) error {
 	// An "unknown command" reply repeats the arguments, and those of AUTH are secret.
 	msg, _, _ := strings.Cut(err.Error(), ", with args beginning with")
-	for _, sign := range []string{"NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "CROSSSLOT", "unknown command",
-		"AUTH", "invalid password", "can't run this command", "ACL failure", "DB index"} {
-		if strings.Contains(msg, sign) {
-			return Misconfigured("the server refuses this client: %s", msg)
+	for _, sign := range signs {
+		if slices.ContainsFunc(sign.parts, func(part string) bool { return strings.Contains(msg, part) }) {
+			return &Fault{sign.cause, sign.intro + msg}
 		}
 	}
-	return errors.New(msg)
+	return &Fault{CauseServerError, msg}
 }
 
 // ErrReplica is the fault of a server that is not a master at present.
-var ErrReplica = errors.New("it is a replica, not a master")
+var ErrReplica = Faultf(CauseReplica, "it is a replica, not a master")
 
 // Outwaited reports whether err is a quarantine whose time is over, so that every
 // vote which the master forgot has run out.

@@ -122,15 +122,17 @@ func (l *lane) identify() error {
 
 // explainInfo is explain for INFO, without which no server can vote.
 func explainInfo(err error) error {
-	msg := explain(err).Error()
-	passing := redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || strings.Contains(msg, "BUSY")
+	explained := explain(err)
+	msg := explained.Error()
 	switch {
-	case passing:
-		return explain(err)
+	case redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || strings.Contains(msg, "BUSY"):
+		return explained
 	case strings.Contains(msg, "AUTH") || strings.Contains(msg, "WRONGPASS") || strings.Contains(msg, "DB index"):
-		return explain(err)
+		return explained
+	case CauseOf(explained) == CauseAccess:
+		return Faultf(CauseAccess, "INFO is needed to notice a restart, and the ACL withholds it: %s", msg)
 	}
-	return Misconfigured("INFO is needed to notice a restart, and a proxy or an ACL withholds it: %s", msg)
+	return Misconfigured("INFO is needed to notice a restart, and the server or a proxy withholds it: %s", msg)
 }
 
 // exchange runs a batch as one script per shard, followed by INFO. Only if INFO
@@ -239,7 +241,7 @@ func (l *lane) answer(ops []*Op, values []string, id *Identity, sent, received t
 		var err error
 		ledger, err = ParseLedger(values[1])
 		// A step may have cut the quarantine short, so it hides that one is due.
-		if _, stepped := errors.AsType[*StepError](fault); !stepped {
+		if CauseOf(fault) != CauseClockStep {
 			fault = cmp.Or(err, ledger.fault(m.cfg.MaxTTL, m.cfg.Quarantine(id, cmp.Or(ledger.MaxTTL, m.cfg.MaxTTL))))
 		}
 	}

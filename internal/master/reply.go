@@ -144,8 +144,8 @@ func ParseLedger(text string) (Ledger, error) {
 func (l Ledger) fault(maxTTL, quarantine time.Duration) error {
 	switch {
 	case maxTTL < l.MaxTTL:
-		return &ConfigError{MaxTTL: true, msg: fmt.Sprintf("this client's MaxTTL of %v is below the deployment's %v: "+
-			"set it to %[2]v (WithMaxTTL), or lower the deployment's with `redlock init --max-ttl`", maxTTL, l.MaxTTL)}
+		return Faultf(CauseMaxTTL, "this client's MaxTTL of %v is below the deployment's %v: "+
+			"set it to %[2]v (WithMaxTTL), or lower the deployment's with `redlock init --max-ttl`", maxTTL, l.MaxTTL)
 	case l.Standing == Unmarked:
 		return &QuarantineError{Left: quarantine, due: true}
 	case l.Standing == Quarantined:

@@ -53,7 +53,7 @@ func (l *lane) checkClock(serverTime time.Duration, sent, received time.Time) er
 	t.lastHeard = received
 	l.offset.Store(int64(t.clock.Offset()))
 	if stepped {
-		t.distrust(&StepError{Size: step.Size}, received, cfg)
+		t.distrust(clockStepped(step.Size), received, cfg)
 		cfg.OnStep(l.master.index, step)
 	}
 	if sent.Before(t.doubtUntil) {
