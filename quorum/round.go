@@ -109,25 +109,42 @@ const reviewEvery = 5 * time.Millisecond
 // with the open voters as failed, when ctx ends, after timeout, or when its rule
 // gives up.
 func (r *Round[T]) Wait(ctx context.Context, timeout time.Duration) Outcome {
+	r.Watch(ctx, timeout)
+	r.Seal()
+	return r.Outcome()
+}
+
+// Watch waits as Wait does, and seals nothing. It returns false if only the timeout
+// ended the wait.
+func (r *Round[T]) Watch(ctx context.Context, timeout time.Duration) bool {
 	start := time.Now()
 	review := time.NewTimer(min(reviewEvery, timeout))
 	defer review.Stop()
-	for waiting := true; waiting && !r.sealed.Load(); {
+	for !r.sealed.Load() {
 		select {
 		case <-r.sleeper.wake:
 		case <-ctx.Done():
-			waiting = false
+			return true
 		case <-review.C:
 			waited := time.Since(start)
-			waiting = waited < timeout && !r.rule.GiveUp(r.Tally())
+			if r.rule.GiveUp(r.Tally()) {
+				return true
+			}
+			if waited >= timeout {
+				return false
+			}
 			// Thousands of slow rounds must not add load by their reviews.
 			review.Reset(min(max(reviewEvery, waited/2), timeout-waited))
 		}
 	}
+	return true
+}
+
+// Seal ends the round, with the open voters as failed.
+func (r *Round[T]) Seal() {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.sealed.Store(true)
-	r.mu.Unlock()
-	return r.Outcome()
 }
 
 // Outcome returns the outcome of a sealed round, which is never Pending.

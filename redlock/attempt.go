@@ -72,11 +72,12 @@ func (w *contender) bid(ctx context.Context, ask func(*hold) *fleet.Round) (*hol
 			return h, roundFailure(w.name, kept)
 		}
 	}
-	if err := c.duplicate(w.name); err != nil {
+	if err := c.badList(w.name); err != nil {
 		return h, err
 	}
 
-	h.valid, h.renewAt, h.granted = c.drift.ValidUntil(start, w.ttl), start.Add(w.ttl/3), time.Now()
+	h.asked, h.granted = c.drift.ValidUntil(start, w.ttl), time.Now()
+	h.extend(round, start)
 	if clock.Passed(h.granted, h.valid) {
 		return h, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the votes came too late for the TTL"}
 	}
@@ -115,15 +116,18 @@ func (w *contender) propose(ctx context.Context) (start time.Time, token int64, 
 			return start, 0, roundFailure(w.name, contact)
 		}
 	}
+	if !w.ttlGiven { // the masters may only now have been heard
+		w.ttl = c.defaultTTL()
+	}
 	if w.ticket == nil {
 		w.makeTicket(token - start.Sub(w.began).Microseconds())
 	}
-	return start, token, c.duplicate(w.name)
+	return start, token, c.badList(w.name)
 }
 
-func (c *Client) duplicate(name string) *failure {
-	if err := c.fleet.Duplicate(); err != nil {
-		return &failure{verdict: ErrConfig, name: name, detail: err.Error()}
+func (c *Client) badList(name string) *failure {
+	if err := c.fleet.BadList(); err != nil {
+		return &failure{verdict: ErrConfig, name: name, detail: err.Error(), cause: err}
 	}
 	return nil
 }
@@ -139,7 +143,7 @@ func highestMark(round *fleet.Round) (highest int64) {
 
 // refusal returns the verdict on an acquire that was not won.
 func (w *contender) refusal(round *fleet.Round) *failure {
-	if err := w.client.duplicate(w.name); err != nil {
+	if err := w.client.badList(w.name); err != nil {
 		return err
 	}
 	if round.Outcome() == quorum.Refused {

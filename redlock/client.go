@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -100,6 +101,11 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 		}
 	}
 
+	layout := master.Layout{Prefix: s.prefix, Cluster: sources[0].Cluster}
+	if err := layout.Check(); err != nil {
+		return nil, configError("%v", err)
+	}
+
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
 		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: master.NewIDs(),
@@ -108,13 +114,21 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	c.slots.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.fleet = fleet.Start(sources, fleet.Config{
-		Layout: master.Layout{Prefix: s.prefix, Cluster: sources[0].Cluster},
+		Layout: layout, GuessedMaxTTL: s.guessedMaxTTL(), Lag: s.statedLag(),
 		MaxTTL: s.maxTTL, Drift: s.drift, RoundTimeout: *s.roundTimeout, ClientID: c.ids.Client(),
 		OnWake: c.bells.Ring, OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*hold).tick) },
 		OnTimeLost: func() { c.eachHold((*hold).loseToClock) },
 	})
 	return c, nil
+}
+
+// defaultTTL returns the TTL of a lease that asks for none.
+func (c *Client) defaultTTL() time.Duration {
+	if c.ttl != nil {
+		return *c.ttl
+	}
+	return min(c.maxTTL, cmp.Or(c.fleet.TTLCap(), c.maxTTL))
 }
 
 // enter begins a call that uses the masters. Unless it fails, leave must follow.

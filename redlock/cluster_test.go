@@ -210,7 +210,7 @@ func TestNewClusterUnderTheSmallestACL(t *testing.T) {
 	}
 
 	longer := dial(longTTL)
-	requireVerdict(t, tryErr(t, longer, job), redlock.ErrConfig)
+	require.Equal(t, shortTTL, mustLock(t, longer, job).TTL())
 	require.NoError(t, longer.SetMaxTTL(t.Context(), longTTL))
 	for _, name := range waitNames(job, 20) {
 		require.NoError(t, mustLock(t, longer, name).Extend(t.Context()))

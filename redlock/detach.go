@@ -70,7 +70,7 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 		return nil, err
 	}
 	w := &contender{slot: old.Slot}
-	asDetached := func(r *request) { r.ttl = min(old.TTL, c.maxTTL) }
+	asDetached := TTL(min(old.TTL, c.maxTTL))
 	withItsNames := func(r *request) {
 		r.require(r.kind == master.Exclusive && len(r.together) == 0 && r.atLeast == 0 && !r.reentrant,
 			"Resume takes the kind, the names and HoldAtLeast from the detached lease")

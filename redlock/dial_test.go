@@ -204,3 +204,20 @@ func TestShardingProxyIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestServerWhoseIdentityIsAConstantIsRefused(t *testing.T) {
+	t.Parallel()
+	zeros, some := strings.Repeat("0", 40), strings.Repeat("a", 40)
+	for says, fields := range map[string]string{
+		"master_replid": "run_id:" + some + "\r\nmaster_replid:" + zeros,
+		"run_id":        "run_id:0\r\nmaster_replid:" + some,
+		"Garnet":        "garnet_version:1.0\r\nrun_id:" + some + "\r\nmaster_replid:" + some,
+	} {
+		t.Run(says, func(t *testing.T) {
+			info := func(string) string { return "# Server\r\nrole:master\r\n" + fields + "\r\n" }
+			err := tryErr(t, rig.Dial(t, []string{shardingProxy(t, bedtest.Master(t), info)}, longTTL), job)
+			requireVerdict(t, err, redlock.ErrConfig)
+			require.ErrorContains(t, err, says)
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type failure struct {
 	name    string       // of the lock, if the call had one
 	detail  string       // may be empty
 	round   *fleet.Round // may be nil
+	cause   error        // of the detail, if it is the masters' together
 	// Set if the caller's context ended the wait.
 	ctxErr, ctxCause error
 }
@@ -106,4 +108,4 @@ func (f *failure) Is(target error) bool {
 	return f.is(target) || f.ctxErr != nil && errors.Is(f.ctxErr, target)
 }
 
-func (f *failure) As(target any) bool { return errors.As(f.causes(), target) }
+func (f *failure) As(target any) bool { return errors.As(cmp.Or(f.cause, f.causes()), target) }

@@ -64,15 +64,19 @@ func wholeLedger(t *testing.T, m *testbed.Process) v1Fields {
 // v1Marked adds the fields that every ledger has.
 func v1Marked(t *testing.T, m *testbed.Process, more ...v1Fields) v1Fields {
 	runID := m.Admin().InfoMap(t.Context(), "server").Item("Server", "run_id")
-	all := v1Fields{"quorate:v1:marker": runID, "quorate:v1:maxttl": "120000", "quorate:v1:ttlcap": "120000"}
+	all := v1Fields{"quorate:v1:marker": runID, "quorate:v1:maxttl": "120000", "quorate:v1:ttlcap": "120000", "quorate:v1:masters": "1"}
 	for _, fields := range more {
 		maps.Copy(all, fields)
 	}
 	return all
 }
 
-func v1Marks(token int64) v1Fields {
-	return v1Fields{v1JobMark: fmt.Sprintf("%016d", token), "quorate:v1:top": fmt.Sprintf("%016d", token)}
+// v1Marks returns the fields that a grant leaves in the ledger got.
+func v1Marks(t *testing.T, got v1Fields, token int64) v1Fields {
+	return v1Fields{
+		v1JobMark: fmt.Sprintf("%016d", token), "quorate:v1:top": fmt.Sprintf("%016d", token),
+		"quorate:v1:latest": v1Time(t, got["quorate:v1:latest"], 0),
+	}
 }
 
 // v1Time returns the time that text begins with, which must be about so far ahead.
@@ -139,7 +143,7 @@ func TestFormatV1SingleVoteIsWritten(t *testing.T) {
 	got := wholeLedger(t, m)
 	require.Regexp(t, `^\d{16}[0-9a-z]{22}x`, got[job])
 	vote := v1Entry{got[job][16:38], v1Time(t, got[job], longTTL), token}
-	require.Equal(t, v1Marked(t, m, v1Marks(token), v1SingleVote(vote)), got)
+	require.Equal(t, v1Marked(t, m, v1Marks(t, got, token), v1SingleVote(vote)), got)
 	require.Equal(t, "quorate:v1:{0}", m.Admin().Get(t.Context(), job).Val())
 }
 
@@ -162,7 +166,7 @@ func TestFormatV1ReadersAndTicketAreWritten(t *testing.T) {
 		return v1Entry{id, v1Time(t, got["quorate:v1:"+list+":"+id+":job"], life), token}
 	}
 	want := v1ReadersAndTicket(entry("vote", ids[0], longTTL, first), entry("vote", ids[1], longTTL, second), entry("ticket", ids[2], 0, 0))
-	require.Equal(t, v1Marked(t, m, v1Marks(max(first, second)), want), got)
+	require.Equal(t, v1Marked(t, m, v1Marks(t, got, max(first, second)), want), got)
 }
 
 func TestFormatV1QuarantineIsWritten(t *testing.T) {
@@ -171,5 +175,5 @@ func TestFormatV1QuarantineIsWritten(t *testing.T) {
 	requireQuarantine(t, tryErr(t, r.Client(patient), job))
 	got := wholeLedger(t, r.Masters[0])
 	start := v1Time(t, got["quorate:v1:quarantine"], 0)
-	require.Equal(t, v1Marked(t, r.Masters[0], v1Fields{"quorate:v1:quarantine": start + "/121202000"}), got)
+	require.Equal(t, v1Marked(t, r.Masters[0], v1Fields{"quorate:v1:quarantine": start + "/122717000", "quorate:v1:stamp": start + " guessed 0"}), got)
 }

@@ -283,3 +283,5 @@ func (b *logBook) String() string {
 func (b *logBook) option() redlock.Option {
 	return redlock.WithLogger(slog.New(slog.NewTextHandler(b, &slog.HandlerOptions{Level: slog.LevelDebug})))
 }
+
+func (b *logBook) has(text string) bool { return strings.Contains(b.String(), text) }

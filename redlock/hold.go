@@ -26,10 +26,13 @@ type hold struct {
 
 	// mu guards the rest, the claim's token, and the state of the hold's leases.
 	// It is never held while an operation is submitted: the reply may come at once.
-	mu       sync.Mutex
-	claim    master.Claim
-	valid    time.Time // the end of validity, which only a counted renewal moves
-	cutoff   time.Time // of HoldAtMost, or zero
+	mu     sync.Mutex
+	claim  master.Claim
+	valid  time.Time // the end of validity, which only a counted renewal moves
+	cutoff time.Time // of HoldAtMost, or zero
+	asked  time.Time // where the TTL of the grant or the last Extend ends
+	// span is the TTL as far as the masters last allowed it. It sets the pace of renewal.
+	span     time.Duration
 	renewAt  time.Time
 	renewing *fleet.Round // the watchdog's, while it is open
 	// lastRenewal is the last one that failed, as the cause of a loss.
@@ -40,6 +43,8 @@ type hold struct {
 	closed      bool     // by the client's Close
 	gone        bool     // released, detached or abandoned
 	ended       []*Lease // to report once mu is free
+	// spread is closed once HoldAtLeast has reached the masters that answer; it may be nil.
+	spread <-chan struct{}
 }
 
 func (w *contender) newHold() *hold {
@@ -161,6 +166,10 @@ func (h *hold) release(now time.Time) *fleet.Round {
 		return nil
 	}
 	h.retire()
+	// A quarantine covers only the span. The rest must outlast the loss of a master.
+	if remain := h.keepUntil.Sub(now); remain > h.span && !clock.Passed(now, h.valid) {
+		h.spread = h.client.fleet.Spread(h.claim.Keep(remain))
+	}
 	h.freeMu()
 
 	parting := master.Parting{Remain: h.keepUntil.Sub(now), Drop: h.ticket, Stale: h.placed}

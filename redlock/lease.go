@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/quorum"
 )
@@ -66,6 +67,14 @@ func (l *Lease) Until() time.Time {
 	return l.hold.until()
 }
 
+// TTL returns how long the last grant or renewal was valid for, drift aside. That is
+// the TTL that was asked for, or the MaxTTL that the masters store if that is less.
+func (l *Lease) TTL() time.Duration {
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
+	return l.hold.span
+}
+
 // Err returns nil while the lease is valid, and then an error that matches
 // [ErrLost], [ErrReleased] or [ErrClosed]. It reads the clock, so it is right even
 // straight after a pause, when the context may not have ended yet.
@@ -121,6 +130,9 @@ func (l *Lease) Extend(ctx context.Context) error {
 		round = l.renew(ctx) // the votes that were put back count now
 	}
 	cause := l.Err()
+	if err := l.hold.client.badList(l.name); cause == nil && err != nil {
+		return err
+	}
 	if cause == nil && round.Outcome() != quorum.Won {
 		return roundFailure(l.name, round).endedBy(ctx)
 	}
@@ -147,12 +159,13 @@ func (l *Lease) renew(ctx context.Context) *fleet.Round {
 		return nil
 	}
 	round := c.fleet.Vote(ctx, op, c.fleet.All(), min(*c.roundTimeout, left))
-	h.renewed(round, start)
+	h.renewed(round, start, true)
 	return round
 }
 
 // Unlock ends the lease and releases the lock. It returns [ErrLost] if the lease
-// had been lost, so that the work under it may not have been alone.
+// had been lost, or the release shows that a majority no longer had its vote, so that
+// the work under it may not have been alone.
 //
 // The context bounds only the wait for a majority to confirm. After [ErrNoQuorum]
 // the release goes on in the background. A second Unlock does nothing.
@@ -165,14 +178,32 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	}
 	now := time.Now()
 	h.expire(now)
-	cause := l.cause
+	cause, valid := l.cause, h.valid
 	l.end(ErrReleased, now)
 	round := h.leave(l, now)
 	if cause != nil || round == nil {
 		return cause
 	}
+	return l.awaitRelease(ctx, round, valid)
+}
+
+// awaitRelease returns the verdict on the release of a lease that was valid until then.
+func (l *Lease) awaitRelease(ctx context.Context, round *fleet.Round, valid time.Time) error {
+	c := l.hold.client
 	// Twice the timeout leaves room to send it again after a reply that never came.
-	if round.Await(ctx, 2**h.client.roundTimeout).Outcome() != quorum.Won {
+	round.Await(ctx, 2**c.roundTimeout)
+	if round.Absent().Len() >= c.fleet.Majority() && !clock.Passed(time.Now(), valid) {
+		err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock"}
+		c.logLoss(l, err)
+		return err
+	}
+	if spread := l.hold.spread; spread != nil {
+		select {
+		case <-spread:
+		case <-ctx.Done():
+		}
+	}
+	if round.Outcome() != quorum.Won {
 		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "the release is not confirmed yet", round: round}).endedBy(ctx)
 	}
 	return nil

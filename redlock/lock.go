@@ -37,10 +37,13 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 		return err
 	}
 	defer func() {
-		if ended := lease.Err(); ended != nil && !errors.Is(ended, ErrReleased) {
+		ended := lease.Err()
+		if released := lease.Unlock(context.WithoutCancel(ctx)); errors.Is(released, ErrLost) {
+			ended = released
+		}
+		if ended != nil && !errors.Is(ended, ErrReleased) {
 			err = errors.Join(ended, err)
 		}
-		_ = lease.Unlock(context.WithoutCancel(ctx))
 	}()
 	return fn(lease.bind(ctx))
 }

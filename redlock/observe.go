@@ -3,6 +3,7 @@ package redlock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -44,30 +45,47 @@ type HoldEvent struct {
 type MasterEvent struct {
 	Addr  string
 	State MasterState
+	Cause Cause // empty for Voting
 	Err   error // the reason; nil for Voting
 }
 
 // health is what has been reported of the masters, so that nothing is said twice.
 type health struct {
-	states     [MaxMasters]MasterState // each touched only by its master's heartbeat
+	last       [MaxMasters]MasterEvent // each touched only by its master's heartbeat
 	lastWaitAt atomic.Int64
+	lowLimit   atomic.Int64 // the stored MaxTTL that was last said to be below the client's
 }
 
 func (c *Client) noteHealth(index int, fault error) {
-	was, state, addr := c.health.states[index], stateOf(fault), c.fleet.Names()[index]
-	if state == was {
+	c.noteLimit(c.fleet.TTLCap())
+	was := c.health.last[index]
+	now := MasterEvent{Addr: c.fleet.Names()[index], State: stateOf(fault), Cause: master.CauseOf(fault), Err: fault}
+	// A wait goes through several causes, of which the first says enough.
+	if now.State == was.State && (now.Cause == was.Cause || now.State == Quarantined) {
 		return
 	}
-	switch c.health.states[index] = state; {
-	case state == Voting && was != "":
-		c.logger.Info("redlock: master is voting", "master", addr)
-	case state == Quarantined:
-		c.logger.Info("redlock: master is not voting yet", "master", addr, "reason", fault.Error())
-	case state != Voting:
-		c.logger.Warn("redlock: master cannot vote", "master", addr, "reason", fault.Error())
+	c.health.last[index] = now
+	switch {
+	case now.State == Voting && was.State != "":
+		c.logger.Info("redlock: master is voting", "master", now.Addr)
+	case now.State == Quarantined:
+		c.logger.Info("redlock: master is not voting yet", "master", now.Addr, "cause", now.Cause, "reason", fault.Error())
+	case now.State != Voting:
+		c.logger.Warn("redlock: master cannot vote", "master", now.Addr, "cause", now.Cause, "reason", fault.Error())
 	}
 	if c.observer != nil {
-		c.observer.MasterChanged(MasterEvent{Addr: addr, State: state, Err: fault})
+		c.observer.MasterChanged(now)
+	}
+}
+
+// noteLimit says once that leases are valid for less than the client's MaxTTL allows.
+func (c *Client) noteLimit(stored time.Duration) {
+	if stored == 0 || stored >= c.maxTTL {
+		return
+	}
+	if said := c.health.lowLimit.Swap(int64(stored)); said != int64(stored) {
+		c.logger.Warn("redlock: the masters store a lower MaxTTL, so no lease is valid for longer between renewals", "stored", stored,
+			"mend", fmt.Sprintf("give this client that MaxTTL, or all clients this one's and run `redlock init --max-ttl %v`", c.maxTTL))
 	}
 }
 
@@ -81,12 +99,15 @@ func (c *Client) logWait(why *failure) {
 	}
 }
 
+func (c *Client) logLoss(l *Lease, why error) {
+	c.logger.WarnContext(context.WithoutCancel(l.values), "redlock: lease lost", "token", l.token, "reason", why.Error())
+}
+
 func (c *Client) reportEnd(l *Lease) {
-	ctx := context.WithoutCancel(l.values)
 	if errors.Is(l.cause, ErrLost) {
-		c.logger.WarnContext(ctx, "redlock: lease lost", "token", l.token, "reason", l.cause.Error())
+		c.logLoss(l, l.cause)
 	}
 	if c.observer != nil {
-		c.observer.Held(ctx, HoldEvent{Name: l.name, Kind: kindOf(l.hold.kind), Began: l.since, Token: l.token, Cause: l.cause})
+		c.observer.Held(context.WithoutCancel(l.values), HoldEvent{Name: l.name, Kind: kindOf(l.hold.kind), Began: l.since, Token: l.token, Cause: l.cause})
 	}
 }

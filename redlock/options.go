@@ -36,18 +36,22 @@ type settings struct {
 	prefix       string
 	drift        clock.Drift
 	roundTimeout *time.Duration // nil: derived from MaxTTL
+	addressLag   *time.Duration // nil: by the kind of address
 	logger       *slog.Logger
 	observer     Observer
 	sentinels    map[*redis.Client]*redis.FailoverOptions
 }
 
 // WithTTL sets how long a lease lasts without a renewal, and so how long a lock
-// stays taken after its holder dies. The default is MaxTTL.
+// stays taken after its holder dies. The default is MaxTTL: the client's, or the one
+// that the masters store if that is less.
 func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = &d } }
 
-// WithMaxTTL sets the longest TTL in the deployment, which is also how long a
-// master that may have lost its data gives no vote. The default is 10 s. All
-// clients of the same masters and prefix must agree on it; see [Client.SetMaxTTL].
+// WithMaxTTL sets the longest TTL in the deployment, which is also about how long a
+// master that may have lost its data gives no vote. The default is 10 s. Give all
+// clients of the same masters and prefix the same. One with less than the masters store
+// gets [ErrConfig], and one with more has its leases renewed as often as the stored
+// value needs; see [Client.SetMaxTTL].
 func WithMaxTTL(d time.Duration) Option { return func(s *settings) { s.maxTTL = d } }
 
 // WithPrefix puts prefix before every key and channel. Clients with different
@@ -63,6 +67,12 @@ func WithDriftFactor(factor float64) Option {
 // WithRoundTimeout sets how long one round waits for a majority, and one call for
 // its master. The default is a third of MaxTTL, between 250 ms and 1 s.
 func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
+
+// WithAddressLag states how long after the first client the last one may see a
+// master's address lead to another server, as when a DNS record changes. A server that
+// may have replaced a primary waits that much longer. The default is 30 s for a host
+// name and for a Cluster of one shard, and for an IP address 1 s, which is also the least.
+func WithAddressLag(d time.Duration) Option { return func(s *settings) { s.addressLag = &d } }
 
 // WithLogger sets where the client reports lost leases, masters that stop or
 // resume voting, and waits for a majority. The default is [slog.Default].
@@ -89,7 +99,9 @@ func newSettings(opts []Option) (*settings, error) {
 		return nil, err
 	}
 	s.maxTTL = s.maxTTL.Truncate(time.Millisecond)
-	s.ttl = cmp.Or(s.ttl, &s.maxTTL)
+	if s.ttl != nil {
+		s.ttl = new(s.ttl.Truncate(time.Millisecond))
+	}
 	s.roundTimeout = cmp.Or(s.roundTimeout, new(min(max(s.maxTTL/3, 250*time.Millisecond), time.Second)))
 	s.logger = cmp.Or(s.logger, slog.Default())
 	switch {
@@ -97,15 +109,31 @@ func newSettings(opts []Option) (*settings, error) {
 		return nil, configError("the drift factor is %v, and must be from %v to %v", s.drift, minDrift, maxDrift)
 	case *s.roundTimeout < time.Millisecond || *s.roundTimeout > longestMaxTTL:
 		return nil, configError("the round timeout is %v, and must be from 1ms to %v", *s.roundTimeout, longestMaxTTL)
+	case s.addressLag != nil && (*s.addressLag < 0 || *s.addressLag > longestMaxTTL):
+		return nil, configError("the address lag is %v, and must be from 0 to %v", *s.addressLag, longestMaxTTL)
 	case len(s.prefix) > MaxNameBytes:
 		return nil, configError("the prefix has %d bytes, and may have %d", len(s.prefix), MaxNameBytes)
 	case strings.Contains(s.prefix, master.Namespace):
 		return nil, configError("the prefix contains %q, which is reserved", master.Namespace)
 	}
-	if err := s.checkTTL(*s.ttl); err != nil {
+	if err := s.checkTTL(*cmp.Or(s.ttl, &s.maxTTL)); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// guessedMaxTTL is what the client stores on masters that have no MaxTTL. While it is
+// being raised, clients keep their TTL, and this one then shuts none of the others out.
+func (s *settings) guessedMaxTTL() time.Duration {
+	return max(*cmp.Or(s.ttl, &s.maxTTL), min(s.maxTTL, DefaultMaxTTL))
+}
+
+// statedLag returns the address lag, or 0 if none was given.
+func (s *settings) statedLag() time.Duration {
+	if s.addressLag == nil {
+		return 0
+	}
+	return max(*s.addressLag, time.Second)
 }
 
 func checkMaxTTL(d time.Duration) *failure {

@@ -12,7 +12,22 @@ import (
 const longestRenewalPause = 250 * time.Millisecond
 
 // renews reports whether the watchdog has anything left to do.
-func (h *hold) renews() bool { return !h.manual && !h.over && h.until().Equal(h.valid) }
+// It renews a manual lease only where the masters' limits have cut its TTL short.
+func (h *hold) renews() bool {
+	return !h.over && h.until().Equal(h.valid) && (!h.manual || h.valid.Before(h.asked))
+}
+
+// extend takes the validity that a won round gives, which began at start.
+func (h *hold) extend(round *fleet.Round, start time.Time) {
+	valid, span := round.ValidUntil(start, h.ttl)
+	if h.manual && valid.After(h.asked) {
+		valid = h.asked
+	}
+	if valid.After(h.valid) {
+		h.valid = valid
+	}
+	h.span, h.renewAt, h.lastRenewal = span, start.Add(span/3), nil
+}
 
 // untilTick returns how long the watchdog has nothing to do.
 func (h *hold) untilTick(now time.Time) time.Duration {
@@ -33,7 +48,7 @@ func (h *hold) tick() {
 	}
 	due := h.renews() && !now.Before(h.renewAt)
 	if due {
-		h.renewAt = now.Add(h.ttl / 6) // to look again, should the renewal hang
+		h.renewAt = now.Add(h.span / 6) // to look again, should the renewal hang
 		due = h.renewing == nil || !h.renewing.OnlySlow()
 	}
 	var op master.Op
@@ -46,7 +61,7 @@ func (h *hold) tick() {
 	if !due {
 		return
 	}
-	round := h.client.fleet.VoteThen(op, valid, func(round *fleet.Round) { h.renewed(round, now) })
+	round := h.client.fleet.VoteThen(op, valid, func(round *fleet.Round) { h.renewed(round, now, false) })
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !round.Sealed() {
@@ -57,7 +72,7 @@ func (h *hold) tick() {
 func (h *hold) renewal(now time.Time) master.Op { return h.claim.Renew(h.keepUntil.Sub(now)) }
 
 // renewed takes the outcome of a renewal that began at start.
-func (h *hold) renewed(round *fleet.Round, start time.Time) {
+func (h *hold) renewed(round *fleet.Round, start time.Time, byExtend bool) {
 	h.mu.Lock()
 	defer h.freeMu()
 	if h.renewing == round {
@@ -69,15 +84,16 @@ func (h *hold) renewed(round *fleet.Round, start time.Time) {
 		return
 	}
 	switch {
-	case round.Outcome() == quorum.Won:
-		if valid := h.client.drift.ValidUntil(start, h.ttl); valid.After(h.valid) {
-			h.valid, h.renewAt, h.lastRenewal = valid, start.Add(h.ttl/3), nil
+	case round.Outcome() == quorum.Won && h.client.fleet.BadList() == nil:
+		if asked := h.client.drift.ValidUntil(start, h.ttl); byExtend && asked.After(h.asked) {
+			h.asked = asked
 		}
+		h.extend(round, start)
 	case round.Tally().No.Len() >= h.client.fleet.Majority():
 		h.end(&failure{verdict: ErrLost, detail: "a majority refused to renew it", round: round})
 	default:
 		h.lastRenewal = round
-		if retry := now.Add(min(h.ttl/20, longestRenewalPause)); retry.Before(h.renewAt) {
+		if retry := now.Add(min(h.span/20, longestRenewalPause)); retry.Before(h.renewAt) {
 			h.renewAt = retry
 		}
 	}

@@ -104,9 +104,8 @@ func TestRefillOfAnExpiredVoteDoesNotCount(t *testing.T) {
 func TestRefillDoesNotDisplaceARivalsVote(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
-	mustLock(t, rig.Dial(t, r.Addrs()[2:], longTTL), job)
-	rivals := ledgerField(t, r.Masters[2], job)
-	onMasters(t, r.Masters[2:], "del", job)
+	rivals := v1SingleVote(v1Entry{"abcdefghijkl0000000001", farAhead, 7})[job]
+	onMasters(t, r.Masters[2:], "hset", ledgerKey, job, rivals)
 	c := r.Client()
 	lease, err := c.TryLock(t.Context(), job)
 	require.NoError(t, err)
@@ -120,12 +119,12 @@ func TestRefillDoesNotDisplaceARivalsVote(t *testing.T) {
 
 func TestNoRenewalShortensADeadline(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, 1, longTTL, testbed.WithSteppableClock(), recording)
+	r := rig.New(t, 1, longTTL, recording)
 	m := r.Masters[0]
 	lease := mustLock(t, r.Client(), job)
-	vote := ledgerField(t, m, job) // begins with the deadline
-	require.NoError(t, m.StepClock(-time.Minute))
-	requireVerdict(t, lease.Extend(t.Context()), redlock.ErrNoQuorum)
+	vote := farAhead + ledgerField(t, m, job)[len(farAhead):] // it begins with the deadline
+	onMasters(t, r.Masters, "hset", ledgerKey, job, vote)
+	require.NoError(t, lease.Extend(t.Context()))
 	require.Equal(t, 1, timesRun(t, m, opRenew))
 	require.Equal(t, vote, ledgerField(t, m, job))
 }

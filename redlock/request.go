@@ -30,6 +30,7 @@ type request struct {
 	together   []string
 	waitAtMost time.Duration // 0: no bound
 	maxWaiters int
+	ttlGiven   bool
 	try        bool // wait for no holder
 	reentrant  bool
 	guarded    bool // by Do, which will unlock when its function has returned
@@ -46,7 +47,7 @@ func (r *request) require(ok bool, format string, args ...any) {
 }
 
 // TTL sets this lease's TTL in place of the client's; see [WithTTL].
-func TTL(d time.Duration) LockOption { return func(r *request) { r.ttl = d } }
+func TTL(d time.Duration) LockOption { return func(r *request) { r.ttl, r.ttlGiven = d, true } }
 
 // WaitAtMost bounds the wait for the lock. With 0 the call is a TryLock. When the
 // time is up the error is [ErrHeld] or [ErrNoQuorum], and no context error.
@@ -132,7 +133,7 @@ func MaxWaiters(n int) LockOption {
 // parse fills in and checks a request, of which only try and guarded are set.
 func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 	r.name, r.maxWaiters = name, math.MaxInt
-	r.terms = terms{kind: master.Exclusive, ttl: *c.ttl, label: c.label}
+	r.terms = terms{kind: master.Exclusive, ttl: c.defaultTTL(), label: c.label}
 	for _, opt := range opts {
 		if r.require(opt != nil, "an option is nil"); opt != nil {
 			opt(r)

@@ -46,7 +46,9 @@ func TestSentinelGroupIsAMasterLikeAnyOther(t *testing.T) {
 	t.Run("beside plain masters", func(t *testing.T) {
 		plain := rig.New(t, 2, longTTL)
 		killMasters(t, plain.Masters[0])
-		nextToken(t, rig.Dial(t, append(plain.Addrs(), base+addrs[0]+groupQuery+"&addr="+addrs[1]), longTTL, patient))
+		rig.Admit(t, "three:", longTTL, plain.Masters[1], group.Servers[0].Process) // a deployment of its own
+		urls := append(plain.Addrs(), base+addrs[0]+groupQuery+"&addr="+addrs[1])
+		nextToken(t, rig.Dial(t, urls, longTTL, patient, redlock.WithPrefix("three:")))
 	})
 	t.Run("a failover client without WithSentinels", func(t *testing.T) {
 		_, err := redlock.New([]redis.UniversalClient{borrowed})

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
@@ -13,7 +11,7 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// MasterState says whether a master can vote.
+// MasterState says whether this client could get a master's vote now.
 type MasterState string
 
 // The states.
@@ -28,11 +26,10 @@ const (
 )
 
 func stateOf(fault error) MasterState {
-	_, quarantined := errors.AsType[*QuarantineError](fault)
 	switch {
 	case fault == nil:
 		return Voting
-	case quarantined || master.IsDistrust(fault):
+	case master.CauseOf(fault) == CauseQuarantine || master.IsDistrust(fault):
 		return Quarantined
 	case master.IsConfig(fault):
 		return Misconfigured
@@ -53,6 +50,7 @@ type Status struct {
 type MasterStatus struct {
 	Addr  string
 	State MasterState
+	Cause Cause // empty for Voting
 	Err   error // the reason for State; nil for Voting
 
 	// The rest is known only if the server answered, which is when RunID is set.
@@ -74,7 +72,7 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	err = c.call(ctx, "", func(ctx context.Context) *failure {
 		status = Status{Masters: make([]MasterStatus, len(c.fleet.Masters())), Majority: c.fleet.Majority()}
 		for i, exam := range c.fleet.Examine(ctx) {
-			status.Masters[i] = c.masterStatus(i, exam, status.Masters[:i])
+			status.Masters[i] = c.masterStatus(i, exam)
 			if status.Masters[i].State == Voting {
 				status.Voting++
 			}
@@ -87,32 +85,33 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	return status, err
 }
 
-func (c *Client) masterStatus(index int, exam fleet.Exam, before []MasterStatus) MasterStatus {
+func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 	s := MasterStatus{Addr: c.fleet.Names()[index], Err: exam.Err}
 	if id := exam.Server; id != nil {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
-		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, strings.Fields(exam.Denied)
-		s.MaxTTL, s.Unmarked = exam.Ledger.MaxTTL, exam.Ledger.Standing == master.Unmarked
-		if twin := slices.IndexFunc(before, func(other MasterStatus) bool { return other.RunID == id.RunID }); twin >= 0 {
-			s.Err = master.Faultf(master.CauseDuplicate, "it is the same server as %s: list each master once", before[twin].Addr)
+		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied
+		s.Unmarked = exam.Standing == master.Unmarked
+		if !s.Unmarked { // else they are a snapshot's, and count for nothing
+			s.MaxTTL = exam.MaxTTL
 		}
+		s.Err = cmp.Or(c.fleet.BadList(), s.Err)
 	}
 	if quarantine, ok := errors.AsType[*QuarantineError](s.Err); ok {
 		s.QuarantineLeft = quarantine.Left
 	}
-	s.State = stateOf(s.Err)
+	s.State, s.Cause = stateOf(s.Err), master.CauseOf(s.Err)
 	return s
 }
 
-// Ready waits until a majority of the masters can vote, which for new masters takes
-// one MaxTTL. Call it at start-up, so that no request has to wait for that.
+// Ready waits until a majority of the masters would give this client a vote, which for
+// new masters takes a quarantine. Call it at start-up, so that no request has to wait for that.
 func (c *Client) Ready(ctx context.Context) error {
 	return c.call(ctx, "", func(ctx context.Context) (last *failure) {
 		c.fleet.Activate()
-		for shard := 0; ; {
+		for from := 0; ; {
 			var round *fleet.Round
-			round, shard = c.fleet.Unready(ctx, shard)
-			if err := c.duplicate(""); err != nil || round == nil {
+			round, from = c.fleet.Unready(ctx, from)
+			if err := c.badList(""); err != nil || round == nil {
 				return err
 			}
 			if ctx.Err() != nil {
@@ -127,11 +126,11 @@ func (c *Client) Ready(ctx context.Context) error {
 	})
 }
 
-// SetMaxTTL changes the MaxTTL that is stored on the masters, while locks are in
-// use. It needs an answer from every master, and a client whose own MaxTTL is at
-// least the old and the new value. Lowering takes one old MaxTTL. If it fails
-// midway, locking stays safe, and calling it again completes the change.
-// docs/operations.md gives the order in which to change the clients.
+// SetMaxTTL changes the MaxTTL that is stored on the masters, and ends no lease. To
+// raise it, first give all clients the new value; to lower it, give it to them afterwards.
+// It needs an answer from every master, and a client whose own MaxTTL is at least the
+// new value. Lowering takes one old MaxTTL. If it fails midway, locking stays safe,
+// and calling it again completes the change.
 func (c *Client) SetMaxTTL(ctx context.Context, maxTTL time.Duration) error {
 	if err := checkMaxTTL(maxTTL); err != nil {
 		return err

@@ -109,3 +109,37 @@ func TestAdmissionPutsAFloorAtClusterTime(t *testing.T) {
 	untilAllVote(t, connected(t, admitter))
 	require.Greater(t, tokenFrom(t, r, 1, 2), high)
 }
+
+func TestTokensRiseThoughASlowClockIsHalfOfThoseLeft(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, shortTTL, testbed.WithSteppableClock())
+	// The two are ahead of this machine too, so that only their clocks can tell.
+	for _, m := range r.Masters[1:] {
+		require.NoError(t, m.StepClock(time.Minute))
+	}
+	high := tokenFrom(t, r, 1, 2)
+	killMasters(t, r.Masters[2])
+	restartMasters(t, testbed.Empty, r.Masters[1])
+	require.Greater(t, nextToken(t, r.Client()), high)
+}
+
+func TestNoTokenRestsOnTheClocksOfAMinority(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 5, shortTTL, testbed.WithSteppableClock())
+	for _, m := range r.Masters[:2] {
+		require.NoError(t, m.StepClock(time.Minute))
+	}
+	earlier := tokenFrom(t, r, 0, 1, 2)
+	killMasters(t, r.Masters[:2]...)
+	restartMasters(t, testbed.Empty, r.Masters[2])
+	require.Greater(t, nextToken(t, r.Client()), earlier)
+}
+
+func TestTokensRiseThoughALoneMasterComesBackWithASlowClock(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, shortTTL, testbed.WithSteppableClock())
+	earlier := tokenFrom(t, r, 0)
+	require.NoError(t, r.Masters[0].StepClock(-time.Minute))
+	restartMasters(t, testbed.Empty, r.Masters[0])
+	require.Greater(t, nextToken(t, r.Client()), earlier)
+}

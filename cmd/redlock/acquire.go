@@ -47,12 +47,8 @@ func (r *runner) acquire(ctx context.Context) (*redlock.Lease, error) {
 	return lease, err
 }
 
-func (r *runner) lock(ctx context.Context, wait ...redlock.LockOption) (lease *redlock.Lease, err error) {
-	err = r.adopting(ctx, func() (err error) {
-		lease, err = r.client.Lock(ctx, r.name, slices.Concat(r.options, wait)...)
-		return err
-	})
-	return lease, err
+func (r *runner) lock(ctx context.Context, wait ...redlock.LockOption) (*redlock.Lease, error) {
+	return r.client.Lock(ctx, r.name, slices.Concat(r.options, wait)...)
 }
 
 // quarantineLeft reports whether waiting is all it takes to have a majority again,
@@ -61,7 +57,7 @@ func (r *runner) quarantineLeft(ctx context.Context, refusal error) (left time.D
 	if _, found := errors.AsType[*redlock.QuarantineError](refusal); !found || !errors.Is(refusal, redlock.ErrNoQuorum) {
 		return 0, false
 	}
-	status, err := r.survey(ctx)
+	status, err := r.client.Status(ctx)
 	waits, missing := quarantines(status), status.Majority-status.Voting
 	if err != nil || missing > len(waits) {
 		return 0, false

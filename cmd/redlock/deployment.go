@@ -15,59 +15,74 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-const mastersVar, prefixVar, maxTTLVar = "REDLOCK_MASTERS", "REDLOCK_PREFIX", "REDLOCK_MAX_TTL"
+const (
+	mastersVar, prefixVar = "REDLOCK_MASTERS", "REDLOCK_PREFIX"
+	maxTTLVar, lagVar     = "REDLOCK_MAX_TTL", "REDLOCK_ADDRESS_LAG"
+)
 
 // deployment is the masters that a command works on, and its client for them.
 type deployment struct {
 	flags   *pflag.FlagSet
 	masters []string
 	prefix  string
-	wanted  duration // the MaxTTL that the user gave, if any
+	// The client never goes by the stored MaxTTL: that is gone on the day that it matters.
+	maxTTL, maxTTLFlag duration
+	lag                duration
 
 	client *redlock.Client
-	maxTTL time.Duration // the client's
 }
 
 // newDeployment declares the flags. Their variables are read later, as a default
 // would put a password into --help.
 func newDeployment(flags *pflag.FlagSet) *deployment {
-	d := &deployment{flags: flags}
+	d := &deployment{flags: flags, maxTTL: duration{value: redlock.DefaultMaxTTL}}
 	flags.StringArrayVar(&d.masters, "masters", nil, "`list` of host:port or URLs, separated by commas or spaces ($"+mastersVar+")")
 	flags.StringVar(&d.prefix, "prefix", "", "prefix of every key ($"+prefixVar+")")
-	flags.Var(&d.wanted, "max-ttl", "the deployment's longest TTL; by default the stored one ($"+maxTTLVar+")")
+	flags.Var(&d.maxTTLFlag, "max-ttl", "the deployment's longest TTL, if it is not 10s ($"+maxTTLVar+")")
+	flags.Var(&d.lag, "address-lag", "how far apart clients see an address move; 30s for a host name ($"+lagVar+")")
 	return d
 }
 
 // connected makes a command's RunE of a function that needs the client.
 func (d *deployment) connected(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := d.readEnvironment(); err != nil {
+		if err := d.readEnvironment(cmd); err != nil {
 			return err
 		}
-		maxTTL := redlock.DefaultMaxTTL
-		if d.wanted.given {
-			maxTTL = d.wanted.value
+		opts := []redlock.Option{
+			redlock.WithPrefix(d.prefix), redlock.WithMaxTTL(d.maxTTL.value), redlock.WithLogger(slog.New(slog.DiscardHandler)),
 		}
-		if err := d.dial(cmd.Context(), maxTTL); err != nil {
+		if d.lag.given {
+			opts = append(opts, redlock.WithAddressLag(d.lag.value))
+		}
+		client, err := redlock.Dial(cmd.Context(), d.masters, opts...)
+		if err != nil {
 			return err
 		}
-		defer func() { _ = d.client.Close() }()
+		defer client.Close()
+		d.client = client
 		return run(cmd.Context(), args)
 	}
 }
 
-func (d *deployment) readEnvironment() error {
+// changesMaxTTL annotates a command whose --max-ttl is the value to come. Until then
+// leases may be as long as the variable says, so the flag lowers no quarantine.
+const changesMaxTTL = "changes-max-ttl"
+
+func (d *deployment) readEnvironment(cmd *cobra.Command) error {
 	if !d.flags.Changed("masters") {
 		d.masters = []string{os.Getenv(mastersVar)}
 	}
 	if !d.flags.Changed("prefix") {
 		d.prefix = os.Getenv(prefixVar)
 	}
-	if text := strings.TrimSpace(os.Getenv(maxTTLVar)); !d.wanted.given && text != "" {
-		if err := d.wanted.Set(text); err != nil {
-			return fmt.Errorf("%s: %w", maxTTLVar, err)
-		}
+	if d.maxTTLFlag.given && cmd.Annotations[changesMaxTTL] == "" {
+		d.maxTTL = d.maxTTLFlag
 	}
+	if err := errors.Join(d.maxTTL.fallBackOn(maxTTLVar), d.lag.fallBackOn(lagVar)); err != nil {
+		return err
+	}
+	d.maxTTL.value = max(d.maxTTL.value, d.maxTTLFlag.value)
 	if d.masters = splitMasters(strings.Join(d.masters, " ")); len(d.masters) == 0 {
 		return errors.New("no masters: give --masters or set " + mastersVar + ", for example\n" +
 			"  export " + mastersVar + "=10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
@@ -75,49 +90,16 @@ func (d *deployment) readEnvironment() error {
 	return nil
 }
 
-// dial replaces the client with one of this MaxTTL, unless it has it already.
-func (d *deployment) dial(ctx context.Context, maxTTL time.Duration) error {
-	if d.client != nil && maxTTL == d.maxTTL {
+// fallBackOn reads a variable, unless a value has been given.
+func (d *duration) fallBackOn(variable string) error {
+	text := strings.TrimSpace(os.Getenv(variable))
+	if d.given || text == "" {
 		return nil
 	}
-	client, err := redlock.Dial(ctx, d.masters, redlock.WithPrefix(d.prefix), redlock.WithMaxTTL(maxTTL),
-		redlock.WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		return err
+	if err := d.Set(text); err != nil {
+		return fmt.Errorf("%s: %w", variable, err)
 	}
-	if d.client != nil {
-		_ = d.client.Close()
-	}
-	d.client, d.maxTTL = client, maxTTL
 	return nil
-}
-
-// survey returns the masters' state. Unless the user gave a MaxTTL, the client
-// adopts the stored one first.
-func (d *deployment) survey(ctx context.Context) (redlock.Status, error) {
-	status, err := d.client.Status(ctx)
-	stored := storedMaxTTL(status)
-	if err != nil || d.wanted.given || stored == 0 || stored == d.maxTTL {
-		return status, err
-	}
-	if err := d.dial(ctx, stored); err != nil {
-		return status, err
-	}
-	return d.client.Status(ctx)
-}
-
-// adopting makes a call, and again if it was refused and the stored MaxTTL turns out
-// to be another. Asking first would make every call wait for frozen masters.
-func (d *deployment) adopting(ctx context.Context, call func() error) error {
-	tried, err := d.maxTTL, call()
-	if !errors.Is(err, redlock.ErrConfig) || d.wanted.given {
-		return err
-	}
-	status, _ := d.client.Status(ctx) // without it, the refusal stands
-	if stored := storedMaxTTL(status); stored == 0 || stored == tried || d.dial(ctx, stored) != nil {
-		return err
-	}
-	return call()
 }
 
 // storedMaxTTL returns the largest that a master has, or 0.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,18 +16,18 @@ func doctorCommand(d *deployment) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the masters, and say how to mend what is wrong",
 		Long: `Check each master's reachability, latency, version, identity, role, quarantine,
-clock, eviction policy, ACL and MaxTTL. It changes nothing.
+clock, eviction policy, ACL and MaxTTL, and that it takes writes. It changes nothing.
 
 Exit status: 0 if locking is safe and possible; 69 if no majority can vote;
 1 if a server is listed twice.`,
 		Example: "  redlock doctor\n  redlock doctor --json | jq .may_fail",
 		Args:    cobra.NoArgs,
 		RunE: d.connected(func(ctx context.Context, _ []string) error {
-			status, err := d.survey(ctx)
+			status, err := d.client.Status(ctx)
 			if err != nil {
 				return err
 			}
-			report, out := diagnose(status, d.wanted), newPage()
+			report, out := diagnose(status, d.maxTTL), newPage()
 			if asJSON {
 				out.json(report)
 			} else {
@@ -64,16 +63,15 @@ type masterReport struct {
 	status           redlock.MasterStatus
 }
 
-func diagnose(status redlock.Status, wanted duration) doctorReport {
+func diagnose(status redlock.Status, maxTTL duration) doctorReport {
 	r, duplicates := doctorReport{Majority: status.Majority}, false
-	for i, m := range status.Masters {
-		e := exam{MasterStatus: m, largest: storedMaxTTL(status), wanted: wanted, findings: []finding{}}
-		e.twin = m.RunID != "" && slices.ContainsFunc(status.Masters[:i], func(other redlock.MasterStatus) bool { return other.RunID == m.RunID })
+	for _, m := range status.Masters {
+		e := exam{MasterStatus: m, largest: storedMaxTTL(status), own: maxTTL, findings: []finding{}}
 		e.run()
 		if e.State == redlock.Voting {
 			r.Voting++
 		}
-		duplicates = duplicates || e.twin
+		duplicates = duplicates || m.Cause == redlock.CauseDuplicate
 		r.Masters = append(r.Masters, masterReport{
 			Addr: m.Addr, State: e.State, Version: m.Version, LatencyMS: milliseconds(m.Latency), ClockOffsetMS: milliseconds(m.ClockOffset),
 			MaxTTLMS: milliseconds(m.MaxTTL), QuarantineLeftMS: milliseconds(m.QuarantineLeft), EvictionPolicy: m.EvictionPolicy,

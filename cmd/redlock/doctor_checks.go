@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -34,9 +33,8 @@ type finding struct {
 // exam is the checks of one master. They correct State to what a client that locks would find.
 type exam struct {
 	redlock.MasterStatus
-	twin     bool          // an earlier master is the same server
 	largest  time.Duration // of the stored MaxTTLs
-	wanted   duration
+	own      duration      // the MaxTTL that commands here go by
 	findings []finding
 }
 
@@ -47,52 +45,60 @@ func (e *exam) find(check string, s severity, problem, mend string) {
 func (e *exam) run() {
 	e.checkVote()
 	if e.RunID != "" {
-		e.checkACL()
+		e.checkChannels()
 		e.checkServer()
 		e.checkMaxTTL()
 	}
 }
 
+// advice is the check that each cause belongs to, and its mend.
+var advice = map[redlock.Cause]struct{ check, mend string }{
+	redlock.CauseUnreachable: {"reachability", "see that the server is running, and can be reached from here"},
+	redlock.CauseServerError: {"reachability", "wait if it is loading or busy, and else look at its log"},
+	redlock.CauseReplica:     {"role", "list its master instead, or a redis+sentinel:// URL if the role moves"},
+	redlock.CauseMemory:      {"writes", "free memory, or raise maxmemory"},
+	redlock.CausePersistence: {"writes", "mend its disk, or turn persistence off: locks need none"},
+	redlock.CauseMinReplicas: {"writes", "bring its replicas back, or lower min-replicas-to-write: locks need none"},
+	redlock.CauseUnconfirmed: {"look-up", "see that it takes new connections, and that its Sentinels or the Cluster's masters can be reached"},
+	redlock.CauseSentinels:   {"sentinels", "bring the Sentinels back; if some are gone for good, run SENTINEL RESET on each of the others, 30 s apart"},
+	redlock.CauseQuarantine:  {"quarantine", "wait; `redlock init` returns when it can vote"},
+	redlock.CauseClockStep:   {"clock", "wait, and set NTP to slew and not to step"},
+	redlock.CauseMoved:       {"quarantine", "wait; `redlock init` returns when it can vote"},
+	redlock.CauseAccess:      {"acl", "check the URL's user and password, and the ACL in docs/operations.md"},
+	redlock.CauseMaxTTL:      {"max-ttl", "set " + maxTTLVar + " to the stored value, wherever redlock runs"},
+	redlock.CauseMasterList:  {"master-list", "give all clients the same list of masters"},
+	redlock.CauseDuplicate:   {"duplicate", "take one of the two addresses off every client's list"},
+	redlock.CauseSetup:       {"configuration", "correct this master's address or set-up"},
+}
+
 func (e *exam) checkVote() {
-	_, quarantined := errors.AsType[*redlock.QuarantineError](e.Err)
-	switch problem := reason(e.Err); {
+	switch quarantined := e.Cause == redlock.CauseQuarantine; {
 	case e.Err == nil:
-	case e.twin:
-		e.find("duplicate", fault, problem, "take one of the two addresses off every client's list")
 	case quarantined && e.Unmarked:
 		e.find("quarantine", fault, "it is new or has lost its data, and its quarantine has not begun", "run `redlock init`")
 	case quarantined && e.QuarantineLeft == 0:
 		e.State = redlock.Voting // the next client that locks admits it
-	case e.State == redlock.Quarantined:
-		e.find("quarantine", fault, problem, "wait; `redlock init` returns when it can vote")
-	case e.wanted.given && e.wanted.value < e.MaxTTL:
-		e.find("max-ttl", fault, problem, "leave out --max-ttl and "+maxTTLVar+", or give the stored value")
-	case strings.Contains(problem, "is a replica"):
-		e.find("role", fault, problem, "list its master instead, or a redis+sentinel:// URL if the role moves")
-	case strings.Contains(problem, "refuses this client"):
-		e.find("acl", fault, problem, "check the URL's user and password, and the ACL in docs/operations.md")
-	case e.State == redlock.Misconfigured:
-		e.find("configuration", fault, problem, "correct this master's address or set-up")
+	case e.Cause == redlock.CauseAccess && len(e.deniedCommands(false)) > 0:
+		e.find("acl", fault, reason(e.Err), "ACL SETUSER <user> +"+strings.Join(e.deniedCommands(false), " +"))
 	default:
-		e.find("reachability", fault, problem, "see that the server is running, and can be reached from here")
+		e.find(advice[e.Cause].check, fault, reason(e.Err), advice[e.Cause].mend)
 	}
 }
 
-func (e *exam) checkACL() {
-	var needed, forWaking []string
+// deniedCommands returns those that only wake waiters, or else the others.
+func (e *exam) deniedCommands(forWaking bool) (commands []string) {
 	for _, command := range e.Denied {
-		if command = strings.ToLower(command); slices.Contains([]string{"publish", "subscribe", "ping"}, command) {
-			forWaking = append(forWaking, command)
-		} else {
-			needed = append(needed, command)
+		command = strings.ToLower(command)
+		if slices.Contains([]string{"publish", "subscribe"}, command) == forWaking {
+			commands = append(commands, command)
 		}
 	}
-	if len(needed) > 0 {
-		e.State = redlock.Misconfigured
-		e.find("acl", fault, "the ACL denies "+strings.Join(needed, ", "), "ACL SETUSER <user> +"+strings.Join(needed, " +"))
-	}
-	if len(forWaking) > 0 {
-		e.find("acl", warning, "the ACL denies "+strings.Join(forWaking, ", ")+", so waiters poll",
+	return commands
+}
+
+func (e *exam) checkChannels() {
+	if denied := e.deniedCommands(true); len(denied) > 0 {
+		e.find("acl", warning, "the ACL denies "+strings.Join(denied, ", ")+", so waiters poll",
 			"ACL SETUSER <user> &<prefix>quorate:v1:wake:* +publish +subscribe +ping")
 	}
 }
@@ -121,8 +127,8 @@ func (e *exam) checkMaxTTL() {
 	case e.MaxTTL < e.largest:
 		e.find("max-ttl", warning, fmt.Sprintf("it stores a MaxTTL of %v, and another master %v", e.MaxTTL, e.largest),
 			fmt.Sprintf("run `redlock init --max-ttl %v`, or finish the change that was begun", e.largest))
-	case e.wanted.value > e.MaxTTL:
-		e.find("max-ttl", warning, fmt.Sprintf("it stores a MaxTTL of %v, and refuses longer TTLs", e.MaxTTL),
-			fmt.Sprintf("once all clients have the new MaxTTL, run `redlock init --max-ttl %v`", e.wanted.value))
+	case e.own.given && e.own.value > e.MaxTTL:
+		e.find("max-ttl", warning, fmt.Sprintf("it stores a MaxTTL of %v, so no lease is valid for longer between renewals", e.MaxTTL),
+			fmt.Sprintf("once all clients have the new MaxTTL, run `redlock init --max-ttl %v`", e.own.value))
 	}
 }

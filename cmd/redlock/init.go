@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -30,12 +29,13 @@ func initCommand(d *deployment) *cobra.Command {
 		Long: `Start the quarantine of every master that is new or has lost its data, and wait
 until it is over. No quarantine is ever shortened, so this is safe at any time.
 
-With --max-ttl, store that value, which needs an answer from every master. To
-raise it, first give all clients the new MaxTTL and their old TTL. To lower it,
-first give them a TTL within the new value. Without the flag it is kept.`,
-		Example: "  redlock init\n  redlock init --max-ttl 30s",
-		Args:    cobra.NoArgs,
-		RunE:    d.connected(p.run),
+With --max-ttl, store that value, which needs an answer from every master and
+ends no lease. To raise it, first give all clients the new MaxTTL. To lower it,
+give it to them afterwards. Without the flag it is kept.`,
+		Annotations: map[string]string{changesMaxTTL: "yes"},
+		Example:     "  redlock init\n  redlock init --max-ttl 30s",
+		Args:        cobra.NoArgs,
+		RunE:        d.connected(p.run),
 	}
 	cmd.Flags().VarP(&p.patience, "wait", "w", "how many `seconds` to wait for a majority to answer")
 	return cmd
@@ -46,21 +46,16 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if refusing := slices.IndexFunc(status.Masters, refusesMaxTTL); refusing >= 0 {
+		return fmt.Errorf("%w: %w", redlock.ErrConfig, status.Masters[refusing].Err)
+	}
 	// A variable that a shell has long had must not change a live deployment.
-	stored, change := storedMaxTTL(status), p.flags.Changed("max-ttl")
-	target := cmp.Or(stored, p.maxTTL)
-	if change {
-		target = p.wanted.value.Truncate(time.Millisecond)
-	} else if p.wanted.given && p.wanted.value != target {
-		say("keeping the stored MaxTTL of %v, though %s is %v; only --max-ttl changes it", target, maxTTLVar, p.wanted.value)
-	}
-	if err := p.dial(ctx, max(stored, target)); err != nil {
-		return err
-	}
-	if change {
-		if err := p.setMaxTTL(ctx, status, target); err != nil {
+	if stored := storedMaxTTL(status); p.maxTTLFlag.given {
+		if err := p.setMaxTTL(ctx, status, p.maxTTLFlag.value.Truncate(time.Millisecond)); err != nil {
 			return err
 		}
+	} else if p.maxTTL.given && stored != 0 && stored != p.maxTTL.value {
+		say("keeping the stored MaxTTL of %v, though %s is %v; only --max-ttl changes it", stored, maxTTLVar, p.maxTTL.value)
 	}
 	if status, err = p.awaitVotes(ctx); err != nil {
 		return err
@@ -72,6 +67,8 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	out.line(green, "Ready: %d of %s can vote. MaxTTL is %v.", status.Voting, count(len(status.Masters), "master"), storedMaxTTL(status))
 	return out.print()
 }
+
+func refusesMaxTTL(m redlock.MasterStatus) bool { return m.Cause == redlock.CauseMaxTTL }
 
 // awaitAnswers returns the masters' state once a majority answers. They may be starting.
 func (p *preparer) awaitAnswers(ctx context.Context) (redlock.Status, error) {
@@ -103,7 +100,7 @@ func (p *preparer) setMaxTTL(ctx context.Context, status redlock.Status, target 
 		say("MaxTTL cannot be checked on every master; if a change was cut short, run this again when all answer")
 		return nil
 	}
-	stored := storedMaxTTL(status)
+	stored := cmp.Or(storedMaxTTL(status), p.maxTTL.value) // which new masters are given first
 	if stored <= target {
 		return p.client.SetMaxTTL(ctx, target)
 	}
@@ -153,7 +150,7 @@ func (p *preparer) awaitVotes(ctx context.Context) (redlock.Status, error) {
 
 func faults(status redlock.Status) (list []string) {
 	for _, m := range status.Masters {
-		if _, waiting := errors.AsType[*redlock.QuarantineError](m.Err); m.Err != nil && !waiting {
+		if m.Err != nil && m.Cause != redlock.CauseQuarantine {
 			list = append(list, fmt.Sprintf("%s cannot vote: %v", m.Addr, m.Err))
 		}
 	}

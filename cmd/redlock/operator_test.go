@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"syscall"
 	"testing"
 	"time"
 
@@ -34,7 +35,7 @@ func TestInitOnNewAndRestartedMasters(t *testing.T) {
 
 	for _, args := range [][]string{{"init", "--max-ttl", "1s"}, {"init"}} {
 		began := time.Now()
-		stdout, _ := c.with(maxTTLVar+"=5s").exits(0, args...)
+		stdout, _ := c.with(maxTTLVar+"=2s").exits(0, args...)
 		assert.GreaterOrEqual(t, time.Since(began), time.Second, "the quarantine was cut short")
 		assert.Equal(t, "Ready: 3 of 3 masters can vote. MaxTTL is 1s.\n", stdout)
 		require.NoError(t, r.Masters[0].Restart(testbed.Empty))
@@ -47,25 +48,70 @@ func TestInitOnNewAndRestartedMasters(t *testing.T) {
 	c.exits(69, "init", "-w", "0")
 }
 
-func TestInitChangesMaxTTLUnderALease(t *testing.T) {
+func TestInitChangesMaxTTLUnderARunningJob(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, shortTTL)
-	c := newCLI(t, r.Addrs()...)
-	lease, err := r.Client(redlock.WithMaxTTL(3*time.Second), redlock.WithTTL(shortTTL)).Lock(rig.Context(t), "held")
-	require.NoError(t, err)
-	longer := []string{"run", "--ttl", "3s", "job", "true"}
+	before, after := newCLI(t, r.Addrs()...).with(maxTTLVar+"=2s"), newCLI(t, r.Addrs()...).with(maxTTLVar+"=8s")
+	jobs := []*process{before.hold("old setting"), after.hold("--ttl", "8s", "new setting")}
 
-	c.exits(64, longer...)
-	c.exits(0, "init", "--max-ttl", "3s")
-	c.exits(0, longer...)
+	after.exits(0, "init", "--max-ttl", "8s")
+	_, stderr := before.exits(64, "run", "job", "true")
+	assert.Contains(t, stderr, maxTTLVar)
+	jobs = append(jobs, after.hold("long lease"))
 
 	began := time.Now()
-	_, stderr := c.exits(0, "init", "--max-ttl", "2s")
-	assert.GreaterOrEqual(t, time.Since(began), 3*time.Second, "longer leases were not waited for")
-	assert.Contains(t, stderr, "lowering MaxTTL from 3s to 2s")
-	c.exits(64, longer...)
-	c.exits(0, "run", "--max-ttl", "2s", "job", "true")
-	assert.NoError(t, lease.Err())
+	_, stderr = after.exits(0, "init", "--max-ttl", "2s")
+	assert.GreaterOrEqual(t, time.Since(began), 8*time.Second, "longer leases were not waited for")
+	assert.Contains(t, stderr, "lowering MaxTTL from 8s to 2s")
+	before.exits(0, "run", "job", "true")
+	for _, job := range jobs {
+		job.signal(syscall.SIGUSR1)
+		job.exits(128 + int(syscall.SIGUSR1))
+	}
+}
+
+// After a loss of data, nothing would tell these commands how long to wait.
+func TestMissingMaxTTLIsRefusedBeforeItMatters(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t, rig.New(t, 1, 30*time.Second).Addrs()...)
+	for _, args := range [][]string{{"run", "-n", "job", "true"}, {"init"}, {"init", "--max-ttl", "3s"}} {
+		_, stderr := c.exits(64, args...)
+		assert.Regexp(t, "10s is below the deployment's 30s.*"+maxTTLVar, stderr)
+	}
+	assert.Equal(t, "max-ttl", decode[doctorReport](c, 69, "doctor").Masters[0].Findings[0].Check)
+	c.exits(0, "status")
+	c.with(maxTTLVar+"= 30S ").exits(0, "run", "-n", "job", "true")
+}
+
+func TestInitThatLowersMaxTTLShortensNoQuarantine(t *testing.T) {
+	t.Parallel()
+	c, began := newCLI(t, rig.Fresh(t, 1, shortTTL).Addrs()...).with(maxTTLVar+"=2s"), time.Now()
+	c.exits(0, "init", "--max-ttl", "100ms")
+	assert.Greater(t, time.Since(began), 2*time.Second)
+}
+
+func TestMastersThatRefuseWritesFailInitAndDoctor(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, usualTTL)
+	require.NoError(t, r.Masters[0].Admin().ConfigSet(t.Context(), "maxmemory", "1").Err())
+	c := newCLI(t, r.Addrs()...)
+	_, stderr := c.exits(69, "init", "-w", "0")
+	assert.Contains(t, stderr, "out of memory")
+	report := decode[doctorReport](c, 69, "doctor")
+	assert.Contains(t, report.Summary, "Locking is not possible")
+	assert.Equal(t, "writes", report.Masters[0].Findings[0].Check)
+	assert.Contains(t, report.Masters[0].Findings[0].Mend, "maxmemory")
+}
+
+func TestRunSaysSoIfItsReleaseShowsALoss(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, time.Minute)
+	job := newCLI(t, r.Addrs()...).with(maxTTLVar + "=1m").hold("job")
+	// As a step of the master's clock leaves it, and with no step for the heartbeat to see.
+	require.NoError(t, r.Masters[0].Admin().HDel(t.Context(), "quorate:v1:{0}", "job").Err())
+	job.signal(syscall.SIGUSR1)
+	_, stderr := job.exits(75)
+	assert.Contains(t, stderr, "its votes had gone")
 }
 
 func TestStatusAndRevoke(t *testing.T) {
@@ -150,7 +196,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	}
 
 	stdout, _ := newCLI(t, sound.Addr(), skewed.Addr(), bedtest.Proxy(t, sound.Addr()).Addr()).exits(1, "doctor")
-	assert.Contains(t, stdout, "the same server as "+sound.Addr())
+	assert.Regexp(t, sound.Addr()+" and .* are the same server", stdout)
 }
 
 func TestDoctorCountsAQuarantineThatIsOverButNotEnded(t *testing.T) {

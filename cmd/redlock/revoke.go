@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"github.com/quorate/quorate/redlock"
 )
 
 func revokeCommand(d *deployment) *cobra.Command {
@@ -28,11 +26,8 @@ func (d *deployment) revoke(ctx context.Context, name string) error {
 	if err := checkNames(name); err != nil {
 		return err
 	}
-	var holders []redlock.Holder
-	if err := d.adopting(ctx, func() (err error) {
-		holders, err = d.client.Revoke(ctx, name)
-		return err
-	}); err != nil {
+	holders, err := d.client.Revoke(ctx, name)
+	if err != nil {
 		return err
 	}
 	if len(holders) == 0 {

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -140,7 +141,6 @@ func (r *runner) run(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	// Closing the client releases the lock, once the command's group is gone.
 	return r.execute(child, lease, signals)
 }
 
@@ -167,13 +167,9 @@ func (r *runner) execute(child *job.Job, lease *redlock.Lease, signals chan os.S
 	cmd := exec.Command(r.command[0], r.command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), "REDLOCK_NAME="+r.name, "REDLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10))
-	terms := job.Terms{TTL: r.maxTTL, AtMost: r.atMost.value}
-	if r.ttl.given {
-		terms.TTL = r.ttl.value
-	}
-	switch status, err := child.Run(cmd, lease, terms, signals); {
+	switch status, err := child.Run(cmd, lease, r.atMost.value, signals); {
 	case err == nil:
-		return &exitError{code: status}
+		return release(lease, status)
 	case errors.Is(err, job.ErrEnded):
 		return &exitError{code: exitLost} // it has said why
 	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
@@ -181,4 +177,17 @@ func (r *runner) execute(child *job.Job, lease *redlock.Lease, signals chan os.S
 	default:
 		return &exitError{code: exitCannotRun, cause: fmt.Errorf("cannot start the command: %w", err)}
 	}
+}
+
+// release frees the lock once the command's group is gone, and returns how to exit.
+// On every other path, closing the client frees it.
+func release(lease *redlock.Lease, status int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	// What ends the lease now came after the command; what the release shows did not.
+	valid := lease.Err() == nil
+	if err := lease.Unlock(ctx); valid && errors.Is(err, redlock.ErrLost) {
+		return &exitError{code: exitLost, cause: err}
+	}
+	return &exitError{code: status}
 }

@@ -103,14 +103,14 @@ func TestRunWaitsOutAQuarantineButNoOutage(t *testing.T) {
 	patient.exits(0)
 }
 
-func TestEveryCommandAdoptsTheStoredMaxTTLWithAFrozenMaster(t *testing.T) {
+func TestEveryCommandWorksWithAFrozenMaster(t *testing.T) {
 	t.Parallel()
-	for _, stored := range []time.Duration{3 * time.Second, time.Minute} {
+	for stored, setting := range map[time.Duration]string{3 * time.Second: "", time.Minute: "1m"} {
 		t.Run(stored.String(), func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, 3, stored)
 			require.NoError(t, r.Masters[0].Pause())
-			c := newCLI(t, r.Addrs()...)
+			c := newCLI(t, r.Addrs()...).with(maxTTLVar + "=" + setting)
 			others := []*process{c.start("init"), c.start("doctor"), c.start("status")}
 			c.hold("-n", "job")
 			c.exits(0, "revoke", "job")
@@ -225,7 +225,7 @@ func TestSentinelAndClusterURLs(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			c, masters := newCLI(t), []string{"--masters", start(t) + ","}
+			c, masters := newCLI(t).with(maxTTLVar+"=3s"), []string{"--masters", start(t) + ","}
 			c.exits(0, append(masters, "init", "--max-ttl", "3s")...)
 			c.hold(slices.Concat(masters, []string{"-n", "--label", "web-1", "a}b"})...)
 			c.exits(1, append(masters, "run", "-n", "a}b", "true")...)

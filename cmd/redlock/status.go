@@ -47,11 +47,7 @@ func (v *viewer) run(ctx context.Context, names []string) error {
 		return err
 	}
 	for ; ; pause(ctx, watchEvery) {
-		var locks []redlock.LockInfo
-		err := v.adopting(ctx, func() (err error) {
-			locks, err = v.inspect(ctx, names)
-			return err
-		})
+		locks, err := v.inspect(ctx, names)
 		out := newPage()
 		switch {
 		case v.json:
@@ -114,11 +110,9 @@ func drawFrame(out *page, locks []redlock.LockInfo, detailed bool, err error) {
 }
 
 func (d *deployment) completeNames(cmd *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-	_ = d.connected(func(ctx context.Context, _ []string) error { // a failure offers no names
-		return d.adopting(ctx, func() (err error) {
-			names, err = d.client.Names(ctx)
-			return err
-		})
+	_ = d.connected(func(ctx context.Context, _ []string) (err error) { // a failure offers no names
+		names, err = d.client.Names(ctx)
+		return err
 	})(cmd, nil)
 	return slices.DeleteFunc(names, func(name string) bool {
 		// Names come from others, and the completion scripts let the shell expand them.

@@ -18,25 +18,24 @@ func Informed(ballot quorum.Ballot[master.Reply]) bool {
 
 // Exam is a close look at one master.
 type Exam struct {
-	Err                  error            // why it cannot vote
-	Server               *master.Identity // nil if none answered; the rest is then zero
-	Ledger               master.Ledger
-	Denied               string // commands, separated by spaces
+	Err    error            // why it cannot vote
+	Server *master.Identity // nil if none answered; the rest is then zero
+	master.Probed
 	Latency, ClockOffset time.Duration
 }
 
 // Examine looks at every master, and writes nothing. Of a master with several
 // servers it returns the first that has a fault.
 func (f *Fleet) Examine(ctx context.Context) []Exam {
-	f.Contact(ctx, 0) // a Cluster's nodes are unknown before
+	f.Contact(ctx, f.cfg.Layout.Shards()[0]) // a Cluster's nodes are unknown before
 	type question struct {
-		index, shard    int
-		diagnose, probe *Round
+		index, shard int
+		probe        *Round
 	}
 	var questions []question
 	for i, m := range f.masters {
 		for _, shard := range m.Beacons(0) {
-			questions = append(questions, question{i, shard, f.Tell(master.Diagnose(shard), quorum.Of(i)), f.Tell(master.Probe(shard), quorum.Of(i))})
+			questions = append(questions, question{i, shard, f.Tell(master.Diagnose(shard), quorum.Of(i))})
 		}
 	}
 	exams := make([]Exam, len(f.masters))
@@ -51,9 +50,8 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 			continue
 		}
 		now := time.Now()
-		*exam = Exam{Err: probe.Err, Server: probe.Server, Latency: m.Latency(q.shard)}
-		exam.Ledger, _ = master.ParseLedger(probe.Text) // the lane has read the same text
-		exam.Denied = q.diagnose.Heard(ctx).Ballots()[q.index].Value.Text
+		*exam = Exam{Err: probe.Err, Server: probe.View.Server, Latency: m.Latency(q.shard)}
+		exam.Probed, _ = master.ParseProbe(probe.Text) // the lane has read the same text
 		if offset, known := m.Offset(q.shard); known {
 			exam.ClockOffset = master.Monotonic(now) + offset - time.Duration(now.UnixNano())
 		}
@@ -70,7 +68,7 @@ func (f *Fleet) Keys(ctx context.Context) (keys []string, missed *Round) {
 		round *Round
 	}
 	found := map[string]struct{}{}
-	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		var pages []page
 		for _, shard := range chunk {
 			pages = append(pages, page{shard, f.All(), f.Survey(master.List(shard, 0))})

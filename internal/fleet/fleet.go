@@ -5,6 +5,7 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,9 @@ type Config struct {
 	Drift        clock.Drift
 	RoundTimeout time.Duration
 	ClientID     string
+	Lag          time.Duration // of every address, if the user has stated it
+	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
+	GuessedMaxTTL time.Duration
 
 	OnWake func(master.Wake)
 	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
@@ -43,7 +47,7 @@ type Fleet struct {
 	steppedAt [master.MaxMasters]atomic.Int64
 
 	// Stop waits on these: releases without an outcome, and per master without an answer.
-	undecided  atomic.Int64
+	undecided  atomic.Int64 // also counts each Spread
 	unanswered [master.MaxMasters]atomic.Int64
 
 	alarm     quorum.Alarm
@@ -61,6 +65,7 @@ func Start(sources []master.Source, cfg Config) *Fleet {
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.shared = master.Config{
 		Layout: cfg.Layout, MaxTTL: cfg.MaxTTL, Drift: cfg.Drift, ClientID: cfg.ClientID, Timeout: cfg.RoundTimeout,
+		Masters: len(sources), Lag: cfg.Lag,
 		OnIdentity: f.compareIdentities, OnStep: f.noteStep, OnWake: cfg.OnWake,
 	}
 	f.comparing.Lock()
@@ -94,19 +99,35 @@ func (f *Fleet) Majority() int { return quorum.Majority(len(f.masters)) }
 // All returns the set of all masters.
 func (f *Fleet) All() quorum.Set { return quorum.All(len(f.masters)) }
 
-// Time returns cluster time in microseconds at the local instant t, if a majority
-// is answering. Of fewer masters, a single wrong clock could be the median.
+// Time returns cluster time in microseconds at the local instant t, if a majority is
+// answering. It is the latest time that the clocks of a majority of all masters have reached.
 func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
-	offsets := make([]time.Duration, 0, master.MaxMasters)
+	offsets := f.offsets(shard, make([]time.Duration, 0, master.MaxMasters))
+	if len(offsets) < f.Majority() {
+		return 0, false
+	}
+	for slowest := slices.Min(offsets); len(offsets) < len(f.masters); {
+		offsets = append(offsets, slowest) // a silent master's clock may be behind
+	}
+	return (master.Monotonic(t) + clock.Median(offsets)).Microseconds(), true
+}
+
+// offsets appends those of the masters that are answering.
+func (f *Fleet) offsets(shard int, offsets []time.Duration) []time.Duration {
 	for _, m := range f.masters {
 		if offset, known := m.Offset(shard); known {
 			offsets = append(offsets, offset)
 		}
 	}
-	if len(offsets) < f.Majority() {
-		return 0, false
+	return offsets
+}
+
+// TTLCap returns the longest validity that a master last gave, or 0 if none has voted yet.
+func (f *Fleet) TTLCap() (longest time.Duration) {
+	for _, m := range f.masters {
+		longest = max(longest, m.Limits().TTLCap)
 	}
-	return (master.Monotonic(t) + clock.Median(offsets)).Microseconds(), true
+	return longest
 }
 
 // Listen subscribes to wake-ups for a shard on every master.
@@ -116,10 +137,16 @@ func (f *Fleet) Listen(shard int) {
 	}
 }
 
-// Duplicate returns an error while two masters show the same server.
-func (f *Fleet) Duplicate() error {
+// BadList returns an error while no majority of these masters can be relied on: two
+// of them show the same server, or one serves clients that list others.
+func (f *Fleet) BadList() error {
 	if err := f.duplicate.Load(); err != nil {
 		return *err
+	}
+	for _, m := range f.masters {
+		if err := m.OtherList(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -18,8 +18,8 @@ const (
 )
 
 // runHeartbeat asks each master something small twice a second. That keeps the
-// clock samples fresh, finds a restart while no one is locking, and sweeps the
-// ledger.
+// clock samples fresh, finds a restart or a fault while no one is locking, and
+// sweeps the ledger.
 func (f *Fleet) runHeartbeat() {
 	for i, m := range f.masters {
 		f.running.Go(func() { f.beat(i, m) })
@@ -54,23 +54,22 @@ func (f *Fleet) beat(index int, m *master.Master) {
 	cursor, turn := uint64(rand.Uint32()), rand.IntN(master.Slots)
 	for pages := 1; f.ctx.Err() == nil; pages, turn = pages+1, turn+1 {
 		shards := m.Beacons(turn)
-		answers := make(replies, len(shards))
-		for _, shard := range shards {
-			op := master.Sweep(shard, cursor)
-			op.Sink, op.Expires = beatSink{shard, answers}, time.Now().Add(f.cfg.MaxTTL+f.cfg.RoundTimeout)
-			m.Submit(&op)
-		}
+		probes := f.askIdly(m, shards, master.Probe)
+		sweeps := f.askIdly(m, shards, func(shard int) master.Op { return master.Sweep(shard, cursor) })
 		var fault error
 		var swept int
-		for range shards {
+		for range 2 * len(shards) {
 			select {
-			case answer := <-answers:
-				if master.NeedsTending(answer.Err) {
-					f.warden.want(answer.shard)
+			case probe := <-probes:
+				// A quarantine that runs may be too short for this client.
+				if probe.View != nil && probe.View.Standing != master.Admitted {
+					f.warden.want(probe.shard)
 				}
-				if fault = cmp.Or(fault, answer.Err); answer.Status == master.Done {
+				fault = cmp.Or(fault, probe.Err)
+			case sweep := <-sweeps:
+				if sweep.Status == master.Done {
 					var n int
-					cursor, n = master.ParseSweep(answer.Text)
+					cursor, n = master.ParseSweep(sweep.Text)
 					swept += n
 				}
 			case <-f.ctx.Done():
@@ -78,10 +77,20 @@ func (f *Fleet) beat(index int, m *master.Master) {
 			}
 		}
 		if f.ctx.Err() == nil {
-			f.cfg.OnHealth(index, fault)
+			f.cfg.OnHealth(index, cmp.Or(f.BadList(), fault))
 		}
 		if swept < fewExpired || swept < manyExpired && pages%pagesPerBeat == 0 {
 			master.Sleep(f.ctx, beatEvery)
 		}
 	}
+}
+
+func (f *Fleet) askIdly(m *master.Master, shards []int, question func(shard int) master.Op) replies {
+	answers := make(replies, len(shards))
+	for _, shard := range shards {
+		op := master.Idle(question(shard))
+		op.Sink, op.Expires = beatSink{shard, answers}, time.Now().Add(f.cfg.MaxTTL+f.cfg.RoundTimeout)
+		m.Submit(&op)
+	}
+	return answers
 }

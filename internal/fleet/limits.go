@@ -9,14 +9,14 @@ import (
 )
 
 // SetMaxTTL changes the stored MaxTTL on every master. At each moment, every
-// master's quarantine outlasts the longest lease that any of them may have
-// granted: a longer TTL is allowed only once all know of it, and a shorter
-// quarantine is stored only once the longer leases have run out. It returns the
+// master's MaxTTL is at least the longest validity that any of them may have
+// given: a longer one is given only once all know of it, and a lower MaxTTL
+// is stored only once the longer ones have run out. It returns the
 // round that some master missed, if any; running it again completes the change.
 func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Round) {
 	between, settled := master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
 	final := between
-	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		surveys := f.surveyUntil(ctx, chunk, (*Round).heardAll)
 		if f.tendSurveyed(ctx, surveys) { // only a ledger with a marker takes limits
 			surveys = f.surveyUntil(ctx, chunk, (*Round).heardAll)
@@ -26,7 +26,7 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 				return s.Round
 			}
 			for _, ledger := range s.ledgers {
-				between.MaxTTL, settled = max(between.MaxTTL, ledger.MaxTTL), settled && ledger.Limits == final
+				between.MaxTTL, settled = max(between.MaxTTL, ledger.MaxTTL), settled && ledger.Limits == final && ledger.Basis == master.Set
 				if ledger.TTLCap > 0 {
 					between.TTLCap = min(between.TTLCap, ledger.TTLCap)
 				}
@@ -46,7 +46,7 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 }
 
 func (f *Fleet) storeLimits(ctx context.Context, limits master.Limits) (missed *Round) {
-	for chunk := range slices.Chunk(f.shards(), surveyChunk) {
+	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		whom := f.All()
 		if ctx.Err() != nil {
 			whom = 0 // the wait for longer leases may have been cut short

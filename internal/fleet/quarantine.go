@@ -18,8 +18,8 @@ type survey struct {
 	shard    int
 	answered quorum.Set
 	ledgers  []master.Ledger // by master
-	limits   master.Limits   // of the master with the largest MaxTTL; zero if none has one
 	top      int64
+	plan     plan
 }
 
 func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
@@ -27,30 +27,61 @@ func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
 }
 
 func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round, context.Context) *Round) []survey {
-	surveys := make([]survey, len(shards))
+	surveys, own := make([]survey, len(shards)), f.knowledge()
 	for i, shard := range shards {
 		surveys[i] = survey{Round: f.Survey(master.Probe(shard)), shard: shard, ledgers: make([]master.Ledger, len(f.masters))}
 	}
 	for i := range surveys {
 		s := &surveys[i]
+		var trusted []master.Ledger
 		for index, ballot := range heard(s.Round, ctx).Ballots() {
-			if ledger, err := master.ParseLedger(ballot.Value.Text); err == nil {
-				s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), ledger, max(s.top, ledger.Top)
-				if ledger.MaxTTL > s.limits.MaxTTL {
-					s.limits = ledger.Limits
-				}
+			probed, err := master.ParseProbe(ballot.Value.Text)
+			if err != nil {
+				continue
+			}
+			s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), probed.Ledger, max(s.top, probed.Top)
+			if ballot.Value.View.Trusted() {
+				trusted = append(trusted, probed.Ledger)
 			}
 		}
+		s.plan = makePlan(len(f.masters), trusted, own)
 	}
 	return surveys
 }
 
-// due reports whether this client may start or end a master's quarantine.
-func (f *Fleet) due(s *survey, index int) bool {
-	return s.answered.Has(index) && f.cfg.MaxTTL >= s.limits.MaxTTL && master.NeedsTending(s.Ballots()[index].Err)
+func (f *Fleet) knowledge() knowledge {
+	own := knowledge{maxTTL: f.cfg.MaxTTL, guess: f.cfg.GuessedMaxTTL}
+	for _, m := range f.masters {
+		own.seen = append(own.seen, m.Limits())
+	}
+	return own
 }
 
-// tend starts and ends the quarantines that are due, and reports whether any was.
+// step is what a client does about one master's quarantine.
+type step uint8
+
+const (
+	leave step = iota
+	stamp      // start it, or amend it
+	admit
+)
+
+func (f *Fleet) nextStep(s *survey, index int) (step, master.QuarantineTerms) {
+	ledger, view := s.ledgers[index], s.Ballots()[index].Value.View
+	if !s.answered.Has(index) || ledger.Standing == master.Admitted || !view.Trusted() || s.plan.barred {
+		return leave, master.QuarantineTerms{}
+	}
+	terms, differs := s.plan.terms(ledger, view.QuarantineFor(&f.shared, s.plan.longest))
+	switch {
+	case differs:
+		return stamp, terms
+	case ledger.Left == 0:
+		return admit, terms
+	}
+	return leave, terms
+}
+
+// tend starts, amends and ends the quarantines that need it, and reports whether any did.
 func (f *Fleet) tend(ctx context.Context, shards []int) (changed bool) {
 	for chunk := range slices.Chunk(shards, surveyChunk) {
 		changed = f.tendSurveyed(ctx, f.survey(ctx, chunk)) || changed
@@ -68,16 +99,15 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 	for _, s := range surveys {
 		var over quorum.Set
 		for index, ledger := range s.ledgers {
-			switch {
-			case !f.due(&s, index):
-			// One that was stamped without knowing the largest MaxTTL starts over.
-			case ledger.Standing == master.Unmarked || ledger.MaxTTL < s.limits.MaxTTL:
-				told = append(told, f.stamp(&s, index))
-			default:
+			switch next, terms := f.nextStep(&s, index); next {
+			case stamp:
+				told = append(told, f.Tell(master.Stamp(s.shard, ledger, terms), quorum.Of(index)))
+			case admit:
 				over |= quorum.Of(index)
 			}
 		}
-		if s.answered = over; over != 0 {
+		if over != 0 {
+			s.answered = over
 			timed, shards = append(timed, s), append(shards, s.shard)
 		}
 	}
@@ -88,10 +118,11 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 		later = f.survey(ctx, shards)
 	}
 	for i, s := range later {
-		now, known := f.Time(s.shard, time.Now())
+		floor, known := f.floor(&s)
 		for index, ledger := range timed[i].ledgers {
-			if known && ctx.Err() == nil && timed[i].answered.Has(index) && f.due(&s, index) && ledger.MaxTTL >= s.limits.MaxTTL {
-				told = append(told, f.Tell(master.Admit(s.shard, ledger, max(now, s.top)), quorum.Of(index)))
+			next, _ := f.nextStep(&s, index)
+			if known && ctx.Err() == nil && timed[i].answered.Has(index) && next == admit {
+				told = append(told, f.Tell(master.Admit(s.shard, ledger, floor), quorum.Of(index)))
 			}
 		}
 	}
@@ -101,20 +132,25 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 	return changed
 }
 
-func (f *Fleet) stamp(s *survey, index int) *Round {
-	limits := s.limits
-	if limits.MaxTTL == 0 {
-		limits = master.Limits{MaxTTL: f.cfg.MaxTTL, TTLCap: f.cfg.MaxTTL}
+// floor returns what no earlier token is above, if a majority is answering.
+func (f *Fleet) floor(s *survey) (floor int64, known bool) {
+	now := time.Now()
+	floor, known = f.Time(s.shard, now)
+	if known && !s.plan.informed {
+		// The clocks of a majority had reached each token that was proposed, and one of
+		// those is here. This machine's stands in for a clock that has been set back.
+		fastest := master.Monotonic(now) + slices.Max(f.offsets(s.shard, []time.Duration{0}))
+		floor = max(floor, fastest.Microseconds(), now.UnixMicro())
 	}
-	length := f.shared.Quarantine(s.Ballots()[index].Value.Server, limits.MaxTTL)
-	return f.Tell(master.Stamp(s.shard, s.ledgers[index], length, limits), quorum.Of(index))
+	return max(floor, s.top), known
 }
 
-// Unready tends the shards from a given one on, until it comes to one on which no
+// Unready tends the shards from a given position on, until it comes to one on which no
 // majority can vote. It returns that shard's survey, or nil, and where to go on.
 // The fleet must be active.
 func (f *Fleet) Unready(ctx context.Context, from int) (unready *Round, next int) {
-	for chunk := range slices.Chunk(f.shards()[from:], surveyChunk) {
+	next = from
+	for chunk := range slices.Chunk(f.cfg.Layout.Shards()[from:], surveyChunk) {
 		surveys := f.survey(ctx, chunk)
 		changed := f.tendSurveyed(ctx, surveys)
 		if changed {
@@ -125,9 +161,10 @@ func (f *Fleet) Unready(ctx context.Context, from int) (unready *Round, next int
 				if changed {
 					f.warden.wantAll() // the later shards' quarantines run meanwhile
 				}
-				return s.Round, chunk[0]
+				return s.Round, next
 			}
 		}
+		next += len(chunk)
 	}
 	return nil, 0
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func newPair(t *testing.T) *pair {
 		require.NoError(t, err)
 		sources = append(sources, source)
 	}
-	p.Fleet = Start(sources, Config{MaxTTL: maxTTL, Drift: clock.DefaultDrift, RoundTimeout: 30 * time.Second})
+	p.Fleet = Start(sources, Config{MaxTTL: maxTTL, GuessedMaxTTL: maxTTL, Drift: clock.DefaultDrift, RoundTimeout: 30 * time.Second})
 	t.Cleanup(p.Stop)
 	return p
 }
@@ -45,10 +46,11 @@ func (p *pair) set(index int, field, value string) {
 	require.NoError(p.t, p.servers[index].Admin().HSet(p.t.Context(), p.Layout().Ledger(0), master.Namespace+field, value).Err())
 }
 
-// outwait gives a master a quarantine that ran out long ago.
+// outwait gives a master a quarantine for that MaxTTL, which has just run out.
 func (p *pair) outwait(index int, stored time.Duration) {
 	p.admit(index, stored)
-	p.set(index, "quarantine", "1000000000000000/1000000")
+	length := 2 * stored
+	p.set(index, "quarantine", fmt.Sprint(time.Now().Add(-length-time.Second).UnixMicro(), "/", length.Microseconds()))
 }
 
 func (p *pair) look() []survey { return p.surveyUntil(p.t.Context(), []int{0}, (*Round).heardAll) }
@@ -68,7 +70,7 @@ func TestFloorCoversATokenGivenAsTheQuarantineEnded(t *testing.T) {
 	require.Equal(t, "4000000000000000", p.servers[1].Admin().HGet(t.Context(), p.Layout().Ledger(0), master.Namespace+"floor").Val())
 }
 
-func TestQuarantineForTooSmallAMaxTTLStartsOver(t *testing.T) {
+func TestQuarantineForTooSmallAMaxTTLIsLengthened(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
 	p.admit(0, maxTTL)
@@ -77,17 +79,16 @@ func TestQuarantineForTooSmallAMaxTTLStartsOver(t *testing.T) {
 	require.True(t, p.tend(t.Context(), []int{0}))
 	ledger := p.ledger(1)
 	require.Equal(t, master.Quarantined, ledger.Standing)
-	require.Equal(t, maxTTL, ledger.MaxTTL)
 	require.Greater(t, ledger.Left, maxTTL/2)
 }
 
 func TestLargerMaxTTLThatShowsAtTheLastLookStopsTheAdmission(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	p.admit(0, time.Second)
-	p.outwait(1, time.Second)
-	seen := p.look()
 	p.admit(0, maxTTL)
+	p.outwait(1, maxTTL)
+	seen := p.look()
+	p.admit(0, time.Hour)
 
 	require.False(t, p.tendSurveyed(t.Context(), seen))
 	require.Equal(t, master.Quarantined, p.ledger(1).Standing)
@@ -97,7 +98,9 @@ func TestLargerMaxTTLThatShowsAtTheLastLookStopsTheAdmission(t *testing.T) {
 func TestStampAppliesOnlyOnTheServerThatWasProbed(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	stamp := master.Stamp(0, p.ledger(0), maxTTL, master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL})
+	stamp := master.Stamp(0, p.ledger(0), master.QuarantineTerms{
+		Length: maxTTL, Limits: master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, Basis: master.Set,
+	})
 
 	require.Equal(t, quorum.Of(0), p.Tell(stamp, p.All()).heardAll(t.Context()).Tally().Yes)
 	require.Equal(t, master.Quarantined, p.ledger(0).Standing)

@@ -11,13 +11,13 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// Why a master that answered did not say yes.
+// Why a master that could vote did not say yes. None has a cause, as none is the master's fault.
 var (
-	errHeld     = errors.New("held")
-	errBuried   = errors.New("the hold was revoked or released")
-	errGone     = errors.New("the vote is not there")
-	errRefilled = errors.New("the vote was missing, and has been put back")
-	errNotAsked = errors.New("not asked")
+	errHeld     = master.Faultf("", "held")
+	errBuried   = master.Faultf("", "the hold was revoked or released")
+	errGone     = master.Faultf("", "the vote is not there")
+	errRefilled = master.Faultf("", "the vote was missing, and has been put back")
+	errNotAsked = master.Faultf("", "not asked")
 )
 
 // purpose says how a round's replies are counted, and how long it waits for them.
@@ -40,8 +40,11 @@ type Round struct {
 	patient bool // waits for silent masters too; only the one who awaits it looks
 	// sawConfig says that the verdict may yet be a matter of configuration.
 	sawConfig atomic.Bool
+	// unlisted says that a master cannot vouch for this client's list, so others should be heard.
+	unlisted atomic.Bool
 	// Of a release, which goes on after its round is sealed:
 	confirmed, failed atomic.Int32
+	absent            atomic.Uint32 // the set of masters that did not have the vote
 }
 
 func (f *Fleet) ask(op master.Op, why purpose, whom quorum.Set, expires time.Time, then func(*Round)) *Round {
@@ -108,12 +111,40 @@ func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
 			return r
 		}
 	}
-	r.Wait(ctx, timeout)
+	return r.await(ctx, timeout, timeout)
+}
+
+// await waits for left, and then for another timeout while masters are being reached.
+func (r *Round) await(ctx context.Context, left, timeout time.Duration) *Round {
+	for range mostConnectTimeouts {
+		ended := r.Watch(ctx, left)
+		if ended || !r.connectedSince(time.Now().Add(-timeout)) {
+			break
+		}
+		left = timeout
+	}
+	r.Seal()
 	return r
 }
 
+// mostConnectTimeouts bounds a round whose masters are still being reached. That takes
+// several round trips, each with a timeout of its own, and must not use up the round's.
+const mostConnectTimeouts = 10
+
+func (r *Round) connectedSince(t time.Time) bool {
+	open := r.Tally().Open()
+	for i, m := range r.fleet.masters {
+		if open.Has(i) && m.ConnectedSince(r.op.Shard(), t) {
+			return true
+		}
+	}
+	return false
+}
+
 // Heard awaits the round for as long as its operation may still be sent.
-func (r *Round) Heard(ctx context.Context) *Round { return r.Await(ctx, time.Until(r.op.Expires)) }
+func (r *Round) Heard(ctx context.Context) *Round {
+	return r.await(ctx, time.Until(r.op.Expires), r.fleet.cfg.RoundTimeout)
+}
 
 // heardAll is Heard for a round that needs every master, however slow.
 func (r *Round) heardAll(ctx context.Context) *Round {
@@ -131,8 +162,14 @@ func (r *Round) Deliver(index int, reply master.Reply) {
 	if reply.Err != nil && master.IsConfig(reply.Err) {
 		r.sawConfig.Store(true)
 	}
-	if r.purpose == voting && reply.Server != nil {
-		ballot.Identity = reply.Server.RunID
+	if r.purpose == contacting && reply.View != nil && !reply.View.Listed {
+		r.unlisted.Store(true)
+	}
+	if reply.Absent {
+		r.absent.Or(uint32(quorum.Of(index)))
+	}
+	if r.purpose == voting && reply.View != nil {
+		ballot.Identity = reply.View.Server.RunID
 		if master.NeedsTending(reply.Err) {
 			r.fleet.warden.want(r.op.Shard())
 		}
@@ -174,10 +211,19 @@ func (r *Round) Enough(t quorum.Tally) bool {
 		// Without a quorum, the rest may still show that it is a matter of configuration.
 		return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused
 	case releasing:
-		return quorum.UntilDecided{}.Enough(t)
+		return t.Outcome() != quorum.Pending && !r.mayShowAbsence(t)
 	default:
 		return false
 	}
+}
+
+// Absent returns the masters that did not have the vote, as master.Reply has it.
+func (r *Round) Absent() quorum.Set { return quorum.Set(r.absent.Load()) }
+
+// mayShowAbsence reports whether it hangs on the open masters if a majority lacked the vote.
+func (r *Round) mayShowAbsence(t quorum.Tally) bool {
+	absent, majority := r.Absent(), r.fleet.Majority()
+	return absent.Len() < majority && (absent|t.Open()).Len() >= majority
 }
 
 // GiveUp implements quorum.Rule. A silent master is waited for only while the
@@ -197,7 +243,7 @@ func (r *Round) GiveUp(t quorum.Tally) bool {
 		refused := r.op.Acquires() && t.Without(silent).Outcome() == quorum.Refused
 		return refused || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
 	case contacting:
-		return t.Outcome() == quorum.Won || t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load() || r.fleet.closing.Load()
+		return t.Outcome() == quorum.Won && (restSilent || !r.unlisted.Load()) || t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load() || r.fleet.closing.Load()
 	default:
 		return t.Outcome() == quorum.Won && restSilent
 	}
@@ -211,7 +257,7 @@ func (r *Round) Misconfigured() bool {
 	var lasting, untended int
 	var refused bool
 	for _, ballot := range r.Ballots() {
-		if master.CauseOf(ballot.Err) == master.CauseMaxTTL {
+		if master.CauseOf(ballot.Err) == master.CauseMasterList {
 			refused = true
 		}
 		if master.IsConfig(ballot.Err) {
@@ -224,6 +270,23 @@ func (r *Round) Misconfigured() bool {
 		lasting += untended // this client may not tend them
 	}
 	return len(r.Ballots())-lasting < r.fleet.Majority()
+}
+
+// ValidUntil returns the end of a lease that rests on this round, which was won and
+// began at start; and its TTL, which the deployment's limits may have cut.
+func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Time, ttl time.Duration) {
+	ttl = asked
+	for _, ballot := range r.Ballots() {
+		if ballot.Vote != quorum.Yes {
+			continue
+		}
+		end, allowed := ballot.Value.View.ValidUntil(&r.fleet.shared, start, asked)
+		if until.IsZero() || end.Before(until) {
+			until = end
+		}
+		ttl = min(ttl, allowed)
+	}
+	return until, ttl
 }
 
 // NeedsTending reports whether a master's quarantine has to be started or ended.

@@ -102,7 +102,7 @@ func (f *Fleet) runWarden() {
 			f.warden.all.Store(true)
 		}
 		if len(others) == 0 && f.warden.all.Swap(false) && f.cfg.Layout.Cluster {
-			others = f.shards()
+			others = f.cfg.Layout.Shards()
 		}
 		chunk := min(len(others), surveyChunk)
 		f.tend(f.ctx, others[:chunk])
@@ -110,12 +110,4 @@ func (f *Fleet) runWarden() {
 			master.Sleep(f.ctx, fruitlessPause)
 		}
 	}
-}
-
-func (f *Fleet) shards() []int {
-	shards := make([]int, f.cfg.Layout.Shards())
-	for i := range shards {
-		shards[i] = i
-	}
-	return shards
 }

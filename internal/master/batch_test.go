@@ -18,7 +18,7 @@ func (b replyBox) Deliver(_ int, reply Reply) { b <- reply }
 func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	t.Parallel()
 	server, ids := bedtest.Master(t), NewIDs()
-	cfg := &Config{MaxTTL: time.Minute, Drift: clock.DefaultDrift, Timeout: time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {}}
+	cfg := &Config{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift, Timeout: time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {}}
 	require.NoError(t, SkipQuarantine(t.Context(), server.Admin(), cfg.Layout, cfg.MaxTTL))
 	source, err := Parse(server.Addr())
 	require.NoError(t, err)

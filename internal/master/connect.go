@@ -28,13 +28,15 @@ func (m *Master) baseDialer(options redis.Options) dialFunc {
 	if dial == nil {
 		dial = redis.NewDialer(&redis.Options{TLSConfig: options.TLSConfig})
 	}
-	timeout := cmp.Or(max(options.DialTimeout, 0), max(m.cfg.Timeout, time.Second))
+	timeout := cmp.Or(max(options.DialTimeout, 0), m.cfg.dialTimeout())
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return dial(ctx, network, addr)
 	}
 }
+
+func (cfg *Config) dialTimeout() time.Duration { return max(cfg.Timeout, time.Second) }
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
 

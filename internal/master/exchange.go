@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -27,10 +26,10 @@ func (l *lane) serve(batch []*Op) error {
 	var err error
 	var withSource bool
 	var lostReplies, identities int
-	reread := slices.ContainsFunc(batch, func(op *Op) bool { return op.verb == verbDiagnose })
+	reread := slices.ContainsFunc(batch, func(op *Op) bool { return op.reread })
 	for sends := 0; sends < maxSends && lostReplies < 2; sends++ {
 		if l.identity.Load() == nil || reread {
-			if err = l.identify(); err != nil {
+			if err = l.reconnect(err); err != nil {
 				break
 			}
 		}
@@ -45,6 +44,7 @@ func (l *lane) serve(batch []*Op) error {
 		switch {
 		case errors.Is(err, errNoScript):
 			withSource = true
+			l.connectedAt.Store(int64(Monotonic(time.Now())))
 			continue
 		case errors.Is(err, errIdentityChanged):
 			identities++
@@ -58,12 +58,16 @@ func (l *lane) serve(batch []*Op) error {
 	}
 	l.identity.Store(nil)
 	l.offset.Store(0)
+	l.connectedAt.Store(0)
 	l.failure.Store(&err)
 	l.master.cfg.OnIdentity()
 	l.master.topology.troubled(0, "")
 	l.fail(batch, err)
 	return err
 }
+
+// neverHeld answers the release of a vote that a master is known not to have.
+var neverHeld = Reply{Status: Done, Absent: true}
 
 // sift answers the operations that need not be sent any more, and returns the rest.
 func (l *lane) sift(batch []*Op) []*Op {
@@ -72,8 +76,8 @@ func (l *lane) sift(batch []*Op) []*Op {
 		var reply Reply
 		switch {
 		case op.verb == verbRelease && op.needless(m.bit):
-			reply.Status = Done
-		case now.After(op.Expires):
+			reply = neverHeld
+		case now.After(op.Expires) && !l.connectedSince(now.Add(-m.cfg.Timeout)):
 			reply.Err = errExpired
 		case op.verb != verbRelease && op.trail != nil && !op.trail.depart(m.bit):
 			reply.Err = errOvertaken
@@ -89,50 +93,13 @@ func (l *lane) sift(batch []*Op) []*Op {
 func (l *lane) call(pipe redis.Pipeliner) (sent, received time.Time, err error) {
 	sent = time.Now()
 	l.overdueAt.Store(int64(Monotonic(sent) + max(overdueAfter, 4*time.Duration(l.latency.Load()))))
-	_, err = pipe.Exec(l.ctx)
+	err = l.exec(pipe)
 	received = time.Now()
 	l.overdueAt.Store(0)
 	if err == nil {
 		l.latency.Store(int64(received.Sub(sent)))
 	}
 	return sent, received, err
-}
-
-// identify learns which server answers on this lane.
-func (l *lane) identify() error {
-	pipe := l.client.Pipeline()
-	server, replication, memory := newInfoCall(l.ctx, "server"), newInfoCall(l.ctx, "replication"), newInfoCall(l.ctx, "memory")
-	_ = pipe.BatchProcess(l.ctx, server, replication, memory) // only queues
-	_, _, _ = l.call(pipe)                                    // each command has its own error
-	if err := cmp.Or(server.Err(), replication.Err()); isReply(err) {
-		return explainInfo(err)
-	} else if err != nil {
-		return err
-	}
-	id, err := parseIdentity("\n"+server.Val()+"\n"+replication.Val()+"\n"+memory.Val(), l.master.cfg.Layout.Cluster)
-	if err != nil {
-		return err
-	}
-	l.master.topology.describe(id)
-	l.trust.meet(id, l.master.cfg)
-	l.identity.Store(id)
-	l.master.cfg.OnIdentity()
-	return nil
-}
-
-// explainInfo is explain for INFO, without which no server can vote.
-func explainInfo(err error) error {
-	explained := explain(err)
-	msg := explained.Error()
-	switch {
-	case redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || strings.Contains(msg, "BUSY"):
-		return explained
-	case strings.Contains(msg, "AUTH") || strings.Contains(msg, "WRONGPASS") || strings.Contains(msg, "DB index"):
-		return explained
-	case CauseOf(explained) == CauseAccess:
-		return Faultf(CauseAccess, "INFO is needed to notice a restart, and the ACL withholds it: %s", msg)
-	}
-	return Misconfigured("INFO is needed to notice a restart, and the server or a proxy withholds it: %s", msg)
 }
 
 // exchange runs a batch as one script per shard, followed by INFO. Only if INFO
@@ -152,16 +119,20 @@ func (l *lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 	}
 	info := newInfoCall(l.ctx, "replication")
 	_ = pipe.Process(l.ctx, info)
-	sent, received, _ := l.call(pipe)
-
-	if err = info.Err(); isReply(err) {
+	sent, received, err := l.call(pipe)
+	if !errors.Is(err, errNoConnection) {
+		err = info.Err() // each command has its own error
+	}
+	if isReply(err) {
 		err = explainInfo(err)
 	} else if err == nil && !id.unchanged(info.Val()) {
 		err = errIdentityChanged
 	}
 	if err != nil {
 		for _, op := range batch {
-			if op.trail != nil && op.verb != verbRelease {
+			if op.verb == verbRelease {
+				op.trail.released.Or(m.bit)
+			} else if op.trail != nil {
 				op.trail.unanswered(m.bit)
 			}
 		}
@@ -235,28 +206,28 @@ func (l *lane) answer(ops []*Op, values []string, id *Identity, sent, received t
 		return
 	}
 	micros, _ := strconv.ParseInt(values[0], 10, 64)
-	fault := l.checkClock(time.Duration(micros)*time.Microsecond, sent, received)
-	var ledger Ledger
-	if values[1] != "" {
-		var err error
-		ledger, err = ParseLedger(values[1])
-		// A step may have cut the quarantine short, so it hides that one is due.
-		if CauseOf(fault) != CauseClockStep {
-			fault = cmp.Or(err, ledger.fault(m.cfg.MaxTTL, m.cfg.Quarantine(id, cmp.Or(ledger.MaxTTL, m.cfg.MaxTTL))))
+	distrust := l.checkClock(time.Duration(micros)*time.Microsecond, sent, received)
+	for i, result := range results {
+		if ops[i].verb == verbProbe {
+			l.refusal = unwritable(strings.TrimPrefix(result, "="))
 		}
 	}
-	doubt := l.witness.doubt(id, received, ledger.Standing == Unmarked)
-
+	view, err := l.look(id, values[1], distrust, received)
+	if err != nil {
+		l.refuse(ops, err)
+		return
+	}
 	for i, op := range ops {
-		reply := Reply{Status: Done, Err: fault, Server: id}
-		// An idle lane lets its endorsement lapse, which is no fault for a heartbeat.
-		if doubt != nil && (op.needsEndorsement() || !errors.Is(doubt, errLapsed)) {
-			reply.Err = doubt
-		}
+		reply := Reply{Status: Done, View: view}
 		if results != nil {
 			parseResult(results[i], &reply)
 		}
-		if op.trail != nil && op.verb != verbRelease {
+		if reply.Err == nil {
+			reply.Err = view.objection(m.cfg, op)
+		}
+		if op.verb == verbRelease {
+			reply.Absent = reply.Absent && view.Standing == Admitted && op.trail.released.Load()&m.bit == 0
+		} else if op.trail != nil {
 			op.trail.answered(m.bit, op.verb == verbAcquire && reply.Status != Done)
 		}
 		m.deliver(op, reply)

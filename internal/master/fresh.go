@@ -26,8 +26,8 @@ func SkipQuarantine(ctx context.Context, server *redis.Client, layout Layout, ma
 		return err
 	}
 	writes, _ := server.Pipelined(ctx, func(pipe redis.Pipeliner) error { // each write has its own error
-		for shard := range layout.Shards() {
-			pipe.HDel(ctx, layout.Ledger(shard), Namespace+"quarantine")
+		for _, shard := range layout.Shards() {
+			pipe.HDel(ctx, layout.Ledger(shard), Namespace+"quarantine", Namespace+"stamp")
 			pipe.HSet(ctx, layout.Ledger(shard), Namespace+"marker", id.marker(),
 				Namespace+"maxttl", maxTTL.Milliseconds(), Namespace+"ttlcap", maxTTL.Milliseconds())
 		}

@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"strings"
+	"time"
 )
 
 // Identity is what a server says of itself. It is never changed once made.
@@ -19,6 +20,10 @@ type Identity struct {
 
 	replaceable bool // another server may be promoted in its place
 	promoted    bool
+	// movable is set if the master is whichever server a new connection reaches.
+	movable bool
+	// lag is how far apart clients may learn that the master is another server.
+	lag time.Duration
 }
 
 // marker returns what a ledger's marker must say for its memory to be this server's.
@@ -28,10 +33,6 @@ func (id *Identity) marker() string {
 	}
 	return id.RunID + ":" + id.former
 }
-
-// Promoted reports whether the server may have been a replica, in which case its
-// old master may still be running.
-func (id *Identity) Promoted() bool { return id.promoted }
 
 // parseIdentity reads the server, replication and memory sections of INFO.
 func parseIdentity(info string, cluster bool) (*Identity, error) {
@@ -53,9 +54,11 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 		return nil, Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
 	case mode == "cluster" && !cluster:
 		return nil, Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
-	case id.RunID == "" || id.history == "":
-		return nil, Misconfigured("INFO gives no run_id or master_replid, so a restart would go unnoticed: " +
-			"connect to the server itself, not to a proxy")
+	case isBlank(id.RunID) || isBlank(id.history):
+		return nil, Misconfigured("INFO gives no real run_id or master_replid, so a restart would go unnoticed: " +
+			"connect to a Redis or Valkey server itself, not to a proxy")
+	case infoField(info, "garnet_version") != "":
+		return nil, Misconfigured("this is Garnet, whose scripts need not be atomic: use Redis or Valkey")
 	case infoField(info, "role") != "master":
 		return nil, ErrReplica
 	}
@@ -68,11 +71,14 @@ func (id *Identity) unchanged(info string) bool {
 }
 
 func formerHistory(info string) string {
-	if former := infoField(info, "master_replid2"); strings.Trim(former, "0") != "" {
+	if former := infoField(info, "master_replid2"); !isBlank(former) {
 		return former
 	}
 	return ""
 }
+
+// isBlank reports whether an id is missing, or is the zeros that stand for none.
+func isBlank(id string) bool { return strings.Trim(id, "0") == "" }
 
 // infoField returns a field of INFO, whose first line is always a heading.
 func infoField(info, name string) string {

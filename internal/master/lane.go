@@ -29,6 +29,7 @@ const (
 type lane struct {
 	master *Master
 	client *redis.Client
+	owned  bool            // the client is not the caller's
 	addr   string          // of a Cluster node
 	ctx    context.Context // ends the lane
 	stop   context.CancelFunc
@@ -45,11 +46,16 @@ type lane struct {
 	latency   atomic.Int64             // of the last call
 	offset    atomic.Int64             // of the server's clock; 0 if unknown
 	witness   witness
+	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
+	// is forever while it is getting ready, and 0 after a failure.
+	connectedAt atomic.Int64
 
 	// Only the lane's goroutine touches the rest.
 	repeat   []*Op // releases that failed, and go again at repeatAt
 	repeatAt time.Time
 	trust    trust
+	view     *View // of the last reply
+	refusal  error // of writes, as of the last probe
 	// The last shard that the server said had moved.
 	movedShard int
 	movedAt    time.Time
@@ -57,7 +63,8 @@ type lane struct {
 
 // startLane starts a lane, which closes its client at the end if it owns it.
 func (m *Master) startLane(client *redis.Client, owned bool, inherited trust) *lane {
-	l := &lane{master: m, client: client, kick: make(chan struct{}, 1), trust: inherited}
+	l := &lane{master: m, client: client, owned: owned, kick: make(chan struct{}, 1), trust: inherited}
+	l.connectedAt.Store(int64(forever))
 	l.ctx, l.stop = context.WithCancel(m.ctx)
 	m.running.Go(func() {
 		if l.run(); owned {

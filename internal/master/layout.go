@@ -1,6 +1,7 @@
 package master
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,13 +28,33 @@ type Layout struct {
 	Cluster bool
 }
 
-// Shards returns the number of ledgers per master: one per slot in a Cluster.
-func (l Layout) Shards() int {
-	if l.Cluster {
-		return Slots
+// Check refuses a prefix that would put a key and its ledger into different slots.
+func (l Layout) Check() error {
+	if _, tagged := hashTag(l.Prefix); l.Cluster && !tagged && strings.Contains(l.Prefix, "{") {
+		return errors.New("in a Redis Cluster, a { in the prefix must begin a whole hash tag, as in {app}:")
 	}
-	return 1
+	return nil
 }
+
+// Shards returns the shards that have a ledger: in a Cluster, each slot that a key
+// with the prefix can be in. The caller must not change them.
+func (l Layout) Shards() []int {
+	if !l.Cluster {
+		return []int{0}
+	}
+	if _, tagged := hashTag(l.Prefix); tagged {
+		return []int{slotOf(l.Prefix)}
+	}
+	return allSlots()
+}
+
+var allSlots = sync.OnceValue(func() []int {
+	slots := make([]int, Slots)
+	for i := range slots {
+		slots[i] = i
+	}
+	return slots
+})
 
 // Shard returns the number of the ledger that has the votes on a key.
 func (l Layout) Shard(key string) int {
@@ -68,12 +89,17 @@ func (l Layout) appendBucket(b []byte, key string) []byte {
 	return append(append(b, Namespace...), hex[bucket>>8], hex[bucket>>4&15], hex[bucket&15])
 }
 
+// hashTag returns the part of a key that alone decides its slot, if it has one.
+func hashTag(key string) (tag string, found bool) {
+	_, rest, _ := strings.Cut(key, "{")
+	tag, _, closed := strings.Cut(rest, "}")
+	return tag, closed && tag != ""
+}
+
 // slotOf is Redis Cluster's key hash: CRC-16/XMODEM of the hash tag, or the key.
 func slotOf(key string) int {
-	if _, rest, open := strings.Cut(key, "{"); open {
-		if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
-			key = tag
-		}
+	if tag, found := hashTag(key); found {
+		key = tag
 	}
 	var crc uint16
 	for i := range len(key) {

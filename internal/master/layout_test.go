@@ -27,7 +27,7 @@ func TestSlotsAgreeWithARealCluster(t *testing.T) {
 		key := scramble(rng, 8, "{", "}", "{}", "a", "b", "\x00", "\xff", "é", " ")
 		want[key] = layout.Shard(key)
 	}
-	for shard := range layout.Shards() {
+	for _, shard := range layout.Shards() {
 		want[layout.Ledger(shard)] = shard
 	}
 	pipe, got := bedtest.Cluster(t, 1, 0).Nodes[0].Admin().Pipeline(), map[string]*redis.IntCmd{}

@@ -24,19 +24,13 @@ type Config struct {
 	Drift    clock.Drift
 	Timeout  time.Duration // of one call to a server
 	ClientID string
+	Masters  int           // how many the client lists
+	Lag      time.Duration // of every address, if the user has stated it
 
 	// These are called on the masters' goroutines, and must not block.
 	OnIdentity func() // a server's identity was read or forgotten
 	OnStep     func(master int, step clock.Step)
 	OnWake     func(Wake)
-}
-
-// Quarantine returns how long a server that may have lost votes must give none.
-func (cfg *Config) Quarantine(server *Identity, maxTTL time.Duration) time.Duration {
-	if server.Promoted() {
-		maxTTL += deposedWithin
-	}
-	return cfg.Drift.Quarantine(maxTTL)
 }
 
 // topology says which server stands for a master.
@@ -65,6 +59,10 @@ type Master struct {
 	topology topology
 	peers    *peers // nil unless the topology has any
 	borrowed bool
+
+	// replicated is set once it has shown a replica, or a server that outlived its place.
+	replicated   atomic.Bool
+	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger
 
 	listening   sync.Once
 	listener    sync.WaitGroup
@@ -105,7 +103,7 @@ func (m *Master) Submit(op *Op) {
 		// Confirmations stand for masters that are ready for the next holder.
 		m.deliver(op, Reply{Err: errSilent})
 	default:
-		m.deliver(op, Reply{Status: Done})
+		m.deliver(op, neverHeld)
 	}
 }
 
@@ -115,6 +113,35 @@ func (m *Master) deliver(op *Op, reply Reply) { op.Sink.Deliver(m.index, reply) 
 func (m *Master) Silent(shard int) bool {
 	l, err := m.topology.lane(shard)
 	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.silent()
+}
+
+// Failing reports whether the last call to the server of a shard failed.
+func (m *Master) Failing(shard int) bool {
+	l, err := m.topology.lane(shard)
+	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.failure.Load() != nil
+}
+
+// ConnectedSince reports whether the master has spent time since t on reaching the
+// server of a shard, and has not failed at it.
+func (m *Master) ConnectedSince(shard int, t time.Time) bool {
+	l, err := m.topology.lane(shard)
+	return errors.Is(err, errNoMap) || err == nil && l.connectedSince(t)
+}
+
+// Limits returns those of the last admitted ledger that answered, or the zero value.
+func (m *Master) Limits() Limits {
+	if view := m.lastAdmitted.Load(); view != nil {
+		return view.Limits
+	}
+	return Limits{}
+}
+
+// OtherList returns an error if the master serves clients that list other masters.
+func (m *Master) OtherList() error {
+	if view := m.lastAdmitted.Load(); view != nil && view.OtherList > 0 {
+		return otherList(m.cfg.Masters, view.OtherList)
+	}
+	return nil
 }
 
 // AnySilent reports whether any of the master's servers is failing or overdue.
@@ -149,7 +176,12 @@ func (m *Master) RunIDs() (ids []string) {
 
 // Beacons returns one shard on each of the master's servers. Successive turns go
 // through all shards.
-func (m *Master) Beacons(turn int) []int { return m.topology.beacons(turn) }
+func (m *Master) Beacons(turn int) []int {
+	if shards := m.cfg.Layout.Shards(); len(shards) == 1 {
+		return shards
+	}
+	return m.topology.beacons(turn)
+}
 
 // Stop fails what is still queued, and ends the master's goroutines. A call on a
 // borrowed client cannot be interrupted; if one hangs, it is left to its timeout.

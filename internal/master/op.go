@@ -24,6 +24,9 @@ type Op struct {
 	wire  string // a verb, a key count (3), and what that verb's Lua expects
 	trail *Trail
 
+	idle   bool // part of the heartbeat, and so no reason for a look-up
+	reread bool // the server's Identity is read anew first
+
 	// Of a release:
 	tombstoneAt   int  // the position in wire of the flag that asks for a tombstone
 	stores, drops bool // it has a ticket to store, or to drop, wherever the vote is
@@ -32,20 +35,19 @@ type Op struct {
 
 // The verbs; see the Lua for what each does.
 const (
-	verbAcquire  = 'A'
-	verbSwap     = 'S'
-	verbRaise    = 'T'
-	verbRenew    = 'N'
-	verbRelease  = 'R'
-	verbRevoke   = 'V'
-	verbProbe    = 'P'
-	verbInspect  = 'I'
-	verbList     = 'L'
-	verbSweep    = 'W'
-	verbStamp    = 'Q'
-	verbAdmit    = 'E'
-	verbLimits   = 'M'
-	verbDiagnose = 'D'
+	verbAcquire = 'A'
+	verbSwap    = 'S'
+	verbRaise   = 'T'
+	verbRenew   = 'N'
+	verbRelease = 'R'
+	verbRevoke  = 'V'
+	verbProbe   = 'P'
+	verbInspect = 'I'
+	verbList    = 'L'
+	verbSweep   = 'W'
+	verbStamp   = 'Q'
+	verbAdmit   = 'E'
+	verbLimits  = 'M'
 )
 
 // Shard returns the shard that the operation works on.
@@ -108,6 +110,13 @@ func (c *Claim) Renew(atLeast time.Duration) Op {
 	return c.op(verbRenew, c.Vote.AppendLine(appendDigits(b, ceilMillis(atLeast), timeWidth)))
 }
 
+// Keep is a renewal that is sent even after the claim's release.
+func (c *Claim) Keep(atLeast time.Duration) Op {
+	op := c.Renew(atLeast)
+	op.trail = nil
+	return op
+}
+
 // Parting is what a release does besides taking the vote back.
 type Parting struct {
 	Remain time.Duration // the vote stands this much longer
@@ -167,11 +176,22 @@ func ledgerOp(verb byte, shard int, args string) Op {
 	return Op{verb: verb, shard: shard, wire: string(verb) + "000" + args}
 }
 
-// Probe asks for the state of a shard's ledger; see ParseLedger.
+// Probe asks for the state of a shard's ledger, and whether its server takes writes;
+// see ParseProbe.
 func Probe(shard int) Op { return ledgerOp(verbProbe, shard, "") }
 
-// Diagnose asks which commands the ACL denies, after reading the server's Identity anew.
-func Diagnose(shard int) Op { return ledgerOp(verbDiagnose, shard, "") }
+// Diagnose is a Probe after which Reply.Server is up to date.
+func Diagnose(shard int) Op {
+	op := Probe(shard)
+	op.reread = true
+	return op
+}
+
+// Idle marks an operation as the heartbeat's, for which no connection is opened.
+func Idle(op Op) Op {
+	op.idle = true
+	return op
+}
 
 // Inspect asks for a key's votes and waiters; see ParseRecord.
 func Inspect(layout *Layout, key string) Op {
@@ -188,18 +208,13 @@ func Sweep(shard int, cursor uint64) Op {
 	return ledgerOp(verbSweep, shard, strconv.FormatUint(cursor, 10))
 }
 
-// Limits are a deployment's bounds on leases. TTLCap is below MaxTTL only while
-// MaxTTL is being changed.
-type Limits struct {
-	MaxTTL time.Duration // sets the quarantine; clients must know at least this much
-	TTLCap time.Duration // the longest TTL that is granted or renewed
-}
-
-func (l Limits) wire() string { return fmt.Sprint(l.MaxTTL.Milliseconds(), l.TTLCap.Milliseconds()) }
-
-// Stamp starts a quarantine, if the ledger is still as it was seen.
-func Stamp(shard int, seen Ledger, length time.Duration, limits Limits) Op {
-	return ledgerOp(verbStamp, shard, fmt.Sprint(seen.Seal, " ", length.Microseconds(), " ", limits.wire()))
+// Stamp starts or amends a quarantine, if the ledger is still as it was seen.
+func Stamp(shard int, seen Ledger, terms QuarantineTerms) Op {
+	unmoved := 0
+	if terms.Unmoved {
+		unmoved = 1
+	}
+	return ledgerOp(verbStamp, shard, fmt.Sprintf("%s %d %s %s %d", seen.Seal, terms.Length.Microseconds(), terms.wire(), terms.Basis, unmoved))
 }
 
 // Admit ends the quarantine that was seen, and puts a floor under all tokens.
@@ -207,5 +222,5 @@ func Admit(shard int, seen Ledger, floor int64) Op {
 	return ledgerOp(verbAdmit, shard, fmt.Sprintf("%s %016d", seen.Seal, floor))
 }
 
-// SetLimits replaces the limits in a ledger that has a marker.
+// SetLimits replaces the limits in a ledger that is its server's own.
 func SetLimits(shard int, limits Limits) Op { return ledgerOp(verbLimits, shard, limits.wire()) }

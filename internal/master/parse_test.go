@@ -55,11 +55,12 @@ func TestDamagedAnswersNeverPanic(t *testing.T) {
 		line := string(vote.AppendLine(nil))
 		for _, sound := range []string{
 			line, sized("2 lock 100") + sized("00000000000010001"+line), sized("17") + sized("a"), "17 3", "m12", "ktype",
-			"admitted 0 1000 1000 0000000000000007 a/-", "run_id:a\r\nmaster_replid:b\r\nrole:master\r\n",
+			sized("admitted 0 0 1000 1000 0000000000000007 0 a/- set 0") + sized("GET") + sized(""),
+			"run_id:a\r\nmaster_replid:b\r\nrole:master\r\n",
 		} {
 			text := damage(rng, sound)
 			require.NotPanics(t, func() {
-				_, _ = ParseLedger(text)
+				_, _ = ParseProbe(text)
 				_, _ = ParseRecord(text)
 				_, _ = parseIdentity(text, false)
 				ParsePage(text)

@@ -24,13 +24,16 @@ const (
 // Reply is one master's answer to one operation.
 type Reply struct {
 	Status Status
+	// Absent is set if a release finds that an admitted ledger lacks the vote, or a
+	// revocation that the vote has been replaced or released.
+	Absent bool
 	// Err, if set, forbids counting the reply as a vote, whatever its Status.
 	Err error
 	// Mark is the previous token mark, if that was not below the vote's token.
 	Mark int64
 	// Text is an answer, or for Held who is in the way; see Blocker.
-	Text   string
-	Server *Identity // nil if no server answered
+	Text string
+	View *View // nil if no server answered
 }
 
 // Blocker returns what a Held reply ran into. For a semaphore, slots has a character
@@ -87,9 +90,8 @@ func parseResult(result string, r *Reply) {
 		r.Status = Gone
 	case 'u':
 		r.Status = NotDone
-	case 'c':
-		r.Status, r.Err = NotDone, Misconfigured("the TTL is above this deployment's MaxTTL of %v: "+
-			"use a shorter TTL, or raise MaxTTL with `redlock init --max-ttl`", time.Duration(number())*time.Millisecond)
+	case 'a':
+		r.Absent = true
 	case 'l':
 		r.Status, r.Err = NotDone, &LimitError{InUse: int(number())}
 	case 'k':
@@ -99,59 +101,6 @@ func parseResult(result string, r *Reply) {
 	default:
 		r.Status, r.Err = NotDone, errMalformed
 	}
-}
-
-// Standing says whether a ledger may vote.
-type Standing string
-
-// The standings.
-const (
-	Unmarked    Standing = "unmarked"    // no marker, or another incarnation's: needs a stamp
-	Quarantined Standing = "quarantined" // stamped: needs time, and then an admission
-	Admitted    Standing = "admitted"
-)
-
-// Ledger is the state of one ledger on one master.
-type Ledger struct {
-	Standing Standing
-	Left     time.Duration // of the quarantine
-	Limits                 // zero if none are stored
-	Top      int64         // no token mark is above it
-	Seal     string        // changes with every stamp and admission
-}
-
-// ParseLedger reads the answer to Probe.
-func ParseLedger(text string) (Ledger, error) {
-	fields := strings.Fields(text)
-	if len(fields) != 6 {
-		return Ledger{}, errMalformed
-	}
-	var numbers [4]int64
-	for i := range numbers {
-		var err error
-		if numbers[i], err = strconv.ParseInt(fields[1+i], 10, 64); err != nil {
-			return Ledger{}, errMalformed
-		}
-	}
-	return Ledger{
-		Standing: Standing(fields[0]), Left: time.Duration(numbers[0]) * time.Microsecond,
-		Limits: Limits{time.Duration(numbers[1]) * time.Millisecond, time.Duration(numbers[2]) * time.Millisecond},
-		Top:    numbers[3], Seal: fields[5],
-	}, nil
-}
-
-// fault returns why the ledger gives no vote to a client with this MaxTTL, or nil.
-func (l Ledger) fault(maxTTL, quarantine time.Duration) error {
-	switch {
-	case maxTTL < l.MaxTTL:
-		return Faultf(CauseMaxTTL, "this client's MaxTTL of %v is below the deployment's %v: "+
-			"set it to %[2]v (WithMaxTTL), or lower the deployment's with `redlock init --max-ttl`", maxTTL, l.MaxTTL)
-	case l.Standing == Unmarked:
-		return &QuarantineError{Left: quarantine, due: true}
-	case l.Standing == Quarantined:
-		return &QuarantineError{Left: l.Left, due: l.Left == 0}
-	}
-	return nil
 }
 
 // StoredVote is a vote as one master has it.

@@ -41,7 +41,7 @@ func newScriptCall(ctx context.Context, cfg *Config, id *Identity, bit uint32, o
 		keys += len(op.keys)
 	}
 	// go-redis takes a *string as it takes a string, and that needs no allocation.
-	args := make([]any, 0, 5+keys+len(ops))
+	args := make([]any, 0, 7+keys+len(ops))
 	if withSource {
 		args = append(args, "eval", &scriptSource)
 	} else {
@@ -53,7 +53,7 @@ func newScriptCall(ctx context.Context, cfg *Config, id *Identity, bit uint32, o
 			args = append(args, &op.keys[i])
 		}
 	}
-	args = append(args, id.marker(), cfg.MaxTTL.Milliseconds())
+	args = append(args, id.marker(), cfg.MaxTTL.Milliseconds(), cfg.Masters)
 	for _, op := range ops {
 		args = append(args, op.wireFor(bit))
 	}

@@ -49,7 +49,7 @@ func TestScriptAgreesWithAModel(t *testing.T) {
 			s.play()
 		})
 	}
-	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "Al", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "V"} {
+	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "Al", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va"} {
 		require.True(t, seen[outcome], "no operation had the verb and result %q", outcome)
 	}
 }
@@ -87,7 +87,7 @@ func (s *scriptRun) play() {
 	for _, db := range s.dbs {
 		limit := modelMaxTTL.Milliseconds()
 		require.NoError(s.t, db.HSet(s.t.Context(), Layout{}.Ledger(0),
-			Namespace+"marker", "id", Namespace+"maxttl", limit, Namespace+"ttlcap", limit).Err())
+			Namespace+"marker", "id", Namespace+"maxttl", limit, Namespace+"ttlcap", limit, Namespace+"masters", 1).Err())
 	}
 	for range 100 {
 		s.model.advance(s.ticks(4) - tick)
@@ -237,7 +237,7 @@ type snapshot struct{ ledger, plain, expiry map[string]string }
 // send runs a batch at the model's time, and returns each operation's result.
 func (s *scriptRun) send(db int, ops []Op) ([]string, snapshot) {
 	ctx, ledger := s.t.Context(), Layout{}.Ledger(0)
-	keys, args := []string{ledger}, []any{"id", modelMaxTTL.Milliseconds()}
+	keys, args := []string{ledger}, []any{"id", modelMaxTTL.Milliseconds(), 1}
 	for _, op := range ops {
 		if db == 1 {
 			op.wire = string(op.verb) + op.wire[1:]

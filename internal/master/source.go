@@ -63,16 +63,14 @@ func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Sourc
 	// goes on writing to some of it.
 	return serverSource(redis.Options{
 		Network: given.Network, Addr: given.Addr, DB: given.DB, Dialer: given.Dialer, OnConnect: given.OnConnect,
-		Username: given.Username, Password: given.Password, ClientName: given.ClientName,
+		Username: given.Username, Password: given.Password, AuthEmptyPassword: given.AuthEmptyPassword, ClientName: given.ClientName,
 		CredentialsProvider: given.CredentialsProvider, CredentialsProviderContext: given.CredentialsProviderContext,
 		StreamingCredentialsProvider: given.StreamingCredentialsProvider,
 	}, client), nil
 }
 
 func serverSource(options redis.Options, borrowed *redis.Client) Source {
-	return Source{Name: options.Addr, open: func(m *Master) topology {
-		return openSingle(m, borrowed, nil, func() *redis.Client { return m.connect(options, options.Addr, redis.NewClient) })
-	}}
+	return Source{Name: options.Addr, open: func(m *Master) topology { return openAddress(m, borrowed, options) }}
 }
 
 // Parse reads a master's URL or host:port. No error repeats any part of it,

@@ -12,6 +12,7 @@ type Trail struct {
 	stood    atomic.Uint32 // ... or that it may have; a renewal can overtake its acquire
 	inFlight atomic.Uint32
 	doubt    atomic.Uint32 // an operation was never answered, and may run at any time
+	released atomic.Uint32 // a release was never answered, so the next may find the vote gone
 }
 
 // depart reports whether an operation may still be sent, and notes that it is.

@@ -18,8 +18,6 @@ type trust struct {
 	runID     string
 	lastHeard time.Time
 	clock     clock.Tracker
-	// replaceable stays set after the server has forgotten its replicas.
-	replaceable bool
 
 	doubt      error // why votes do not count until doubtUntil
 	doubtUntil time.Time
@@ -29,11 +27,10 @@ type trust struct {
 // marker is intact, the votes given on the other in between are unknown to it.
 func (t *trust) meet(id *Identity, cfg *Config) {
 	if t.runID != "" && t.runID != id.RunID {
-		t.clock, t.replaceable = clock.Tracker{}, false
+		t.clock = clock.Tracker{}
 		t.distrust(errMoved, t.lastHeard, cfg)
 	}
-	t.runID, t.replaceable = id.RunID, t.replaceable || id.replaceable
-	id.replaceable = t.replaceable
+	t.runID = id.RunID
 }
 
 func (t *trust) distrust(why error, from time.Time, cfg *Config) {

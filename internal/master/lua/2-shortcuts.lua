@@ -14,16 +14,17 @@ do
   local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
   local writes, dropped, freed, w, d, x = {}, {}, {}, 0, 0, 0
   local seen, raised, highest = {}, {}, top
-  local f, p, key = 6, 0, 2
+  local f, p, key = OWN_FIELDS, 0, 2
   local ttl, px, deadline -- of the last TTL met; no deadline if it may not vote
+  local voted
 
   local function setTTL(digits)
     local ms = tonumber(digits)
     ttl, px = digits, format('%d', ms)
-    deadline = voting and ms <= ttlCap and format('%016d', now + ms * 1000)
+    deadline = granting and format('%016d', now + ms * 1000)
   end
 
-  for i = 3, #ARGV do
+  for i = FIRST_OP, #ARGV do
     local op, name = ARGV[i], KEYS[key]
     local verb, keys, done = byte(op), 1, false
     if verb == ACQUIRE then
@@ -34,7 +35,7 @@ do
         local bucket, mark, previous = fields[f], sub(op, 5, 20), stored[f] or floor
         if previous < floor then previous = floor end
         if previous >= sub(op, 122, 137) then
-          reply[#reply + 1] = i - 3
+          reply[#reply + 1] = i - FIRST_OP
           reply[#reply + 1] = 'm' .. previous
         end
         writes[w + 1], writes[w + 2] = name, deadline .. sub(op, 82)
@@ -44,12 +45,13 @@ do
           w = w + 2
           if mark > highest then highest = mark end
         end
-        done = true
+        done, voted = true, true
       end
     elseif verb == RELEASE then
       f, p = f + 1, p + 1
       local record = stored[f]
-      if record and not seen[name] and byte(record) ~= 42 and sub(record, 17, 38) == sub(op, 5, 26) then
+      if record and not seen[name] and byte(record) ~= 42 and sub(record, 17, 38) == sub(op, 5, 26)
+        and tonumber(sub(record, 1, 16)) > now then
         if byte(op, 47) == 48 then -- '0'
           d = d + 1
           dropped[d], done = name, true
@@ -78,13 +80,9 @@ do
           call('PEXPIRE', name, px)
           writes[w + 1], writes[w + 2] = name, deadline .. sub(op, 21)
           w = w + 2
-          done = true
+          done, voted = true, true
         end
       end
-    elseif verb == PROBE then
-      reply[#reply + 1] = i - 3
-      reply[#reply + 1] = '=' .. describe()
-      keys, done = 0, true
     else
       keys = tonumber(sub(op, 2, 4))
     end
@@ -95,6 +93,10 @@ do
 
   if highest ~= top then
     top, writes[w + 1], writes[w + 2] = highest, TOP, highest
+    w = w + 2
+  end
+  if voted and now > latest + SECOND then
+    latest, writes[w + 1], writes[w + 2] = now, LATEST, format('%016d', now)
   end
   if x > 0 then call('DEL', unpack(freed)) end
   if d > 0 then call('HDEL', LEDGER, unpack(dropped)) end

@@ -84,9 +84,10 @@ local function put(list, id, deadline, body)
 end
 
 -- Returns the first live node from id on, and removes the expired ones it passes.
+-- A deadline beyond the list's horizon is from before the clock was set back.
 local function live(list, id)
   local node = find(list, id)
-  while node and node.deadline <= NOW do
+  while node and (node.deadline <= NOW or list.horizon and node.deadline > list.horizon) do
     remove(list, node)
     if list.onExpiry then list.onExpiry(node) end
     node = find(list, node.next)

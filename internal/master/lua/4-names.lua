@@ -20,6 +20,27 @@ local function markSlot(name, line, taken)
   name.slots = sub(slots, 1, slot) .. taken .. sub(slots, slot + 2)
 end
 
+-- After the clock is set back, the votes from before would stand that much longer.
+-- Each is cut to its TTL from now, which no lease outlasts. One that is meant to stand
+-- longer is spared: by its distance from that time, or else by a field that says so.
+local setBack = latest > now
+
+local function keptField(id) return OWN .. 'kept:' .. id end
+
+local function cutStaleDeadlines(votes)
+  local node = find(votes, votes.last)
+  while node do
+    local vote, earlier = parseVote(node.body), find(votes, node.prev)
+    local most = vote.ttl * 1000 + SECOND
+    local deadline = tonumber(node.deadline)
+    if deadline <= now + most then return end
+    if deadline <= latest + most and not call('HGET', LEDGER, keptField(vote.id)) then
+      put(votes, node.id, format('%016d', now + most), node.body)
+    end
+    node = earlier
+  end
+end
+
 local function openName(key)
   local record = call('HGET', LEDGER, key)
   local v1, v2, t1, t2, b1, b2, slots, only = NONE, NONE, NONE, NONE, NONE, NONE, '', record or ''
@@ -40,6 +61,10 @@ local function openName(key)
     votes.first, votes.last = seat, seat
     markSlot(name, line, '1')
   end
+  if setBack then
+    cutStaleDeadlines(votes)
+    name.tickets.horizon = after(2000) -- twice a ticket's life
+  end
   -- From here on every vote and tombstone in the lists is live.
   votes.onExpiry = function(node) markSlot(name, node.body, '0') end
   live(votes, votes.first)
@@ -57,6 +82,8 @@ local function putVote(name, vote, deadline)
   local old = findVote(name, vote)
   put(name.votes, vote.seat, old and old.deadline > deadline and old.deadline or deadline, vote.line)
   markSlot(name, vote.line, '1')
+  if now > latest + SECOND then latest, pending[LATEST] = now, NOW end
+  if setBack and deadline > after(vote.ttl) then pending[keptField(vote.id)] = deadline end
 end
 
 local function removeVote(name, node)

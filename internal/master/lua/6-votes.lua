@@ -7,8 +7,9 @@
 --   h<who>    held by who, or who is ahead; then a space and the slots, if any is free
 --   b         buried: the vote was released or revoked
 --   g         gone: the vote is not there
+--   a         done, and the vote that was to be released or revoked had gone
 --   u         the ledger may not vote
---   c<cap>, l<limit>, k<what>   the TTL, the permit limit or the key does not fit
+--   l<limit>, k<what>   the permit limit or the key does not fit
 
 local verbs = {}
 local RELEASED, REVOKED = 'released', 'revoked'
@@ -53,14 +54,9 @@ local function grant(op, names, vote, deadline)
   if previous >= sub(vote.line, 41, 56) then return 'm' .. previous end
 end
 
-local function unfit(vote)
-  if not voting then return 'u' end
-  if vote.ttl > ttlCap then return 'c' .. ttlCap end
-end
-
 function verbs.A(op, names) -- acquire
   local vote, ticket = parseBid(op, names)
-  if unfit(vote) then return unfit(vote) end
+  if not granting then return 'u' end
   local refusal, standing = obstacle(names, vote)
   local first, rank = names[1], sub(ticket, 1, 38)
   if refusal and vote.kind == PERMIT and #first.slots == vote.limit and not conflict(first, PERMIT, vote.limit)
@@ -88,7 +84,7 @@ end
 
 function verbs.S(op, names) -- swap: the ticket's place holds the id of the vote to replace
   local vote, ticket = parseBid(op, names)
-  if unfit(vote) then return unfit(vote) end
+  if not granting then return 'u' end
   local old = parseVote(sub(ticket, 1, 22) .. sub(vote.line, 23))
   local deadline = after(vote.ttl)
   if not findVote(names[1], vote) then
@@ -106,7 +102,7 @@ end
 
 function verbs.T(op, names) -- raise the token, only where the vote is still ours
   local vote = parseBid(op, names)
-  if unfit(vote) then return unfit(vote) end
+  if not granting then return 'u' end
   local refusal, standing = obstacle(names, vote)
   if refusal or not standing then return 'g' end
   grant(op, names, vote, NOW)
@@ -114,7 +110,6 @@ end
 
 function verbs.N(op, names) -- renew: the least time to stand in ms (16), and the line
   local vote = parseVote(sub(op, 21))
-  if own and vote.ttl > ttlCap then return 'c' .. ttlCap end
   local refusal, standing = obstacle(names, vote)
   if refusal then return refusal end
   local deadline = after(math.max(vote.ttl, tonumber(sub(op, 5, 20))))
@@ -128,13 +123,15 @@ function verbs.R(op, names)
   local vote = parseVote(sub(op, 5, 44))
   local tombstone, remain, drop, keep = match(op, '^(%d) (%d+) (%S+) (%S+)$', 45)
   if drop ~= NONE then dropTicket(names, drop) end
-  if keep ~= NONE and voting then putTicket(names, keep) end
-  local stands = after(tonumber(remain))
+  if keep ~= NONE and granting then putTicket(names, keep) end
+  local stands, result = after(tonumber(remain)), nil
   for _, name in ipairs(names) do
     local node, grave = findVote(name, vote), find(name.tombstones, vote.id)
-    if node and (stands == NOW or grave and grave.body == REVOKED) then
+    if not node then
+      result = 'a'
+    elseif stands == NOW or grave and grave.body == REVOKED then
       removeVote(name, node)
-    elseif node and stands < node.deadline then
+    elseif stands < node.deadline then
       put(name.votes, node.id, stands, node.body)
     end
     if tombstone == '1' then bury(name, vote.id, vote.ttl, RELEASED) end
@@ -144,13 +141,18 @@ function verbs.R(op, names)
       wake(names, name, sub(keep, 1, 38), vote.kind == PERMIT and name.votes.changed and vote.seat or '')
     end
   end
+  return result
 end
 
 -- revoke: the line up to its TTL. The tombstone goes even where the vote is
 -- absent, or the holder would refill it there. It outlasts the holder's validity.
+-- A swap leaves a tombstone, so the result tells that the hold may have a new vote.
 function verbs.V(op, names)
   local vote, name = parseVote(sub(op, 5, 44)), names[1]
-  local node, latest = findVote(name, vote), after(vote.ttl)
-  if node and node.deadline > latest then put(name.votes, node.id, latest, node.body) end
+  local node, last = findVote(name, vote), after(vote.ttl)
+  local before = find(name.tombstones, vote.id)
+  local replaced = not node and before and before.body == RELEASED
+  if node and node.deadline > last then put(name.votes, node.id, last, node.body) end
   bury(name, vote.id, 2 * vote.ttl, REVOKED)
+  if replaced then return 'a' end
 end

@@ -1,6 +1,6 @@
 -- The verbs that look at the ledger or look after it. Their answers begin with '='.
 
-local readOnly = { I = true, L = true, D = true }
+local readOnly = { I = true, L = true, P = true }
 
 local function sized(text) return format('%04d', #text) .. text end
 
@@ -37,12 +37,13 @@ end
 function verbs.W(op) -- sweep one page: the next cursor, and how many fields went
   local cursor = scan(op, 128, function(field, value)
     local named = sub(field, 1, #OWN) ~= OWN
-    if named and byte(value) == 42 then
+    local expires = named or sub(field, 1, #OWN + 6) == groupField('') or sub(field, 1, #OWN + 5) == keptField('')
+    if named and (byte(value) == 42 or setBack) then
       local name = openName(field)
       live(name.tickets, name.tickets.first)
       name.votes.changed = false -- the plain key expires by itself, and is not among KEYS
       saveName(name)
-    elseif (named or sub(field, 1, #OWN + 6) == groupField('')) and sub(value, 1, 16) <= NOW then
+    elseif expires and sub(value, 1, 16) <= NOW then
       pending[field] = false
     end
   end)
@@ -51,38 +52,57 @@ function verbs.W(op) -- sweep one page: the next cursor, and how many fields wen
   return '=' .. cursor .. ' ' .. swept
 end
 
-function verbs.Q(op) -- stamp: start a quarantine, unless someone else has since
-  local expected, length, max, cap = match(op, '^(%S+) (%d+) (%d+) (%d+)$', 5)
-  local tooShort = quarantine and tonumber(max) > maxTTL
-  if own and not tooShort or seal() ~= expected then return 'g' end
-  marker, quarantine = identity, NOW .. '/' .. length
-  call('HSET', LEDGER, MARKER, marker, QUARANTINE, quarantine, MAXTTL, max, TTLCAP, cap)
+local function writeLimits(max, cap, basis, unmoved)
+  maxTTL, ttlCap = tonumber(max), tonumber(cap)
+  call('HSET', LEDGER, MAXTTL, max, TTLCAP, cap)
+  if quarantine then call('HSET', LEDGER, STAMP, format('%016d %s %s', start, basis, unmoved)) end
+end
+
+-- stamp: start a quarantine, or amend the one that runs, unless someone else has since.
+-- An amended one keeps its start, and is never shortened.
+function verbs.Q(op)
+  local expected, wanted, max, cap, basis, unmoved = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d)$', 5)
+  if admitted or seal() ~= expected then return 'g' end
+  if not own or otherList > 0 then call('HSET', LEDGER, MASTERS, ARGV[3]) end
+  length = math.max(length, tonumber(wanted))
+  own, marker, quarantine = true, identity, format('%016d/%d', start, length)
+  call('HSET', LEDGER, MARKER, marker, QUARANTINE, quarantine)
+  writeLimits(max, cap, basis, unmoved)
 end
 
 function verbs.E(op) -- admit: end the quarantine that was timed, with tokens above all before
   local expected, least = match(op, '^(%S+) (%d+)$', 5)
-  if not own or not quarantine or seal() ~= expected or left > 0 then return 'g' end
+  if not own or not quarantine or seal() ~= expected or start + length > now then return 'g' end
   if least > top then top = least end
   floor, quarantine = top, false
   call('HSET', LEDGER, TOP, top, FLOOR, floor)
-  call('HDEL', LEDGER, QUARANTINE)
+  call('HDEL', LEDGER, QUARANTINE, STAMP)
 end
 
-function verbs.M(op) -- set MaxTTL and the cap on TTLs
+function verbs.M(op) -- set MaxTTL and the cap on validity
   local max, cap = match(op, '^(%d+) (%d+)$', 5)
-  if not marker then return 'g' end
-  call('HSET', LEDGER, MAXTTL, max, TTLCAP, cap)
+  if not own then return 'g' end
+  local _, unmoved = readStamp()
+  writeLimits(max, cap, 'set', unmoved)
 end
 
-function verbs.D() -- diagnose: the commands that the ACL denies, where the server can tell
+-- Returns the commands that the ACL denies, where the server can tell, and why it
+-- refuses writes. The write changes nothing, as that key never exists.
+local function tryWriting()
   local denied, key = {}, LEDGER
   for _, command in ipairs({
     { 'GET', key }, { 'MGET', key }, { 'SET', key, '' }, { 'DEL', key }, { 'PEXPIRE', key, '1' }, { 'PTTL', key },
     { 'HGET', key, '' }, { 'HSET', key, '', '' }, { 'HDEL', key, '' }, { 'HSCAN', key, '0' },
     { 'PUBLISH', WAKE .. '0', '' }, { 'SUBSCRIBE', WAKE .. '0' },
   }) do
-    local known, allowed = pcall(function() return redis.acl_check_cmd(unpack(command)) end)
+    local known, allowed = pcall(redis.acl_check_cmd, unpack(command))
     if known and not allowed then denied[#denied + 1] = command[1] end
   end
-  return '=' .. table.concat(denied, ' ')
+  local write = redis.pcall('SET', LEDGER .. ':absent', '', 'XX')
+  return table.concat(denied, ' '), type(write) == 'table' and write.err or ''
+end
+
+function verbs.P() -- probe: the ledger's state, the denied commands, and any refusal of writes
+  local denied, refusal = tryWriting()
+  return '=' .. sized(describe()) .. sized(denied) .. sized(refusal)
 end

@@ -10,7 +10,7 @@ for _, item in ipairs(rest) do
     flush()
   end
   if result then
-    reply[#reply + 1] = item[1] - 3
+    reply[#reply + 1] = item[1] - FIRST_OP
     reply[#reply + 1] = result
   end
 end

@@ -25,19 +25,13 @@ const (
 	emptyingPoll = 2 * time.Millisecond
 )
 
-// Terms are those that the lease was taken on.
-type Terms struct {
-	TTL    time.Duration
-	AtMost time.Duration // 0: no bound
-}
-
 // Job is one command's life.
 type Job struct {
 	group *group
 	say   func(format string, args ...any)
 
-	lease *redlock.Lease
-	terms Terms
+	lease  *redlock.Lease
+	atMost time.Duration // of the lease; 0: no bound
 	// TERM and KILL are sent this long before validity ends. Renewal begins two
 	// thirds of a TTL before, so TERM means that it has failed for a good while.
 	termLead, killLead time.Duration
@@ -58,12 +52,10 @@ func (j *Job) Close() { j.group.close() }
 
 // Run starts cmd, passes signals on to it, and returns its status as a shell would
 // once all its processes are gone. The error is [ErrEnded], or why it did not start.
-func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, terms Terms, signals chan os.Signal) (status int, err error) {
-	span := terms.TTL
-	if terms.AtMost > 0 {
-		span = min(span, terms.AtMost)
-	}
-	j.lease, j.terms, j.termLead, j.killLead, j.until = lease, terms, span/4, span/10, lease.Until()
+func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, atMost time.Duration, signals chan os.Signal) (status int, err error) {
+	j.lease, j.atMost = lease, atMost
+	j.setLeads()
+	j.until = lease.Until()
 	if why := j.danger(); why != "" {
 		j.say("%s; the command was not started", why)
 		return 0, ErrEnded
@@ -71,7 +63,7 @@ func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, terms Terms, signals chan
 	if err := j.group.start(cmd, j.killAt(), signals); err != nil {
 		return 0, err
 	}
-	status, why := j.supervise(signals, min(max(span/20, time.Millisecond), 250*time.Millisecond))
+	status, why := j.supervise(signals)
 	if why != "" {
 		j.end(why + "; ending the command")
 		return 0, ErrEnded
@@ -82,10 +74,23 @@ func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, terms Terms, signals chan
 	return status, nil
 }
 
+// setLeads follows the lease's TTL, which changes with the deployment's MaxTTL. It
+// reports whether that has.
+func (j *Job) setLeads() (changed bool) {
+	span := j.lease.TTL()
+	if j.atMost > 0 {
+		span = min(span, j.atMost)
+	}
+	changed = j.termLead != span/4
+	j.termLead, j.killLead = span/4, span/10
+	return changed
+}
+
 // supervise returns when the command has exited, or with why it has to be ended.
-func (j *Job) supervise(signals <-chan os.Signal, poll time.Duration) (status int, why string) {
+func (j *Job) supervise(signals <-chan os.Signal) (status int, why string) {
 	for {
 		var sig os.Signal
+		poll := min(max(j.killLead/2, time.Millisecond), 250*time.Millisecond)
 		select {
 		case status = <-j.group.exited:
 			if j.left() <= j.killLead { // the guardian's doing, or too late to have been alone
@@ -109,7 +114,10 @@ func (j *Job) supervise(signals <-chan os.Signal, poll time.Duration) (status in
 
 // danger follows the lease's renewals, and says why the command must end, if it must.
 func (j *Job) danger() (why string) {
-	if until := j.lease.Until(); until.After(j.until) && j.left() > j.killLead {
+	// The TTL is read first: a longer one must not meet the validity from before it.
+	alive := j.left() > j.killLead
+	changed, until := j.setLeads(), j.lease.Until()
+	if alive && (changed || until.After(j.until)) {
 		j.until = until
 		j.group.killAt(j.killAt())
 	}
@@ -123,7 +131,7 @@ func (j *Job) lossReason() string {
 	if err := j.lease.Err(); err != nil {
 		return strings.TrimPrefix(err.Error(), "redlock: ")
 	}
-	if j.terms.AtMost > 0 {
+	if j.atMost > 0 {
 		return fmt.Sprintf("%q: the lock is running out: --at-most is nearly over, or it was not renewed in time", j.lease.Name())
 	}
 	return fmt.Sprintf("%q: the lock is running out, as it was not renewed in time", j.lease.Name())

@@ -1,0 +1,55 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/quorum"
+)
+
+const (
+	// longestSpread bounds the wait for a master that may be frozen.
+	longestSpread = time.Second
+	// A rival's try is given back within a round trip or two.
+	firstSpreadPause, lastSpreadPause = 10 * time.Millisecond, 160 * time.Millisecond
+)
+
+// Spread puts an operation to every master that is not failing, however slow, and again
+// where another's vote is in the way. The channel is closed when that is over, within
+// longestSpread. Stop waits for it.
+func (f *Fleet) Spread(op master.Op) <-chan struct{} {
+	var whom quorum.Set
+	for i, m := range f.masters {
+		if !m.Failing(op.Shard()) {
+			whom |= quorum.Of(i)
+		}
+	}
+	f.undecided.Add(1)
+	round, done := f.Tell(op, whom), make(chan struct{})
+	go func() {
+		defer f.undecided.Add(-1)
+		defer close(done)
+		ctx, cancel := context.WithTimeout(f.ctx, longestSpread)
+		defer cancel()
+		for pause := firstSpreadPause; ; pause *= 2 {
+			blocked := round.heardAll(ctx).held()
+			if blocked == 0 || pause > lastSpreadPause || ctx.Err() != nil {
+				return
+			}
+			master.Sleep(ctx, pause)
+			round = f.Tell(op, blocked)
+		}
+	}()
+	return done
+}
+
+// held returns the masters on which another's vote was in the way.
+func (r *Round) held() (set quorum.Set) {
+	for i, ballot := range r.Ballots() {
+		if ballot.Value.Status == master.Held {
+			set |= quorum.Of(i)
+		}
+	}
+	return set
+}
