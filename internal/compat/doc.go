@@ -1,0 +1,11 @@
+// Package compat tests that the released version and the work tree can share masters
+// and stores, as they do during an upgrade and after a rollback.
+//
+// The package in testdata/driver turns commands into calls of the public API. The tests
+// build it into a program inside the released commit, which they take from git, and
+// also link it themselves. Each test then runs twice, with either version going first.
+// Only the two versions write to the servers, so no test depends on the stored layout.
+//
+// Without the released commit the tests say that they did not run. With the variable
+// CI set, they fail.
+package compat

@@ -1,0 +1,20 @@
+// This program serves the driver's commands on stdin and stdout, until stdin ends.
+package main
+
+import (
+	"io"
+	"log"
+	"os"
+
+	"github.com/quorate/quorate/internal/compat/testdata/driver"
+)
+
+func main() {
+	stdio := struct {
+		io.Reader
+		io.WriteCloser
+	}{os.Stdin, os.Stdout}
+	if err := driver.Serve(stdio); err != nil {
+		log.Fatal(err)
+	}
+}
