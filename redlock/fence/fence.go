@@ -8,6 +8,9 @@
 //     checked, a stale write could land between the next holder's read and its write.
 //   - Guard a key or row with one lock name, and send every write through this package.
 //
+// A Redis must have the maxmemory-policy noeviction or volatile-*. Under allkeys-* a
+// missing key may have been evicted, and is refused with [redlock.ErrConfig].
+//
 // [Update] and [Table.Update] need no lock: they write only if the version that
 // they read still stands. A key or row is either fenced or versioned, never both.
 package fence

@@ -3,18 +3,27 @@ package fence
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/eviction"
 )
+
+// guard begins each script. An evicted key has lost its token or version, and would
+// accept any.
+var guard = eviction.Guard + `
+if redis.call('EXISTS', KEYS[1]) == 0 then
+  local refusal = refuseIfEvicting()
+  if refusal then return refusal end
+end`
 
 // The scripts store and return a token only as the string that it came as, since
 // Lua prints a number with 14 digits.
 var (
-	claimScript = redis.NewScript(`
+	claimScript = redis.NewScript(guard + `
 local seen, value = unpack(redis.call('HMGET', KEYS[1], 'token', 'value'))
 if seen and tonumber(seen) > tonumber(ARGV[1]) then return {seen} end
 redis.call('HSET', KEYS[1], 'token', ARGV[1])
@@ -22,7 +31,7 @@ return {ARGV[1], value or ''}`)
 
 	// A copy of a write that is sent again, or arrives late, must neither be called
 	// stale nor undo the same holder's next write. So each holder's are numbered.
-	setScript = redis.NewScript(`
+	setScript = redis.NewScript(guard + `
 local seen, writer, write = unpack(redis.call('HMGET', KEYS[1], 'token', 'writer', 'write'))
 if writer == ARGV[2] and write == ARGV[3] then return ARGV[1] end
 if seen and tonumber(seen) > tonumber(ARGV[1]) then return seen end
@@ -35,7 +44,7 @@ return ARGV[1]`)
 	writes  atomic.Int64
 )
 
-const swapScript = `
+var swapScript = guard + `
 local version, token = unpack(redis.call('HMGET', KEYS[1], 'version', 'token'))
 if token then return redis.error_reply('ERR the key is fenced, so it must be written with Set') end
 if (version or '') ~= ARGV[1] then return 0 end
@@ -48,7 +57,9 @@ func Get(ctx context.Context, rdb redis.UniversalClient, key string, token int64
 	if err := checkToken(token); err != nil {
 		return "", onKey(key, err)
 	}
-	reply, err := claimScript.Run(ctx, rdb, []string{key}, token).StringSlice()
+	reply, err := eviction.Run(ctx, rdb, key, func(checked bool) *redis.Cmd {
+		return claimScript.Run(ctx, rdb, []string{key}, token, checked)
+	}).StringSlice()
 	if err == nil {
 		err = judge(token, reply[0])
 	}
@@ -65,7 +76,10 @@ func Set(ctx context.Context, rdb redis.UniversalClient, key string, token int64
 		return onKey(key, err)
 	}
 	writer := process + ":" + strconv.FormatInt(token, 10)
-	seen, err := setScript.Run(ctx, rdb, []string{key}, token, writer, writes.Add(1), value).Text()
+	write := writes.Add(1)
+	seen, err := eviction.Run(ctx, rdb, key, func(checked bool) *redis.Cmd {
+		return setScript.Run(ctx, rdb, []string{key}, token, writer, write, value, checked)
+	}).Text()
 	if err == nil {
 		err = judge(token, seen)
 	}
@@ -75,11 +89,17 @@ func Set(ctx context.Context, rdb redis.UniversalClient, key string, token int64
 // Peek returns key's value, or "", and claims nothing. It is for readers that hold
 // no lock, and will write nothing that depends on it.
 func Peek(ctx context.Context, rdb redis.UniversalClient, key string) (string, error) {
-	value, err := rdb.HGet(ctx, key, "value").Result()
-	if errors.Is(err, redis.Nil) {
-		return "", nil
+	fields, err := read(ctx, rdb, key)
+	return fields["value"], onKey(key, err)
+}
+
+// read returns key's fields, which are none for a new key.
+func read(ctx context.Context, rdb redis.UniversalClient, key string) (map[string]string, error) {
+	fields, err := rdb.HGetAll(ctx, key).Result()
+	if err == nil && len(fields) == 0 {
+		err = eviction.Check(ctx, rdb, key)
 	}
-	return value, onKey(key, err)
+	return fields, err
 }
 
 // Update replaces key's value, at first "", by what change makes of it, with no
@@ -88,7 +108,7 @@ func Peek(ctx context.Context, rdb redis.UniversalClient, key string) (string, e
 // the update may have happened, but never twice.
 func Update(ctx context.Context, rdb redis.UniversalClient, key string, change func(old string) (string, error)) error {
 	return onKey(key, retry(ctx, func() error {
-		fields, err := rdb.HGetAll(ctx, key).Result()
+		fields, err := read(ctx, rdb, key)
 		if err != nil {
 			return err
 		}
@@ -96,8 +116,12 @@ func Update(ctx context.Context, rdb redis.UniversalClient, key string, change f
 		if err != nil {
 			return err
 		}
-		swap := redis.NewCmd(ctx, "eval", swapScript, 1, key, fields["version"], value)
-		if err := rdb.Process(ctx, sentOnce{swap}); err != nil {
+		swap := eviction.Run(ctx, rdb, key, func(checked bool) *redis.Cmd {
+			cmd := redis.NewCmd(ctx, "eval", swapScript, 1, key, fields["version"], value, checked)
+			cmd.SetErr(rdb.Process(ctx, sentOnce{cmd}))
+			return cmd
+		})
+		if err := swap.Err(); err != nil {
 			return err
 		}
 		if swap.Val() == int64(0) {
