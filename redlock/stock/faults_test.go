@@ -185,3 +185,16 @@ func TestProcessesRacingOverTheSameOrdersTakeEachOnce(t *testing.T) {
 	require.NoError(t, group.Wait())
 	s.requireLeft(1000 - 7*2)
 }
+
+func TestAnACLThatStopsTheRecordChangesNoCount(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 1, 100)
+	s.mustTake(s.Stock, "old", 10)
+	require.NoError(t, s.store.Admin().Do(s.ctx, "acl", "setuser", "default", "-zadd").Err())
+	for _, err := range []error{s.Restock(s.ctx, "second", 100), s.takeErr("new", 5), s.GiveBack(s.ctx, "old")} {
+		require.Error(t, err)
+	}
+	s.requireLeft(90)
+	require.NoError(t, s.store.Admin().Do(s.ctx, "acl", "setuser", "default", "+zadd").Err())
+	require.Equal(t, stock.Receipt{Left: 85}, s.mustTake(s.Stock, "new", 5))
+}

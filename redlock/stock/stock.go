@@ -5,7 +5,8 @@
 // process that dies has taken all of its order or none of it. A segment shrinks only
 // under its lock, by a write that checks the fencing token; it grows with no lock.
 //
-// The stock is as durable as that Redis, which must not evict keys.
+// The stock is as durable as that Redis. Its maxmemory-policy must be noeviction or
+// volatile-*: under allkeys-*, a missing key is refused with [redlock.ErrConfig].
 package stock
 
 import (
@@ -121,6 +122,17 @@ func (s *Stock) GiveBack(ctx context.Context, order string) error {
 func (s *Stock) Count(ctx context.Context) (int64, error) {
 	answer, err := s.run(ctx, call{verb: count})
 	return answer.left, s.wrap(err)
+}
+
+// Prune deletes the records of all ids whose retention has passed, in short steps.
+// Orders and restocks do that as they go, so only an item that gets no more needs it.
+func (s *Stock) Prune(ctx context.Context) error {
+	for {
+		answer, err := s.run(ctx, call{verb: prune})
+		if err != nil || answer.settled {
+			return s.wrap(err)
+		}
+	}
 }
 
 func checkID(id string) error {

@@ -1,16 +1,25 @@
 -- One change to one stock; docs/stock.md has the layout. Every check comes before
--- the first write, and a second copy of a call changes nothing.
+-- the first change to a count, and a second copy of a call changes nothing.
+-- It follows records.lua and the eviction guard, which owns the last argument.
 -- The reply is {outcome, detail, each segment's count, each segment's token}.
-local hash, recordKey = KEYS[1], KEYS[2]
-local verb, segments, retention = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local verb, segments, retention = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local quantity, caller, token = tonumber(ARGV[4]), ARGV[5], ARGV[6]
-local locked = {unpack(ARGV, 7)}
+local locked = {unpack(ARGV, 7, #ARGV - 1)}
 
 local fields = {'segments'}
 for i = 1, segments do fields[i + 1] = string.format('left:%d', i - 1) end
 for i = 1, segments do fields[segments + i + 1] = string.format('token:%d', i - 1) end
+fields[#fields + 1] = 'indexed'
 local stored = redis.call('HMGET', hash, unpack(fields))
 if stored[1] and stored[1] ~= ARGV[2] then return {'segments', stored[1]} end
+
+local hadIndex = stored[#fields]
+if not stored[1] then
+  local refusal = refuseIfEvicting()
+  if refusal then return refusal end
+end
+if hasIndex and not hadIndex then return {'lost', hash} end
+if hadIndex and not hasIndex and verb ~= 'count' then return {'lost', index} end
 
 local left, tokens, total = {}, {}, 0
 for i = 1, segments do
@@ -21,10 +30,16 @@ end
 local function reply(outcome, detail) return {outcome, detail or '', left, tokens} end
 if verb == 'count' then return reply('done') end
 
-local state, recorded, recorder = string.match(redis.call('GET', recordKey) or '', '^(%a+) (%d+) (%w*)$')
+-- Pruning comes first, since a store that is full allows a script that begins by deleting.
+local moreDue = prune()
+if verb == 'prune' then return reply(moreDue and 'open' or 'done') end
+
+local text = readRecord()
+if not text then return reply('lostrecord') end
+local state, recorded, recorder = string.match(text, '^(%a+) (%d+) (%w*)$')
 
 local function record(newState, amount)
-  redis.call('SET', recordKey, string.format('%s %d %s', newState, amount, caller), 'PX', retention)
+  writeRecord(string.format('%s %d %s', newState, amount, caller), retention)
 end
 
 local writes = {}
@@ -51,9 +66,9 @@ end
 
 if verb == 'giveback' then
   local amount = tonumber(recorded or 0)
-  if state == 'taken' then spread(amount) end
   -- An unknown order is recorded too, since its take may still be on its way.
   if state ~= 'returned' then record('returned', amount) end
+  if state == 'taken' then spread(amount) end
   return reply(amount > 0 and 'done' or 'noorder')
 end
 
@@ -63,8 +78,8 @@ if state then return reply(recorder == caller and 'done' or 'repeat') end
 
 if verb == 'restock' then
   if total + quantity > 1e12 then return reply('full') end
-  spread(quantity)
   record('added', quantity)
+  spread(quantity)
   return reply('done')
 end
 

@@ -175,7 +175,7 @@ func TestStoredLayout(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, 2, 5)
 	rdb, key := s.store.Admin(), "stock:v1:{item}"
-	require.Equal(t, map[string]string{"segments": "2", "left:0": "3", "left:1": "2"}, rdb.HGetAll(s.ctx, key).Val())
+	require.Equal(t, map[string]string{"segments": "2", "left:0": "3", "left:1": "2", "indexed": "1"}, rdb.HGetAll(s.ctx, key).Val())
 	p := s.begin(s.Stock, "new", 3)
 	require.NoError(t, p.finish())
 	require.Equal(t, "stock:{item}:0", p.lease.Name())
@@ -186,7 +186,9 @@ func TestStoredLayout(t *testing.T) {
 	s.requireLeft(6)
 	for record, want := range map[string]string{":order:new": `^taken 3 \w+$`, ":order:old": `^returned 4 $`, ":restock:first": `^added 5 $`} {
 		require.Regexp(t, want, rdb.Get(s.ctx, key+record).Val())
-		require.InDelta(t, stock.DefaultRetention, rdb.PTTL(s.ctx, key+record).Val(), float64(time.Minute))
+		require.EqualValues(t, -1, rdb.PTTL(s.ctx, key+record).Val(), "no expiry")
+		due := time.UnixMilli(int64(rdb.ZScore(s.ctx, key+":index", key+record).Val()))
+		require.WithinDuration(t, time.Now().Add(stock.DefaultRetention), due, time.Minute)
 	}
 
 	_, err := open(t, s.masters.Client(), s.store.Addr(), 3).Take(s.ctx, "other", 1, nil)

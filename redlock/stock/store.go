@@ -8,21 +8,27 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/eviction"
 	"github.com/quorate/quorate/redlock"
 )
 
-//go:embed stock.lua
-var source string
+var (
+	//go:embed records.lua
+	recordsSource string
+	//go:embed stock.lua
+	stockSource string
 
-var script = redis.NewScript(source)
+	script = redis.NewScript(eviction.Guard + recordsSource + stockSource)
+)
 
 type verb string
 
 const (
 	count    verb = "count"
+	prune    verb = "prune" // settled once no record is left that is due
 	restock  verb = "restock"
 	giveBack verb = "giveback"
-	look     verb = "look"  // is the order settled, or sold out? It writes nothing.
+	look     verb = "look"  // is the order settled, or sold out? It changes no count.
 	claim    verb = "claim" // as look, and fences off the segments' earlier holders
 	take     verb = "take"  // as claim, and takes
 )
@@ -49,25 +55,33 @@ var errShort = errors.New("the locked segments have too little")
 
 // run makes a call, and notes the counts that come back.
 func (s *Stock) run(ctx context.Context, c call) (answer, error) {
-	keys := []string{s.prefix + "stock:v1:{" + s.name + "}"}
+	hash := s.prefix + "stock:v1:{" + s.name + "}"
+	index := hash + ":index"
+	keys := []string{hash, index}
 	switch c.verb {
-	case count:
+	case count, prune:
 	case restock:
-		keys = append(keys, keys[0]+":restock:"+c.id)
+		keys = append(keys, hash+":restock:"+c.id)
 	default:
-		keys = append(keys, keys[0]+":order:"+c.id)
+		keys = append(keys, hash+":order:"+c.id)
 	}
 	args := []any{string(c.verb), s.segments, s.retention.Milliseconds(), c.quantity, c.caller, c.token}
 	for _, segment := range c.segments {
 		args = append(args, segment)
 	}
-	reply, err := script.Run(ctx, s.store, keys, args...).Slice()
+	reply, err := eviction.Run(ctx, s.store, hash, func(checked bool) *redis.Cmd {
+		return script.Run(ctx, s.store, keys, append(args, checked)...)
+	}).Slice()
 	if err != nil {
 		return answer{}, err
 	}
 	outcome, _ := reply[0].(string)
 	detail, _ := reply[1].(string)
-	if outcome == "segments" {
+	switch outcome {
+	case "lost":
+		return answer{}, invalid("its key %q was evicted or deleted: see that the store's maxmemory-policy is not allkeys-*, "+
+			"delete %q and %q, and restock what is left under a new id", detail, hash, index)
+	case "segments":
 		return answer{}, invalid("it is stored with %s segments, not %d", detail, s.segments)
 	}
 	counts := integers(reply[2])
@@ -100,6 +114,9 @@ func (c call) refusal(outcome, detail string, left int64) error {
 		return fmt.Errorf("%w: %q", ErrGivenBack, c.id)
 	case "noorder":
 		return fmt.Errorf("%w: %q", ErrNoOrder, c.id)
+	case "lostrecord":
+		return invalid("%q has had its effect, and its record was evicted or deleted: settle it by your own books, "+
+			"and see that the store's maxmemory-policy is not allkeys-*", c.id)
 	case "stale":
 		return fmt.Errorf("%w: its token %d is below the segment's, %s", redlock.ErrLost, c.token, detail)
 	case "full":

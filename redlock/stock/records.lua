@@ -1,0 +1,66 @@
+-- The records of the ids that have had their effect. A record has no expiry, or a
+-- volatile policy could evict it. The index has the time at which each is due to go.
+local hash, index, recordKey = KEYS[1], KEYS[2], KEYS[3]
+
+-- pruneStep bounds the work of one call, which adds one record at most.
+local pruneStep = 32
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- The hash says that there is an index, so that the loss of either shows. The member
+-- that is never due keeps Redis from deleting the index as empty.
+local function createIndex()
+  redis.call('ZADD', index, '+inf', '')
+  redis.call('HSET', hash, 'indexed', '1')
+end
+
+local hasIndex = redis.call('EXISTS', index) == 1
+
+local function keepFor(life)
+  if not hasIndex then
+    createIndex()
+    hasIndex = true
+  end
+  redis.call('ZADD', index, string.format('%d', now + life), recordKey)
+end
+
+-- A script that fails is not undone. So the index, whose commands an ACL may lack,
+-- is written before the record, and the record before the counts.
+local function writeRecord(text, retention)
+  keepFor(retention)
+  redis.call('SET', recordKey, text)
+end
+
+-- readRecord returns the record, which is '' for a new id, or nil if it was lost.
+local function readRecord()
+  local text = redis.call('GET', recordKey)
+  local due = tonumber(redis.call('ZSCORE', index, recordKey) or 0)
+  if not text then
+    if due > now then return nil end
+    return ''
+  end
+  local life = redis.call('PTTL', recordKey)
+  if life >= 0 then -- the first release wrote it
+    redis.call('PERSIST', recordKey)
+    keepFor(life)
+  elseif due > 0 and due <= now then
+    return ''
+  end
+  return text
+end
+
+-- prune deletes some records that are due, and reports whether to call it again.
+local function prune()
+  local keys = redis.call('ZRANGEBYSCORE', index, '-inf', string.format('%d', now), 'LIMIT', 0, pruneStep)
+  for _, key in ipairs(keys) do
+    -- This fails for a key that has moved while its Cluster slot migrates.
+    local life = redis.pcall('PTTL', key)
+    if type(life) ~= 'number' then return false end
+    -- One with an expiry has been written since, by the first release.
+    if life == -1 then redis.call('DEL', key) end
+    redis.call('ZREM', index, key)
+  end
+  return #keys == pruneStep
+end
+

@@ -1,0 +1,97 @@
+package stock_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock/stock"
+)
+
+// agingShop has 100 items and n more records, on a store whose clock can be stepped.
+func agingShop(t *testing.T, n int) *shop {
+	s := &shop{t: t, ctx: rig.Context(t), masters: rig.New(t, 1, maxTTL), store: bedtest.Master(t, testbed.WithSteppableClock()), segments: 1}
+	s.Stock = s.another()
+	for i := range n {
+		require.ErrorIs(t, s.GiveBack(s.ctx, fmt.Sprint(i)), stock.ErrNoOrder)
+	}
+	require.NoError(t, s.Restock(s.ctx, "first", 100))
+	return s
+}
+
+func (s *shop) age(d time.Duration) { require.NoError(s.t, s.store.StepClock(d)) }
+
+func (s *shop) records() int { return len(s.store.Admin().Keys(s.ctx, countsKey+":*:*").Val()) }
+
+func TestRecordsArePrunedInStepsAfterTheRetention(t *testing.T) {
+	t.Parallel()
+	s := agingShop(t, 99)
+	s.age(stock.DefaultRetention - time.Minute)
+	require.NoError(t, s.Prune(s.ctx))
+	require.Equal(t, 100, s.records())
+
+	s.age(2 * time.Minute)
+	require.NoError(t, s.Restock(s.ctx, "first", 100))
+	require.Equal(t, 100-32, s.records())
+	s.requireLeft(200) // the id counts as new, though its turn to be pruned had not come
+
+	require.NoError(t, s.Prune(s.ctx))
+	require.Equal(t, 1, s.records())
+	s.age(stock.DefaultRetention + time.Minute)
+	require.NoError(t, s.Prune(s.ctx))
+	require.Zero(t, s.records())
+	require.EqualValues(t, 1, s.store.Admin().ZCard(s.ctx, indexKey).Val())
+	require.EqualValues(t, 199, s.mustTake(s.Stock, "0", 1).Left)
+}
+
+func TestPruningSparesWhatTheFirstReleaseWroteSince(t *testing.T) {
+	t.Parallel()
+	s := agingShop(t, 0)
+	s.mustTake(s.Stock, "order", 10)
+	s.age(stock.DefaultRetention - time.Minute)
+	s.released("giveback", "order", 0)
+	s.age(2 * time.Minute)
+	require.ErrorIs(t, s.takeErr("order", 10), stock.ErrGivenBack)
+}
+
+func TestAFullStoreCanStillPrune(t *testing.T) {
+	t.Parallel()
+	s := agingShop(t, 5)
+	require.NoError(t, s.store.Admin().ConfigSet(s.ctx, "maxmemory", "1").Err())
+	require.ErrorContains(t, s.Restock(s.ctx, "second", 1), "OOM")
+	s.age(stock.DefaultRetention + time.Minute)
+	require.NoError(t, s.Prune(s.ctx))
+	require.Zero(t, s.records())
+	s.requireLeft(100)
+}
+
+func TestPruningWaitsForASlotThatMigrates(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := rig.Context(t), bedtest.Cluster(t, 1, 0)
+	target, err := cluster.AddNode(ctx)
+	require.NoError(t, err)
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: testbed.Addrs(cluster.Nodes)})
+	defer rdb.Close()
+	item, err := stock.New(rig.New(t, 1, maxTTL).Client(), rdb, "item", 1)
+	require.NoError(t, err)
+	require.NoError(t, item.Restock(ctx, "old", 1))
+	require.NoError(t, item.Restock(ctx, "recent", 1))
+	old := countsKey + ":restock:old"
+	require.NoError(t, rdb.ZAdd(ctx, indexKey, redis.Z{Score: 1, Member: old}).Err())
+
+	slot, err := cluster.Slot(ctx, countsKey)
+	require.NoError(t, err)
+	migration, err := cluster.BeginMigration(ctx, slot, target)
+	require.NoError(t, err)
+	require.NoError(t, migration.MoveKeys(ctx, old))
+	require.NoError(t, item.Restock(ctx, "recent", 1))
+	require.NoError(t, migration.Finish(ctx))
+	require.NoError(t, item.Prune(ctx))
+	require.ErrorIs(t, rdb.Get(ctx, old).Err(), redis.Nil)
+}
