@@ -5,12 +5,16 @@
 package elect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -23,11 +27,18 @@ var (
 	ErrResigned = errors.New("elect: resigned")
 )
 
+// After the masters have refused a campaign, the next follows a random pause.
+const shortestPause, longestPause = 100 * time.Millisecond, 500 * time.Millisecond
+
+// logEvery bounds the log of a refusal that lasts.
+const logEvery = time.Minute
+
 // Elector is one candidate. It is safe for concurrent use, and is a gocron v2 Elector.
 type Elector struct {
 	client  *redlock.Client
 	name    string
 	options []redlock.LockOption
+	logger  *slog.Logger
 	running atomic.Bool
 	term    atomic.Pointer[term] // nil between terms
 }
@@ -41,22 +52,33 @@ type term struct {
 
 // Option configures an Elector. It is no [redlock.LockOption], some of which would
 // allow several leaders.
-type Option struct{ lock redlock.LockOption }
+type Option struct {
+	lock   redlock.LockOption
+	logger *slog.Logger
+}
 
 // WithID sets the Label that [Elector.Leader] gives for this candidate, such as its
 // address. The default is the host's name and the process id.
-func WithID(id string) Option { return Option{redlock.Label(id)} }
+func WithID(id string) Option { return Option{lock: redlock.Label(id)} }
 
 // WithTTL sets how long there is no leader after one dies. The default is the
 // client's TTL.
-func WithTTL(d time.Duration) Option { return Option{redlock.TTL(d)} }
+func WithTTL(d time.Duration) Option { return Option{lock: redlock.TTL(d)} }
+
+// WithLogger sets where [Elector.Run] reports that the masters refuse it. The default,
+// also for nil, is slog.Default.
+func WithLogger(logger *slog.Logger) Option { return Option{logger: cmp.Or(logger, slog.Default())} }
 
 // New returns a candidate for the lock on name. It stands once [Elector.Run] is
 // called, which also reports a bad name or option.
 func New(client *redlock.Client, name string, opts ...Option) *Elector {
-	e := &Elector{client: client, name: name}
+	e := &Elector{client: client, name: name, logger: slog.Default()}
 	for _, opt := range opts {
-		e.options = append(e.options, opt.lock)
+		if opt.logger != nil {
+			e.logger = opt.logger
+		} else {
+			e.options = append(e.options, opt.lock)
+		}
 	}
 	return e
 }
@@ -67,7 +89,8 @@ func New(client *redlock.Client, name string, opts ...Option) *Elector {
 //
 // Run steps down and returns when lead returns of its own accord, with its result,
 // or when ctx ends, with an error that matches ctx's. It outwaits masters that are
-// down, but not [redlock.ErrConfig] or [redlock.ErrClosed].
+// down, and those that refuse it, as for stale credentials; a refusal is logged. It
+// returns [redlock.ErrConfig] for a bad name or option, and [redlock.ErrClosed].
 func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
 	if !e.running.CompareAndSwap(false, true) {
 		return fmt.Errorf("elect: %w: this Elector is running already", redlock.ErrConfig)
@@ -76,19 +99,35 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 	if lead == nil {
 		lead = idle
 	}
+	var logged time.Time
 	for {
-		deposed := false
+		won, deposed := false, false
 		err := e.client.Do(ctx, e.name, func(ctx context.Context) (err error) {
+			won = true
 			deposed, err = e.serve(ctx, lead)
 			return err
 		}, e.options...)
 		switch {
 		case ctx.Err() != nil && !errors.Is(err, ctx.Err()):
 			return errors.Join(ctx.Err(), err)
-		case ctx.Err() != nil || !deposed:
+		case ctx.Err() != nil:
+			return err
+		case !won && refusedByMasters(err):
+			if time.Since(logged) >= logEvery {
+				e.logger.WarnContext(ctx, "elect: the masters refuse this candidate, which keeps trying", "reason", err.Error())
+				logged = time.Now()
+			}
+			master.Sleep(ctx, shortestPause+rand.N(longestPause-shortestPause))
+		case !deposed:
 			return err
 		}
 	}
+}
+
+// refusedByMasters tells a fault that can be mended while the process runs from a bad
+// name or option, for which no master is asked.
+func refusedByMasters(err error) bool {
+	return errors.Is(err, redlock.ErrConfig) && errors.As(err, new(*redlock.MasterError))
 }
 
 func idle(ctx context.Context) error {
