@@ -203,9 +203,10 @@ func TestFirstStepOfARaiseSurvivesARestart(t *testing.T) {
 	})
 	t.Run("an old client comes during the quarantine", func(t *testing.T) {
 		t.Parallel()
-		r := rig.Fresh(t, 3, shortTTL)
+		r, before := rig.Fresh(t, 3, shortTTL), time.Now()
 		stampBy(t, r, raisedTTL)
 		mustLock(t, r.Client(), job)
+		require.Greater(t, time.Since(before), raisedTTL, "the quarantine was shortened")
 	})
 	t.Run("the raised client keeps its TTL", func(t *testing.T) {
 		t.Parallel()

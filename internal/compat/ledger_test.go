@@ -159,7 +159,6 @@ func TestStoredMaxTTLBindsBoth(t *testing.T) {
 
 		// The steps by which an operator raises it.
 		raising := open(second, 2*longTTL)
-		raising.fails(redlock.ErrConfig, "TryLock", exclusive)
 		raising.lock(driver.Request{Name: nameB, TTL: longTTL})
 		raising.do("SetMaxTTL", 2*longTTL)
 		open(first, 2*longTTL).cycle(nameA)

@@ -127,7 +127,7 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 // refusedByMasters tells a fault that can be mended while the process runs from a bad
 // name or option, for which no master is asked.
 func refusedByMasters(err error) bool {
-	return errors.Is(err, redlock.ErrConfig) && errors.As(err, new(*redlock.MasterError))
+	return errors.Is(err, redlock.ErrConfig) && redlock.CauseOf(err) != ""
 }
 
 func idle(ctx context.Context) error {
