@@ -4,7 +4,7 @@
 // majority has voted for it, and the client renews the lease until it is unlocked.
 // A master that may have forgotten a vote, because it restarted, was flushed or was
 // promoted, gives none until every vote it could have given has run out. New
-// masters look the same, so the very first lock waits one MaxTTL, 10 s by default.
+// masters look the same, so the very first lock waits about one MaxTTL, 12 s by default.
 //
 // No two valid leases on a name overlap, provided that the caller does its part:
 //

@@ -54,7 +54,7 @@ func run(ctx context.Context, addr string, masters []string, storeURL string) er
 		return err
 	}
 	defer locks.Close()
-	// New masters vote only after one MaxTTL. Wait here, so that no customer has to.
+	// New masters vote only after a quarantine. Wait here, so that no customer has to.
 	if err := locks.Ready(ctx); err != nil {
 		return err
 	}
