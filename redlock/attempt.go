@@ -23,7 +23,7 @@ func (w *contender) attempt(ctx context.Context) (*hold, *failure) {
 	return w.bid(ctx, func(h *hold) *fleet.Round {
 		var ticket *master.Ticket
 		if w.queueing {
-			ticket = w.ticket
+			ticket = w.ticketToStore(w.line)
 		} else if w.line != nil {
 			ranked := *w.ticket
 			ranked.Life, ticket = 0, &ranked

@@ -30,6 +30,8 @@ type contender struct {
 	place     waitq.Place[*contender]
 	line      *waitq.Line[*contender] // nil unless it has joined one
 	waited    bool                    // behind others in the line
+	hasTurn   bool                    // and must pass it on
+	won       bool                    // its hold drops the ticket from the masters that refused
 	inherited *Lease                  // set before its turn is called, by a hand-over
 
 	brief     bool // it waits for no holder
@@ -40,6 +42,7 @@ type contender struct {
 
 	ticket   *master.Ticket // made at first need, and the same for the whole wait
 	placed   bool           // the ticket may be stored on some master
+	leads    bool           // it may be stored with Leads, which a grant does not drop
 	bell     waitq.Bell
 	bellMark uint64 // from before the first attempt
 	grace    time.Duration
@@ -67,9 +70,10 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 		h, err := w.attempt(ctx)
 		switch {
 		case err == nil:
+			w.won = true
 			return h.begin(w)
 		case err.is(ErrConfig): // the caller's own fault, and no news for those behind it
-			w.withdraw(h)
+			w.passTurn(h)
 			return nil, err
 		case err.is(ErrHeld):
 			again = w.afterRefusal(ctx, h, err)
@@ -77,7 +81,7 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 			again = w.afterNoQuorum(ctx, h, err)
 		}
 	}
-	w.withdraw(nil)
+	w.passTurn(nil)
 	return nil, w.obstacle()
 }
 
@@ -86,15 +90,15 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 func (w *contender) afterRefusal(ctx context.Context, h *hold, err *failure) bool {
 	c := w.client
 	w.report(err)
-	next := w.split.judge(err.round, c.fleet.Majority(), w.limit)
+	next := w.split.judge(err.round, c.fleet.Majority(), w.limit, w.slot)
 	if w.interrupted(ctx) || w.brief && !next.worthTrying(time.Since(w.began), *c.roundTimeout) {
-		w.withdraw(h)
+		w.passTurn(h)
 		return false
 	}
 	// A try that has a free slot to go to needs no place in the order.
 	if w.queueing = !w.brief || next.slot < 0 && w.mayBreakTie(); w.queueing {
 		w.placed = true
-		h.giveBack(master.Parting{Store: w.ticket})
+		h.giveBack(master.Parting{Store: w.shownTicket()})
 	} else {
 		w.withdraw(h)
 	}
@@ -109,11 +113,14 @@ func (w *contender) afterNoQuorum(ctx context.Context, h *hold, err *failure) bo
 	if ctx.Err() == nil || w.last == nil && !w.waited {
 		w.report(err)
 	}
+	if w.interrupted(ctx) {
+		w.passTurn(h)
+		return false
+	}
 	w.withdraw(h)
 	w.queueing = false
-	switch w.tended = !w.tended && err.round != nil && err.round.NeedsTending(); {
-	case w.interrupted(ctx):
-		return false
+	w.tended = !w.tended && err.round != nil && err.round.NeedsTending()
+	switch {
 	case w.tended:
 		w.client.fleet.Tend(ctx, w.shard)
 	case w.brief:
@@ -152,7 +159,7 @@ func (w *contender) withdraw(h *hold) {
 	if h != nil {
 		h.giveBack(master.Parting{Drop: w.ticket, Stale: w.placed})
 	}
-	w.placed = false
+	w.placed, w.leads = false, false
 }
 
 func (w *contender) hangBell() {
@@ -199,6 +206,15 @@ func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next pr
 		c.fleet.Listen(w.shard)
 	}
 
+	// The masters must learn at once that the ticket has to lead.
+	var joined <-chan struct{}
+	if w.line != nil && w.kind != master.Exclusive && !w.leads {
+		joined = w.line.Joined()
+		if w.mustLead(w.line) {
+			return
+		}
+	}
+
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	for end, graced := time.Now().Add(pause), false; ; {
@@ -216,6 +232,10 @@ func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next pr
 			}
 			if graced {
 				w.grace /= 2
+			}
+		case <-joined:
+			if !w.mustLead(w.line) {
+				continue
 			}
 		case <-timer.C:
 		case <-ctx.Done():

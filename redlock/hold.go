@@ -177,11 +177,7 @@ func (h *hold) release(now time.Time) *fleet.Round {
 		// The next local waiter takes its place in the same step, so that the masters
 		// wake no one who began to wait after it.
 		defer next.Call()
-		w := next.Value
-		if began, known := h.client.fleet.Time(w.shard, w.began); known && w.ticket == nil {
-			w.makeTicket(began)
-		}
-		parting.Store, w.placed = w.ticket, w.ticket != nil
+		parting.Store = next.Value.succeed(h.line)
 	}
 	defer h.client.forget(h)
 	return h.giveBack(parting)

@@ -216,7 +216,18 @@ func TestPermitsThatAreAllTakenAreSeenToBeInAFewRounds(t *testing.T) {
 		waitStart(t.Context(), c, "pool", two).won(t)
 	}
 	scripts := func() int { return waitStat(t, r.Masters[2], "commandstats", "cmdstat_time") }
-	before := scripts()
-	waitRefused(t, r.Client(redlock.WithRoundTimeout(3*time.Second)), "pool", two)
-	require.Less(t, scripts()-before, 60, "the try went from slot to slot until its time was up")
+	sweeps := func() int { return waitStat(t, r.Masters[2], "commandstats", "cmdstat_hscan") }
+	c, links := linked(t, r.Rig, redlock.WithRoundTimeout(3*time.Second))
+	for range 20 {
+		before := scripts() - sweeps()
+		try := inBackground(func() error { return tryErr(t, c, "pool", two) })
+		// The two masters with a free slot take turns to answer too late for the round.
+		for slow := 0; len(try) == 0; slow = 1 - slow {
+			links[slow].Delay(3 * time.Millisecond)
+			links[1-slow].Delay(0)
+			time.Sleep(10 * time.Millisecond)
+		}
+		require.ErrorIs(t, <-try, redlock.ErrHeld)
+		require.Less(t, scripts()-sweeps()-before, 30, "the try went from slot to slot until its time was up")
+	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/quorate/quorate/internal/master"
 )
 
 // Lock waits for the lock on name until ctx ends. Waiters are served in the order
@@ -82,75 +80,4 @@ func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*conte
 		c.observer.Waited(ctx, WaitEvent{Name: w.name, Kind: kindOf(w.kind), Began: w.began, Lease: lease, Err: err})
 	}
 	return lease, err
-}
-
-// heldHere is what a line reports while one of its own has the lock.
-var heldHere = &failure{verdict: ErrHeld}
-
-// obtain gets the lock from the caller's context, from the goroutine ahead in the
-// local line, or from the masters.
-func (w *contender) obtain(ctx context.Context) (*Lease, *failure) {
-	if lease, err := w.reenter(); lease != nil || err != nil {
-		return lease, err
-	}
-	if w.try {
-		return w.contend(ctx, true)
-	}
-	c, key := w.client, w.lineKey()
-	if w.kind != master.Exclusive {
-		// Readers and permits go side by side, and line up only once they must wait.
-		if _, waiting := c.lines.Behind(key); !waiting {
-			if lease, err := w.contend(ctx, true); err == nil || err.is(ErrConfig) || w.interrupted(ctx) {
-				return lease, err
-			}
-		}
-	}
-
-	w.place.Value = w
-	line, first := c.lines.Join(key, &w.place, w.maxWaiters)
-	if line == nil {
-		return nil, &failure{verdict: ErrHeld, name: w.name, detail: "MaxWaiters goroutines are waiting for it already"}
-	}
-	if w.line, w.waited = line, !first; w.waited && !w.awaitTurn(ctx) {
-		return nil, w.obstacle()
-	}
-	if w.inherited != nil {
-		return w.inherited, nil
-	}
-	lease, err := w.contend(ctx, false)
-	// An exclusive hold keeps the turn until it is released.
-	if err != nil || w.kind != master.Exclusive {
-		line.Pass()
-	}
-	return lease, err
-}
-
-// awaitTurn reports whether the contender has come to the front of its line.
-func (w *contender) awaitTurn(ctx context.Context) bool {
-	select {
-	case <-w.place.Turn():
-		return true
-	case <-ctx.Done():
-	case <-w.client.life.Done():
-	}
-	if w.place.Leave() {
-		return false
-	}
-	<-w.place.Turn()
-	return true
-}
-
-// obstacle returns the latest verdict, the contender's own or that of one ahead of it.
-func (w *contender) obstacle() *failure {
-	verdict := failure{verdict: ErrNoQuorum}
-	if w.last != nil {
-		verdict = *w.last
-	}
-	if w.line != nil {
-		if ahead, ok := w.line.Obstacle().(*failure); ok { //nolint:errorlint // as it was reported
-			verdict = *ahead
-		}
-	}
-	verdict.name = w.name
-	return &verdict
 }

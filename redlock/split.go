@@ -35,9 +35,11 @@ type splitWatch struct {
 	first   time.Time
 	rounds  int
 	retries int
+	taken   map[int]bool // a semaphore's slots that a majority has shown to be one rival's
 }
 
-func (s *splitWatch) judge(round *fleet.Round, majority, limit int) prospect {
+// judge looks at a refused round, which asked for slot if limit is a semaphore's.
+func (s *splitWatch) judge(round *fleet.Round, majority, limit, slot int) prospect {
 	var blockers, rooms []string
 	full, open := 0, round.Late().Len() // masters on which no slot is free, and any may be
 	for _, ballot := range round.Ballots() {
@@ -55,33 +57,53 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit int) prospect {
 			blockers = append(blockers, who)
 		}
 	}
-	if slot := bestSlot(rooms, majority-open); slot >= 0 {
-		return prospect{slot: slot}
+	slices.Sort(blockers)
+	held := oneHasMajority(blockers, majority)
+	if held && limit > 0 {
+		if s.taken == nil {
+			s.taken = map[int]bool{}
+		}
+		s.taken[slot] = true
+	}
+	if next := s.bestSlot(rooms, majority, open); next >= 0 {
+		return prospect{slot: next}
 	}
 	// Where a majority has room, though not in the same slot, tries may be under way.
-	slices.Sort(blockers)
-	for i := majority - 1; i < len(blockers) && full >= majority; i++ {
-		if blockers[i] == blockers[i-majority+1] {
-			*s = splitWatch{}
-			return prospect{settled: true, slot: -1}
-		}
+	if held && full >= majority {
+		*s = splitWatch{}
+		return prospect{settled: true, slot: -1}
 	}
-	if s.rounds++; !slices.Contains(blockers, s.blocker) && len(blockers) > 0 {
+	s.rounds++
+	if len(blockers) > 0 && !slices.Contains(blockers, s.blocker) {
 		s.blocker, s.first, s.rounds = blockers[0], time.Now(), 1
 	}
 	return prospect{settled: s.rounds >= lastingRounds && time.Since(s.first) > lastingAfter, slot: -1}
 }
 
+func oneHasMajority(sorted []string, majority int) bool {
+	for i := majority - 1; i < len(sorted); i++ {
+		if sorted[i] == sorted[i-majority+1] {
+			return true
+		}
+	}
+	return false
+}
+
 // bestSlot picks at random among the slots that are free on the most masters, and
-// on at least need of them. It returns -1 if there is none.
-func bestSlot(rooms []string, need int) int {
-	best, most, ties := -1, max(need, 1), 0
+// with the open ones on a majority. It returns -1 if there is none.
+func (s *splitWatch) bestSlot(rooms []string, majority, open int) int {
+	best, most, ties := -1, max(majority-open, 1), 0
 	for slot := 0; len(rooms) > 0 && slot < len(rooms[0]); slot++ {
 		free := 0
 		for _, slots := range rooms {
 			if slots[slot] == '0' {
 				free++
 			}
+		}
+		// A taken slot is often free on a minority. Hoping for the open masters each time
+		// would send a try back and forth between such slots.
+		if s.taken[slot] && free < majority {
+			continue
 		}
 		if free > most {
 			most, ties = free, 0

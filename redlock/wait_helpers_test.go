@@ -110,6 +110,21 @@ func waitUntil(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+// waitMostly repeats a trial that a busy machine can spoil, until it has succeeded
+// several times in a row. What works only now and then does not get that far.
+func waitMostly(t *testing.T, what string, trial func() bool) {
+	t.Helper()
+	const needed = 5
+	inARow := 0
+	waitUntil(t, what, func() bool {
+		inARow++
+		if !trial() {
+			inARow = 0
+		}
+		return inARow == needed
+	})
+}
+
 // waitForView waits until all masters that answer agree on a name, and want accepts it.
 func waitForView(t *testing.T, c *redlock.Client, name string, want func(redlock.LockInfo) bool) (info redlock.LockInfo) {
 	t.Helper()
@@ -139,13 +154,15 @@ func waitHold(t *testing.T, c *redlock.Client, name string, opts ...redlock.Lock
 	require.NoError(t, err)
 	waitUntil(t, "every master has the vote", func() bool {
 		info, err := c.Inspect(t.Context(), name)
+		require.NoError(t, err)
 		for _, holder := range info.Holders {
 			if holder.Token == lease.Token() && len(holder.Masters) == len(info.Masters) {
 				return true
 			}
 		}
 		// A renewal also fills in a master that a rival's vote had blocked.
-		return err == nil && lease.Extend(t.Context()) != nil
+		require.NoError(t, lease.Extend(t.Context()))
+		return false
 	})
 	return lease
 }

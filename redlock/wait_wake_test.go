@@ -28,7 +28,7 @@ func waitBeatTheTimer(began time.Time, waiter *redlock.Lease) bool {
 
 func waitRequireWakeUps(t *testing.T, r waitRig, owner, c *redlock.Client, opts ...redlock.LockOption) {
 	t.Helper()
-	waitUntil(t, "a release wakes the waiter", func() bool {
+	waitMostly(t, "a release wakes the waiter", func() bool {
 		subscribed := len(waitChannels(t, r.Masters[0])) > 0
 		holder := waitStart(t.Context(), owner, "bell").won(t)
 		began := time.Now()
@@ -66,7 +66,7 @@ func TestWaiterIsWokenByAReleaseBeforeItsSubscription(t *testing.T) {
 	t.Parallel()
 	r := waitNewRig(t, 1, waitLongTTL)
 	owner := r.Client()
-	waitUntil(t, "the subscription makes up for the missed wake-up", func() bool {
+	waitMostly(t, "the subscription makes up for the missed wake-up", func() bool {
 		c, links := r.Proxied()
 		defer c.Close()
 		require.NoError(t, c.Ready(rig.Context(t)))

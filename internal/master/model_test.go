@@ -104,22 +104,40 @@ func (m *model) obstacle(c *Claim, v Vote) (status Status, standing, stranger bo
 }
 
 // behind returns Done unless earlier tickets leave no room for the vote.
-func (m *model) behind(n *modelName, v Vote, rank string) Status {
+func (n *modelName) behind(v Vote, rank string, counts map[string]bool) Status {
 	room := v.Limit - len(n.votes)
 	for _, earlier := range slices.Sorted(maps.Keys(n.tickets)) {
 		t := n.tickets[earlier]
-		blocked := func(key string) bool { return m.names[key].conflict(Vote{Kind: t.Kind}) != Done }
-		if earlier >= rank || len(t.keys) > 1 && slices.ContainsFunc(t.keys, blocked) {
+		if earlier >= rank || !counts[earlier] {
 			continue
 		}
 		if t.Kind == Permit && v.Kind == Permit && t.Limit != v.Limit {
 			return NotDone
 		}
-		if room--; t.Kind == Exclusive || t.Kind != v.Kind || v.Kind == Permit && room <= 0 {
+		room--
+		if t.Kind == Exclusive || t.Kind != v.Kind || t.Leads || v.Kind == Permit && room <= 0 {
 			return Held
 		}
 	}
 	return Done
+}
+
+// counting returns the ranks of the tickets that are for one name, or could be granted
+// all of their names. That depends only on earlier tickets, so it goes through them in order.
+func (m *model) counting() map[string]bool {
+	tickets, counts := map[string]modelTicket{}, map[string]bool{}
+	for _, n := range m.names {
+		maps.Copy(tickets, n.tickets)
+	}
+	for _, rank := range slices.Sorted(maps.Keys(tickets)) {
+		t := tickets[rank]
+		blocked := func(key string) bool {
+			n, vote := m.names[key], Vote{Kind: t.Kind}
+			return n.conflict(vote) != Done || n.behind(vote, rank, counts) != Done
+		}
+		counts[rank] = len(t.keys) == 1 || !slices.ContainsFunc(t.keys, blocked)
+	}
+	return counts
 }
 
 func (m *model) storeTicket(c *Claim, t *Ticket) {
@@ -164,12 +182,14 @@ func (m *model) acquire(c *Claim, mark int64, t *Ticket) result {
 	status, standing, stranger := m.obstacle(c, c.Vote)
 	for _, n := range m.of(c) {
 		if status == Done && !standing {
-			status = m.behind(n, c.Vote, rankOf(t))
+			status = n.behind(c.Vote, rankOf(t), m.counting())
 		}
 	}
 	switch {
 	case status == Done:
-		m.dropTicket(c, t)
+		if t == nil || !t.Leads {
+			m.dropTicket(c, t)
+		}
 		return m.grant(c, mark, m.after(c.Vote.TTL))
 	case stranger && len(c.Keys) > 1:
 		m.dropTicket(c, t)

@@ -176,6 +176,10 @@ func (s *scriptRun) acquire(b *bidder) (Op, result) {
 		return b.Swap(b.replaces.ID), s.model.swap(b.Claim, *b.replaces)
 	}
 	mark, ticket := b.Vote.Token+2000*s.Int64N(2), []*Ticket{nil, &b.ticket, &b.ticket}[s.IntN(3)]
+	if ticket != nil && b.Vote.Kind != Exclusive && s.IntN(4) == 0 {
+		ticket = new(b.ticket)
+		ticket.Leads = true
+	}
 	return b.Acquire(mark, ticket), s.model.acquire(b.Claim, mark, ticket)
 }
 

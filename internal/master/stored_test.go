@@ -24,7 +24,7 @@ func (n *modelName) entries() map[string]entry {
 		all["vote:"+seatOf(v.Vote)] = entry{v.deadline, string(v.AppendLine(nil))}
 	}
 	for rank, t := range n.tickets {
-		all["ticket:"+rank] = entry{t.deadline, fmt.Sprintf("%c%04d", t.Kind, t.Limit) + strings.Repeat("+", min(1, len(t.keys)-1))}
+		all["ticket:"+rank] = entry{t.deadline, fmt.Sprintf("%c%04d", t.Kind, t.Limit) + map[bool]string{true: "!"}[t.Leads] + strings.Repeat("+", min(1, len(t.keys)-1))}
 	}
 	for id, t := range n.tombstones {
 		all["tombstone:"+string(id[:])] = entry{t.deadline, map[bool]string{false: "released", true: "revoked"}[t.revoked]}
@@ -102,7 +102,7 @@ func (r ledgerReader) list(into map[string]entry, list, key, first, last string)
 		require.Len(r.t, node, 4, "%s %s of %q is missing, or reached twice", list, id, key)
 		require.Equal(r.t, previous, node[1], "back link of %s %s", list, id)
 		sortsBy := node[0]
-		if list == "ticket" {
+		if list == "ticket" || strings.HasPrefix(list, "entry:") {
 			sortsBy = id
 		}
 		require.LessOrEqual(r.t, order, sortsBy, "order of %s %s", list, id)
@@ -120,6 +120,7 @@ func requireStores(t *testing.T, m *model, db snapshot) {
 	var top int64
 	for key, n := range m.names {
 		stored := r.name(key)
+		r.indexes(key)
 		maps.DeleteFunc(stored, func(_ string, e entry) bool { return e.Deadline <= m.now })
 		require.Equal(t, n.entries(), stored, "entries of %q", key)
 		require.Equal(t, n.mark, r.micros("0"+r.take(string(Layout{}.appendBucket(nil, key)))), "mark of %q", key)

@@ -111,6 +111,9 @@ type Ticket struct {
 	Kind  Kind
 	Limit int
 	Life  time.Duration // zero: the ticket ranks its bearer, but is not stored
+	// Leads says that the ticket also stands for waiters behind it in its client. No
+	// later waiter passes it, and it stays until it is dropped with Leads unset.
+	Leads bool
 }
 
 // noTicket ranks behind every waiter.
@@ -121,7 +124,11 @@ func (t *Ticket) append(b []byte) []byte {
 		return append(b, noTicket...)
 	}
 	b = append(appendDigits(b, t.Time, timeWidth), t.ID[:]...)
-	b = appendDigits(append(b, byte(t.Kind)), int64(t.Limit), slotWidth)
+	kind := byte(t.Kind)
+	if t.Leads {
+		kind -= 'a' - 'A'
+	}
+	b = appendDigits(append(b, kind), int64(t.Limit), slotWidth)
 	return appendDigits(b, t.Life.Milliseconds(), slotWidth)
 }
 

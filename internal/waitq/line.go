@@ -21,13 +21,16 @@ type Line[T any] struct {
 	// Under owner.mu:
 	first, last *Place[T]
 	behind      int
-	holding     bool  // the one with the turn has the lock, and so is no waiter
-	obstacle    error // what the one with the turn last ran into
+	unshared    int           // of those behind, how many are not Shared
+	joined      chan struct{} // made by Joined
+	holding     bool          // the one with the turn has the lock, and so is no waiter
+	obstacle    error         // what the one with the turn last ran into
 }
 
 // Place is one goroutine's place in a line.
 type Place[T any] struct {
-	Value T
+	Value  T
+	Shared bool // it wants a read lock
 
 	line       *Line[T]
 	turn       chan struct{}
@@ -59,6 +62,13 @@ func (ls *Lines[T]) Join(key string, p *Place[T], limit int) (line *Line[T], fir
 	}
 	line.last = p
 	line.behind++
+	if !p.Shared {
+		line.unshared++
+	}
+	select {
+	case line.joined <- struct{}{}:
+	default:
+	}
 	return line, false
 }
 
@@ -103,6 +113,9 @@ func (l *Line[T]) unlink(p *Place[T]) {
 	}
 	p.prev, p.next, p.queued = nil, nil, false
 	l.behind--
+	if !p.Shared {
+		l.unshared--
+	}
 }
 
 // Next gives up the turn. It returns the place that gets it, which the caller
@@ -131,6 +144,24 @@ func (l *Line[T]) Crowded() bool {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
 	return l.first != nil
+}
+
+// OnlyShared reports whether all who wait for the turn, if any, are Shared.
+func (l *Line[T]) OnlyShared() bool {
+	l.owner.mu.Lock()
+	defer l.owner.mu.Unlock()
+	return l.unshared == 0
+}
+
+// Joined returns a channel that tells the one with the turn of those who join after
+// the first call.
+func (l *Line[T]) Joined() <-chan struct{} {
+	l.owner.mu.Lock()
+	defer l.owner.mu.Unlock()
+	if l.joined == nil {
+		l.joined = make(chan struct{}, 1)
+	}
+	return l.joined
 }
 
 // Report tells those behind whether the one with the turn has the lock, and what

@@ -32,16 +32,18 @@ func (m *naiveLine) join(t *testing.T, lines *Lines[int], key string, limit int)
 	if !m.holding {
 		waiters++
 	}
-	place := &Place[int]{}
+	place := &Place[int]{Shared: limit%2 == 0}
 	line, first := lines.Join(key, place, limit)
 	require.Equal(t, m.line == nil, first)
 	switch {
 	case first:
 		*m = naiveLine{line: line}
+		require.False(t, signalled(line.Joined()))
 	case waiters >= limit:
 		require.Nil(t, line)
 	default:
 		require.Same(t, m.line, line)
+		require.True(t, signalled(line.Joined()))
 		m.behind = append(m.behind, place)
 	}
 }
@@ -82,6 +84,8 @@ func TestLinesAgreeWithANaiveModel(t *testing.T) {
 			require.Equal(t, len(m.behind), behind, "seed %d", seed)
 			require.Equal(t, m.line != nil, exists, "seed %d", seed)
 			require.Equal(t, behind > 0, exists && m.line.Crowded(), "seed %d", seed)
+			unshared := slices.ContainsFunc(m.behind, func(p *Place[int]) bool { return !p.Shared })
+			require.Equal(t, unshared, exists && !m.line.OnlyShared(), "seed %d", seed)
 			require.False(t, slices.ContainsFunc(m.behind, func(p *Place[int]) bool { return signalled(p.Turn()) }), "seed %d", seed)
 		}
 	}

@@ -43,6 +43,8 @@ function verbs.W(op) -- sweep one page: the next cursor, and how many fields wen
       live(name.tickets, name.tickets.first)
       name.votes.changed = false -- the plain key expires by itself, and is not among KEYS
       saveName(name)
+    elseif sub(field, 1, #INDEX) == INDEX then
+      saveIndex(openIndex(sub(field, #INDEX + 3), sub(field, #INDEX + 1, #INDEX + 1)))
     elseif expires and sub(value, 1, 16) <= NOW then
       pending[field] = false
     end
