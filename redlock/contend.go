@@ -37,6 +37,7 @@ type contender struct {
 	brief     bool // it waits for no holder
 	queueing  bool // its next attempt stores the ticket where it is refused
 	breaksTie bool // it is counted in the client's tieBreakers
+	served    bool // a majority has answered it
 	tended    bool // it has just had the quarantines seen to
 	slot      int  // of a semaphore, for its next attempt
 
@@ -72,6 +73,8 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 		case err == nil:
 			w.won = true
 			return h.begin(w)
+		case err.is(ErrConfig) && w.outwaits(err):
+			again = w.afterNoQuorum(ctx, h, &failure{verdict: ErrNoQuorum, name: w.name, round: err.round})
 		case err.is(ErrConfig): // the caller's own fault, and no news for those behind it
 			w.passTurn(h)
 			return nil, err
@@ -85,10 +88,17 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 	return nil, w.obstacle()
 }
 
+// outwaits reports whether a refusal is of credentials that have worked during this
+// wait. Those are being rotated, and the waiter should not be lost to that.
+func (w *contender) outwaits(refusal *failure) bool {
+	return !w.brief && (w.served || w.waited) && CauseOf(refusal) == CauseAccess && w.client.fleet.TTLCap() > 0
+}
+
 // afterRefusal gives back the votes, and waits for the lock to come free. It
 // reports whether to try again.
 func (w *contender) afterRefusal(ctx context.Context, h *hold, err *failure) bool {
 	c := w.client
+	w.served = true
 	w.report(err)
 	next := w.split.judge(err.round, c.fleet.Majority(), w.limit, w.slot)
 	if w.interrupted(ctx) || w.brief && !next.worthTrying(time.Since(w.began), *c.roundTimeout) {

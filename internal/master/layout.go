@@ -31,7 +31,7 @@ type Layout struct {
 // Check refuses a prefix that would put a key and its ledger into different slots.
 func (l Layout) Check() error {
 	if _, tagged := hashTag(l.Prefix); l.Cluster && !tagged && strings.Contains(l.Prefix, "{") {
-		return errors.New("in a Redis Cluster, a { in the prefix must begin a whole hash tag, as in {app}:")
+		return errors.New("in a Redis Cluster, a { in the prefix must begin a whole hash tag, such as {app}")
 	}
 	return nil
 }
