@@ -1,7 +1,7 @@
 package failover
 
 import (
-	"slices"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -12,21 +12,35 @@ import (
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
 )
 
-// replicatedCluster is three masters, of which the one with the lock has a replica.
+var (
+	slotted  = master.Layout{Cluster: true}
+	lockSlot = slotted.Shard(lockName)
+	// unhurried keeps a Cluster from failing over by itself, and a node that is cut off serving.
+	unhurried = testbed.WithArgs("--cluster-node-timeout", "600000")
+)
+
+// replicatedCluster is a Cluster in which the master with the lock has a replica.
 type replicatedCluster struct {
 	*replicated
 	*testbed.Cluster
 	owner, heir *testbed.Member
 }
 
-func startCluster(t *testing.T) replicatedCluster {
+func startCluster(t *testing.T, opts ...testbed.Option) replicatedCluster {
+	t.Helper()
+	return startShards(t, 3, opts...)
+}
+
+func startShards(t *testing.T, shards int, opts ...testbed.Option) replicatedCluster {
 	t.Helper()
 	t.Parallel()
-	ctx, cluster, layout := t.Context(), bedtest.Cluster(t, 3, 0), master.Layout{Cluster: true}
+	ctx, cluster := t.Context(), bedtest.Cluster(t, shards, 0, opts...)
 	for _, node := range cluster.Nodes {
-		require.NoError(t, master.SkipQuarantine(ctx, node.Admin(), layout, shortTTL))
+		require.NoError(t, master.SkipQuarantine(ctx, node.Admin(), slotted, shortTTL))
 	}
 	owner, err := cluster.Owner(ctx, lockName)
 	require.NoError(t, err)
@@ -36,10 +50,24 @@ func startCluster(t *testing.T) replicatedCluster {
 
 	url := "redis+cluster://" + strings.Join(testbed.FrontAddrs(cluster.Nodes), ",")
 	return replicatedCluster{&replicated{t: t, url: url, old: owner, replica: heir, failOver: func() {
-		_, err := cluster.AwaitFailover(ctx, layout.Shard(lockName), owner)
+		_, err := cluster.AwaitFailover(ctx, lockSlot, owner)
 		require.NoError(t, err)
 	}}, cluster, owner, heir}
 }
+
+// clientBesideOwner returns a client that is on the owner's side of any partition.
+func (c replicatedCluster) clientBesideOwner(seeds []string, opts ...redlock.Option) *redlock.Client {
+	return c.borrow(redis.NewClusterClient(&redis.ClusterOptions{Addrs: seeds, Dialer: c.owner.Dial}), opts...)
+}
+
+// seize cuts the owner off from the other nodes, and has its replica take over.
+func (c replicatedCluster) seize(mode string) {
+	partition(c.t, c.Partition(c.owner))
+	require.NoError(c.t, c.Seize(c.t.Context(), c.heir, mode))
+}
+
+// otherMaster returns a master that has neither the lock nor ever been a replica.
+func (c replicatedCluster) otherMaster() *testbed.Member { return c.Without(c.owner).Nodes[0] }
 
 func TestClusterFailover(t *testing.T) {
 	t.Parallel()
@@ -50,7 +78,7 @@ func TestClusterMasterIsPartitionedWithTheHolder(t *testing.T) {
 	c := startCluster(t)
 	// Or it would stop serving by itself, as early as the others give up on it.
 	require.NoError(t, c.owner.Admin().ConfigSet(t.Context(), "cluster-node-timeout", "600000").Err())
-	holder := c.borrow(redis.NewClusterClient(&redis.ClusterOptions{Addrs: testbed.FrontAddrs(c.Nodes), Dialer: c.owner.Dial}))
+	holder := c.clientBesideOwner(testbed.FrontAddrs(c.Nodes))
 	rival := c.requireSafeFailover(holder, func() {
 		partition(t, c.Partition(c.owner))
 		c.failOver()
@@ -68,7 +96,7 @@ func TestClusterNeedsNoReplica(t *testing.T) {
 // A look-up needs one of the other masters, and a promoted node's quarantine both.
 func TestClusterWaitsForDistantMasters(t *testing.T) {
 	c := startCluster(t)
-	distant := slices.DeleteFunc(slices.Clone(c.Nodes[:3]), func(node *testbed.Member) bool { return node == c.owner })
+	distant := c.Without(c.owner).Nodes
 	distant[0].Front.Delay(150 * time.Millisecond)
 	distant[1].Front.Delay(400 * time.Millisecond)
 	client := c.client()
@@ -78,4 +106,75 @@ func TestClusterWaitsForDistantMasters(t *testing.T) {
 	require.NoError(t, c.heir.Admin().ClusterFailover(t.Context()).Err())
 	c.failOver()
 	requireSuccession(t, before, c.client())
+}
+
+// The node that gets the slot was never promoted, and the deposed master still renews.
+func TestClusterSlotMigratesRightAfterAFailover(t *testing.T) {
+	c := startCluster(t, unhurried)
+	ctx, rest := t.Context(), c.Without(c.owner)
+	c.stopReplication()
+	lease := lock(t, c.clientBesideOwner(testbed.FrontAddrs(c.Nodes)))
+
+	c.seize("FORCE")
+	require.NoError(t, rest.AwaitOwner(ctx, lockSlot, c.heir))
+	require.NoError(t, rest.MoveSlot(ctx, lockSlot, c.otherMaster()))
+	moved := time.Now()
+	requireSuccession(t, lease, c.client())
+	require.Greater(t, time.Since(moved), shortTTL+deposedWithin, "the quarantine was too short")
+}
+
+// The restart wipes out the node's own record of its promotion.
+func TestClusterPromotionIsKnownAfterARestart(t *testing.T) {
+	c := startCluster(t, unhurried)
+	c.seize("FORCE")
+	require.NoError(t, c.Without(c.owner).AwaitOwner(t.Context(), lockSlot, c.heir))
+	require.NoError(t, c.heir.Restart(testbed.Empty))
+
+	status := c.awaitQuarantine(c.client())
+	require.Greater(t, status.QuarantineLeft, shortTTL+deposedWithin)
+}
+
+// awaitQuarantine returns the state of a master once it is seen to need a quarantine.
+func (r *replicated) awaitQuarantine(client *redlock.Client) (state redlock.MasterStatus) {
+	require.Eventually(r.t, func() bool {
+		status, err := client.Status(r.t.Context())
+		if err != nil {
+			return false
+		}
+		state = status.Masters[0]
+		return state.State == redlock.Quarantined
+	}, rig.Patience, 50*time.Millisecond)
+	return state
+}
+
+// The owner keeps its other slots, so every node goes on listing it as a master.
+func TestClusterSlotIsGivenAwayWithNoMigration(t *testing.T) {
+	c := startCluster(t, unhurried)
+	ctx, idle := t.Context(), c.client()
+	require.NoError(t, lock(t, idle).Unlock(ctx))
+	lease := lock(t, c.client())
+
+	partition(t, c.Partition(c.owner))
+	require.NoError(t, c.AssignSlot(ctx, lockSlot, c.otherMaster()))
+	next := requireSuccession(t, lease, c.client())
+	_, err := idle.TryLock(ctx, lockName)
+	require.Error(t, err, "two holders")
+
+	c.Rejoin()
+	_ = next.Unlock(ctx) // it is free either way
+	require.Greater(t, lock(t, idle).Token(), next.Token())
+}
+
+// The holder's connections stay with the old master, at the address of the new one.
+func TestClusterAddressPassesToThePromotedNode(t *testing.T) {
+	c := startCluster(t, unhurried)
+	ctx, holder := t.Context(), c.client()
+	_, port, err := net.SplitHostPort(c.owner.Front.Addr())
+	require.NoError(t, err)
+	require.NoError(t, c.heir.Admin().ConfigSet(ctx, "cluster-announce-port", port).Err())
+
+	c.requireFollows(holder, c.requireSafeFailover(holder, func() {
+		c.seize("FORCE")
+		c.owner.Front.Retarget(c.heir.Addr())
+	}))
 }

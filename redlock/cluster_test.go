@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -154,6 +155,13 @@ func TestClusterIsAMasterLikeAnyOther(t *testing.T) {
 			})
 		}
 	})
+	t.Run("a user with no password", func(t *testing.T) {
+		for _, node := range nodes {
+			require.NoError(t, node.Admin().ACLSetUser(t.Context(), "open", "on", "nopass", "~*", "&*", "+@all").Err())
+		}
+		url := "redis+cluster://open@" + nodes[0].Front.Addr() + "?auth_empty_password=true"
+		mustLock(t, rig.Dial(t, []string{url}, longTTL, patient), "open")
+	})
 	t.Run("mistakes", func(t *testing.T) {
 		plain := bedtest.Master(t, testbed.WithPassword(groupPassword)).Addr()
 		requireMisconfigured(t, "use a redis+cluster:// URL", "redis://:"+groupPassword+"@"+nodes[0].Addr())
@@ -218,6 +226,63 @@ func TestNewClusterUnderTheSmallestACL(t *testing.T) {
 	}
 }
 
+func TestClusterOfOneShardNamesTheCommandThatItsACLLacks(t *testing.T) {
+	t.Parallel()
+	node := admittedCluster(t, 1, longTTL).Nodes[0]
+	require.NoError(t, node.Admin().ACLSetUser(t.Context(), "locker", "on", ">"+groupPassword, "~*", "+@all", "-cluster|nodes").Err())
+	requireMisconfigured(t, "+cluster|nodes", "redis+cluster://locker:"+groupPassword+"@"+node.Front.Addr())
+}
+
+// requireWorksLikeGoRedis checks that go-redis reaches a key with these options, and that it can be locked.
+func requireWorksLikeGoRedis(t *testing.T, options *redis.ClusterOptions, names ...string) *redlock.Client {
+	t.Helper()
+	borrowed := redis.NewClusterClient(options)
+	t.Cleanup(func() { _ = borrowed.Close() })
+	c := newOn(t, borrowed)
+	for _, name := range names {
+		require.NoError(t, borrowed.Exists(t.Context(), name).Err())
+		require.NoError(t, tryErr(t, c, name))
+	}
+	return c
+}
+
+// The client is as if on another machine, where the nodes' loopback addresses lead nowhere.
+func TestClusterAnnouncesALoopbackHost(t *testing.T) {
+	t.Parallel()
+	const remote = "192.0.2.1" // known only to the dialer
+	cluster := admittedCluster(t, 2, longTTL)
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		port, found := strings.CutPrefix(addr, remote)
+		if !found {
+			return nil, fmt.Errorf("nothing listens at %s", addr)
+		}
+		return new(net.Dialer).DialContext(ctx, network, "127.0.0.1"+port)
+	}
+	seed := strings.Replace(cluster.Nodes[0].Front.Addr(), "127.0.0.1", remote, 1)
+	c := requireWorksLikeGoRedis(t, &redis.ClusterOptions{Addrs: []string{seed}, Password: groupPassword, Dialer: dial}, "a", "b")
+
+	require.NoError(t, cluster.MoveSlot(t.Context(), slotted.Shard("b"), cluster.Nodes[1]))
+	requireQuarantine(t, tryErr(t, c, "{b}moved"))
+}
+
+// A node that listens only for TLS announces port 0.
+func TestClusterAnnouncesPortZero(t *testing.T) {
+	t.Parallel()
+	node := bedtest.Cluster(t, 1, 0, testbed.WithTLS()).Nodes[0]
+	require.NoError(t, master.SkipQuarantine(t.Context(), node.Admin(), slotted, longTTL))
+	require.NoError(t, node.Admin().Do(t.Context(), "CONFIG", "SET", "port", 0, "cluster-announce-port", 0).Err())
+	require.Contains(t, node.Admin().ClusterNodes(t.Context()).Val(), ":0@")
+
+	seeds := []string{node.TLSAddr()}
+	requireWorksLikeGoRedis(t, &redis.ClusterOptions{Addrs: seeds, TLSConfig: node.TLSConfig()}, "a")
+	t.Run("with TLS set up by NewClient", func(t *testing.T) {
+		requireWorksLikeGoRedis(t, &redis.ClusterOptions{Addrs: seeds, NewClient: func(options *redis.Options) *redis.Client {
+			options.TLSConfig = node.TLSConfig()
+			return redis.NewClient(options)
+		}}, "b")
+	})
+}
+
 func TestRestartedClusterNodeWaitsOneQuarantineForAllNames(t *testing.T) {
 	t.Parallel()
 	cluster := admittedCluster(t, 3, longTTL)
@@ -228,9 +293,10 @@ func TestRestartedClusterNodeWaitsOneQuarantineForAllNames(t *testing.T) {
 
 	pollUntil(t, "every slot of the node is stamped", func() bool { return restarted.Admin().DBSize(t.Context()).Val() == master.Slots/3 })
 	stamped, fresh := time.Now(), rig.Dial(t, []string{clusterURL(cluster.Nodes...)}, longTTL, patient)
+	const longest = (longTTL + 4*time.Second) * 51 / 50 // with the wait for a deposed master, and drift
 	for _, name := range waitNames(job, 30) {
 		if since := time.Since(stamped); slotted.Shard(name) < master.Slots/3 {
-			require.LessOrEqual(t, requireQuarantine(t, tryErr(t, fresh, name)), longTTL+longTTL/50-since)
+			require.LessOrEqual(t, requireQuarantine(t, tryErr(t, fresh, name)), longest-since)
 		} else {
 			require.NoError(t, tryErr(t, fresh, name))
 		}
@@ -292,6 +358,36 @@ func TestClusterIsReshardedUnderLoad(t *testing.T) {
 	stop()
 	load.Wait()
 	require.NoError(t, history.Check(record.Holds()))
+}
+
+// While slots move, nodes that are asked a moment apart always disagree on some.
+func TestReshardingLeavesOtherSlotsAlone(t *testing.T) {
+	t.Parallel()
+	cluster := admittedCluster(t, 3, longTTL)
+	c := rig.Dial(t, []string{clusterURL(cluster.Nodes...)}, longTTL, patient)
+	leases := []*redlock.Lease{mustLock(t, c, "b"), mustLock(t, c, "a")} // on the first node, and the third
+	cluster.Nodes[1].Front.Delay(40 * time.Millisecond)
+
+	moved := inBackground(func() error {
+		end := time.Now().Add(4 * time.Second) // longer than a look-up counts
+		for slot := 0; time.Now().Before(end) && slot < slotted.Shard("b"); slot++ {
+			if err := cluster.Without(cluster.Nodes[1]).MoveSlot(t.Context(), slot, cluster.Nodes[2]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for {
+		select {
+		case err := <-moved:
+			require.NoError(t, err)
+			return
+		case <-time.After(100 * time.Millisecond):
+			for _, lease := range leases {
+				require.NoError(t, lease.Extend(t.Context()))
+			}
+		}
+	}
 }
 
 func TestHalfMigratedSlotGivesNoSecondLease(t *testing.T) {

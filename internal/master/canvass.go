@@ -48,6 +48,16 @@ func (p *peers) client(addr string) *redis.Client {
 	return p.clients[addr].client
 }
 
+// disconnect has the next question to an address go out on a new connection.
+func (p *peers) disconnect(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if peer := p.clients[addr]; peer != nil {
+		_ = peer.client.Close() // fails only the second time
+		delete(p.clients, addr)
+	}
+}
+
 func (p *peers) forget(unusedFor time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -61,10 +71,10 @@ func (p *peers) forget(unusedFor time.Duration) {
 
 const forever = time.Duration(math.MaxInt64)
 
-// canvass asks the peers at addrs in parallel, and every further peer that one of
+// askPeers asks the peers at addrs in parallel, and every further peer that one of
 // them names. After each answer, patience says how long to wait for the next. It
 // returns the answers by address, and a failure if there was one.
-func canvass[A sentinelView | clusterView](
+func askPeers[A sentinelView | clusterView](
 	p *peers, addrs []string,
 	ask func(ctx context.Context, client *redis.Client, addr string) (answer A, others []string, err error),
 	patience func(map[string]A) time.Duration,

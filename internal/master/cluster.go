@@ -1,10 +1,10 @@
 package master
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,20 +13,17 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	censusPause = 50 * time.Millisecond
-	// stragglerGrace is how long a census waits for more, once every master is vouched for.
-	stragglerGrace = 100 * time.Millisecond
-)
+// censusPause is the least time between two look-ups of a Cluster.
+const censusPause = 50 * time.Millisecond
 
 var (
 	errNoMap     = errors.New("the Cluster's map is not known yet")
 	errUncovered = errors.New("no node of the Cluster serves this slot")
+	errDisputed  = Faultf(CauseUnconfirmed, "no majority of the Cluster's masters gives this slot to one node")
 )
 
 // cluster is a master that is a whole Redis Cluster, with a lane to each node. One
-// goroutine takes a census of the nodes when asked; that gives both the map of the
-// slots and the look-up of who is a master.
+// goroutine makes a look-up when asked, which says where each slot's operations go.
 type cluster struct {
 	master  *Master
 	seeds   []string
@@ -35,16 +32,18 @@ type cluster struct {
 	kick    chan struct{}
 
 	owners [Slots]atomic.Pointer[lane]
-	latest atomic.Pointer[census] // nil before the first
-	// thorough has the next census wait for every master: a promoted node's
-	// quarantine cannot begin without the slower ones.
-	thorough atomic.Bool
+	latest atomic.Pointer[clusterMap]
+	// thorough has the next look-up wait for every master: a quarantine cannot begin
+	// without the slower ones.
+	thorough  atomic.Bool
+	oneShard  atomic.Bool
+	lastViews lastViews
 
-	mu     sync.Mutex
-	nodes  map[string]*lane // by address
-	slots  [][]int          // of each node, as of the last census
-	parked []*Op            // wait for the next census
-	taken  chan struct{}    // closed when the next census is in
+	mu        sync.Mutex
+	nodes     map[string]*lane // by address
+	slots     [][]int          // of each node
+	parked    []*Op            // wait for the next map
+	published chan struct{}    // closed when the next map is in
 }
 
 func clusterSource(options *redis.ClusterOptions) (Source, error) {
@@ -54,30 +53,45 @@ func clusterSource(options *redis.ClusterOptions) (Source, error) {
 	node := redis.Options{
 		Dialer: options.Dialer, TLSConfig: options.TLSConfig, ClientName: options.ClientName, OnConnect: options.OnConnect,
 		DialTimeout: options.DialTimeout, Username: options.Username, Password: options.Password,
+		AuthEmptyPassword: options.AuthEmptyPassword, StreamingCredentialsProvider: options.StreamingCredentialsProvider,
 		CredentialsProvider: options.CredentialsProvider, CredentialsProviderContext: options.CredentialsProviderContext,
-		StreamingCredentialsProvider: options.StreamingCredentialsProvider,
 	}
 	seeds, newClient := slices.Clone(options.Addrs), options.NewClient
 	if newClient == nil {
 		newClient, node.ReadTimeout = redis.NewClient, options.ReadTimeout // as a URL gave it
 	}
 	return Source{Name: "cluster@" + seeds[0], Cluster: true, open: func(m *Master) topology {
-		c := &cluster{master: m, seeds: seeds, kick: make(chan struct{}, 1), nodes: map[string]*lane{}, taken: make(chan struct{})}
-		c.connect = func(addr string) *redis.Client { return m.connect(node, addr, newClient) }
+		c := &cluster{master: m, seeds: seeds, kick: make(chan struct{}, 1), nodes: map[string]*lane{}, published: make(chan struct{})}
+		c.connect = func(addr string) *redis.Client { return connectNode(m, node, addr, newClient) }
 		c.peers = newPeers(m, c.connect)
+		c.lastViews.byID = map[string]clusterView{}
+		c.latest.Store(&clusterMap{err: errNoMap})
 		m.running.Go(c.run)
 		return c
 	}}, nil
 }
 
+// connectNode dials with the TLS settings that newClient leaves in its options, as
+// go-redis does: they may differ from node to node.
+func connectNode(m *Master, options redis.Options, addr string, newClient func(*redis.Options) *redis.Client) *redis.Client {
+	var adjusted *redis.Options
+	if options.Dialer == nil {
+		options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return redis.NewDialer(&redis.Options{TLSConfig: adjusted.TLSConfig})(ctx, network, addr)
+		}
+	}
+	return m.connect(options, addr, func(given *redis.Options) *redis.Client {
+		adjusted = given
+		return newClient(given)
+	})
+}
+
 func (c *cluster) lane(slot int) (*lane, error) {
+	latest := c.latest.Load() // first, as it is stored after the owners
 	if l := c.owners[slot].Load(); l != nil {
 		return l, nil
 	}
-	if latest := c.latest.Load(); latest != nil {
-		return nil, cmp.Or(latest.err, errUncovered)
-	}
-	return nil, errNoMap
+	return nil, latest.whyNoLane(slot)
 }
 
 func (c *cluster) lanes() []*lane {
@@ -111,11 +125,11 @@ func (c *cluster) park(op *Op) bool {
 	return true
 }
 
+// troubled does not follow a redirection, which is the word of one node. The slot's
+// operations wait for the next map.
 func (c *cluster) troubled(slot int, movedTo string) {
-	if via := c.owners[slot].Load(); movedTo != "" && via != nil {
-		c.mu.Lock()
-		c.owners[slot].Store(c.node(nodeAddr(movedTo, via.addr)))
-		c.mu.Unlock()
+	if movedTo != "" {
+		c.owners[slot].Store(nil)
 	}
 	c.ask()
 }
@@ -136,105 +150,57 @@ func (c *cluster) node(addr string) *lane {
 	return c.nodes[addr]
 }
 
-// endorse answers from a recent census if that will do, so that the lanes share one.
-func (c *cluster) endorse(l *lane, _ *Identity) (endorsement, error) {
-	needsFinal := l.witness.unconfirmed.Load()
-	found, err := c.latest.Load().endorse(l.addr)
-	if err == nil && time.Since(found.since) < lookAgainAt/2 && (found.final || !needsFinal) {
-		return found, nil
+// reconnect replaces a lane whose address leads to another server than its connection.
+func (c *cluster) reconnect(old *lane) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old.ctx.Err() != nil {
+		return
 	}
-	if needsFinal {
-		c.thorough.Store(true)
+	delete(c.nodes, old.addr)
+	fresh := c.node(old.addr)
+	for slot := range c.owners {
+		c.owners[slot].CompareAndSwap(old, fresh)
+	}
+	old.stop()
+}
+
+// publish puts a map to use, and sends on what was waiting for it.
+func (c *cluster) publish(found *clusterMap) {
+	if found.size > 0 {
+		c.oneShard.Store(found.size == 1)
 	}
 	c.mu.Lock()
-	taken := c.taken
-	c.mu.Unlock()
-	c.ask()
-	select {
-	case <-taken:
-		return c.latest.Load().endorse(l.addr)
-	case <-l.ctx.Done():
-		return endorsement{}, errDeposed
+	if found.err == nil {
+		c.route(found.confirmed, found.addrs)
+	} else if len(c.nodes) == 0 {
+		// These lanes give no vote yet, but can carry a release, and tell of a node's faults.
+		c.route(found.view.ranges, found.view.masters)
 	}
-}
-
-func (c *census) endorse(addr string) (endorsement, error) {
-	for id, known := range c.view.masters {
-		if vouched, final := c.standing(id); known == addr && vouched {
-			return endorsement{since: c.began, final: final}, nil
-		} else if known == addr {
-			return endorsement{}, fmt.Errorf("only %d of the Cluster's %d masters know it as one", c.backers[id]+1, c.size)
-		}
-	}
-	return endorsement{}, cmp.Or(c.err, errDeposed)
-}
-
-func (c *cluster) run() {
-	// The masters are asked; the seeds and replicas too if that was not enough.
-	var masters []string
-	reserve := c.seeds
-	for complete := false; c.master.ctx.Err() == nil; Sleep(c.master.ctx, censusPause) {
-		select {
-		case <-c.kick:
-		case <-c.master.ctx.Done():
-			continue
-		}
-		addrs := masters
-		if !complete {
-			addrs = slices.Concat(masters, reserve)
-		}
-		taken := c.count(addrs)
-		if complete = taken.settled(); taken.err == nil {
-			masters, reserve = slices.Collect(maps.Values(taken.view.masters)), slices.Concat(c.seeds, taken.view.replicas)
-		}
-		c.publish(&taken)
-	}
-	c.publish(&census{err: ErrStopped})
-}
-
-func (c *cluster) count(addrs []string) census {
-	began, thorough := time.Now(), c.thorough.Swap(false)
-	views, failure := canvass(c.peers, addrs, askNode, func(views map[string]clusterView) time.Duration {
-		switch taken := takeCensus(views); {
-		case taken.settled():
-			return 0
-		case taken.quorate() && !thorough:
-			return stragglerGrace
-		}
-		return forever
-	})
-	taken := takeCensus(views)
-	if taken.began = began; len(taken.view.masters) == 0 {
-		taken.err = cmp.Or(failure, errUncovered)
-	}
-	return taken
-}
-
-// publish puts a census to use, and sends on what was waiting for it.
-func (c *cluster) publish(taken *census) {
-	c.mu.Lock()
-	c.latest.Store(taken)
-	if taken.err == nil {
-		c.remap(&taken.view)
-	}
+	c.latest.Store(found)
 	parked := c.parked
-	close(c.taken)
-	c.parked, c.taken = nil, make(chan struct{})
+	close(c.published)
+	c.parked, c.published = nil, make(chan struct{})
 	c.mu.Unlock()
 
 	for _, op := range parked {
-		if l, err := c.lane(op.shard); err != nil {
-			c.master.deliver(op, Reply{Err: err})
-		} else {
+		l, err := c.lane(op.shard)
+		switch {
+		case err == nil:
 			l.submit(op)
+		case errors.Is(err, errNoMap):
+			c.master.Submit(op) // it has moved again
+		default:
+			c.master.deliver(op, Reply{Err: err})
 		}
 	}
 }
 
-func (c *cluster) remap(view *clusterView) {
+// route gives each slot its lane, and stops the lanes that have none left, under mu.
+func (c *cluster) route(ranges slotRanges, addrs map[string]string) {
 	owners, slots := make([]*lane, Slots), map[*lane][]int{}
-	for _, r := range view.ranges {
-		l := c.node(view.masters[r.id])
+	for _, r := range ranges {
+		l := c.node(addrs[r.owner])
 		for slot := r.first; slot <= r.last; slot++ {
 			owners[slot], slots[l] = l, append(slots[l], slot)
 		}

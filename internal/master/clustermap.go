@@ -2,130 +2,134 @@ package master
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/quorum"
 )
 
-// clusterView is what one node of a Cluster knows.
-type clusterView struct {
-	self     string            // its node id
-	masters  map[string]string // the address of each node that has slots, by id
-	replicas []string          // addresses
-	ranges   []slotRange
-	layout   string // equal for views that give every slot to the same node
-}
-
-type slotRange struct {
-	first, last int
-	id          string
-}
-
-func askNode(ctx context.Context, client *redis.Client, addr string) (view clusterView, masters []string, err error) {
-	self, slots := redis.NewStringCmd(ctx, "cluster", "myid"), redis.NewClusterSlotsCmd(ctx, "cluster", "slots")
-	pipe := client.Pipeline()
-	_ = pipe.BatchProcess(ctx, self, slots) // only queues
-	_, _ = pipe.Exec(ctx)                   // each command has its own error
-	if err = cmp.Or(self.Err(), slots.Err()); err != nil && strings.Contains(err.Error(), "cluster support disabled") {
-		return view, nil, Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
-	} else if err != nil {
-		return view, nil, err
-	}
-
-	view = clusterView{self: self.Val(), masters: map[string]string{}}
-	var layout []string
-	for _, slot := range slots.Val() {
-		if len(slot.Nodes) == 0 || slot.Start < 0 || slot.End >= Slots {
-			return view, nil, errMalformed
-		}
-		id := slot.Nodes[0].ID
-		view.masters[id], view.ranges = nodeAddr(slot.Nodes[0].Addr, addr), append(view.ranges, slotRange{slot.Start, slot.End, id})
-		layout = append(layout, fmt.Sprint(slot.Start, slot.End, id))
-		for _, replica := range slot.Nodes[1:] {
-			view.replicas = append(view.replicas, nodeAddr(replica.Addr, addr))
-		}
-	}
-	slices.Sort(layout)
-	view.layout = strings.Join(layout, " ")
-	return view, slices.Collect(maps.Values(view.masters)), nil
-}
-
-// nodeAddr fills in the host of an address that a node gave without one, which
-// means the host that the node itself was reached at.
-func nodeAddr(addr, via string) string {
-	if host, port, err := net.SplitHostPort(addr); err == nil && host == "" {
-		host, _, _ = net.SplitHostPort(via)
-		return net.JoinHostPort(host, port)
-	}
-	return addr
-}
-
-// census is the views of a Cluster's nodes, taken together.
-type census struct {
+// clusterMap is the result of one look-up of a Cluster. It is never changed once published.
+type clusterMap struct {
 	began time.Time
-	err   error       // set if no node gave a map
-	view  clusterView // the one that most nodes share
-	// size is the most masters that any view has. backers counts, for each of the
-	// view's masters, the other masters of the view that know it as one.
-	size    int
-	backers map[string]int
+	views map[string]clusterView // the answers, by node id
+	view  clusterView            // the one whose masters count; empty if no node has a map
+	size  int                    // the most masters that any view has
+
+	// err says why the look-up confirms no node.
+	err error
+	// confirmed gives each slot to the node that a majority of the masters names. Two
+	// majorities share a master, so no slot is confirmed for two nodes at once.
+	confirmed slotRanges
+	addrs     map[string]string // of each node in confirmed, by id
+	// final is set if no later look-up can confirm a master that was deposed before this one.
+	final bool
 }
 
-func takeCensus(views map[string]clusterView) census {
-	c := census{backers: map[string]int{}}
-	byID, byLayout, most := map[string]clusterView{}, map[string]int{}, 0
-	for _, view := range views {
-		byID[view.self] = view
-	}
-	for _, view := range byID {
-		c.size = max(c.size, len(view.masters))
-		if byLayout[view.layout]++; byLayout[view.layout] > most && len(view.masters) > 0 {
-			c.view, most = view, byLayout[view.layout]
+// newClusterMap chooses the masters that most nodes list. It confirms nothing yet.
+func newClusterMap(answers map[string]clusterView) *clusterMap {
+	m := &clusterMap{views: map[string]clusterView{}}
+	listedBy, most := map[string]int{}, 0
+	// In order, since a node's address may depend on where its announcer was reached.
+	for _, addr := range slices.Sorted(maps.Keys(answers)) {
+		view := answers[addr]
+		if _, counted := m.views[view.self]; counted {
+			continue
+		}
+		m.views[view.self] = view
+		m.size = max(m.size, len(view.masters))
+		listedBy[view.masterIDs]++
+		if listedBy[view.masterIDs] > most && len(view.masters) > 0 {
+			m.view, most = view, listedBy[view.masterIDs]
 		}
 	}
-	for backer := range c.view.masters {
-		for id := range byID[backer].masters {
-			if id != backer {
-				c.backers[id]++
+	return m
+}
+
+// mastersViews returns the answers that came from masters.
+func (m *clusterMap) mastersViews() (views []clusterView) {
+	for id := range m.view.masters {
+		if view, answered := m.views[id]; answered {
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+// agreeing counts the masters that list the same masters as the chosen view.
+func (m *clusterMap) agreeing() int {
+	return len(slices.DeleteFunc(m.mastersViews(), func(view clusterView) bool { return view.masterIDs != m.view.masterIDs }))
+}
+
+// settled reports whether one more than a majority of the masters agrees, or all do.
+// One of them may be newly promoted; the rest share a node with any majority that its
+// predecessor could gather.
+func (m *clusterMap) settled() bool {
+	return m.size > 0 && m.agreeing() >= min(quorum.Majority(m.size)+1, m.size)
+}
+
+// confirmByMajority finishes the look-up of a Cluster with several masters.
+func (m *clusterMap) confirmByMajority() {
+	views, majority := m.mastersViews(), quorum.Majority(m.size)
+	if len(views) < majority {
+		m.err = Faultf(CauseUnconfirmed, "only %d of the Cluster's %d masters answer", len(views), m.size)
+		return
+	}
+	m.confirmed, m.final = agreedRanges(views, majority), m.settled()
+	m.addrs = map[string]string{}
+	for _, view := range append(views, m.view) {
+		maps.Copy(m.addrs, view.masters)
+	}
+}
+
+// agreedRanges returns the slots that at least majority of the views give to one node.
+func agreedRanges(views []clusterView, majority int) (agreed slotRanges) {
+	var starts []int // between two of these, no view changes its owner
+	for _, view := range views {
+		for _, r := range view.ranges {
+			starts = append(starts, r.first, r.last+1)
+		}
+	}
+	slices.Sort(starts)
+	starts = slices.Compact(starts)
+	for i := range len(starts) - 1 {
+		namedBy := map[string]int{}
+		for _, view := range views {
+			owner := view.ranges.owner(starts[i])
+			namedBy[owner]++
+			if owner != "" && namedBy[owner] == majority {
+				agreed = append(agreed, slotRange{starts[i], starts[i+1] - 1, owner})
 			}
 		}
 	}
-	return c
+	return agreed
 }
 
-// standing says whether a majority of the masters, the node among them, knows the
-// node as a master; and whether a majority without it does. The second kind of
-// majority shares a node with any first kind that its predecessor could gather.
-func (c *census) standing(id string) (vouched, final bool) {
-	majority := quorum.Majority(c.size)
-	return c.backers[id]+1 >= majority, c.backers[id] >= min(majority, c.size-1)
-}
-
-// settled reports whether no further answer is needed to vouch for every master.
-func (c *census) settled() bool {
-	for id := range c.view.masters {
-		if _, final := c.standing(id); !final {
-			return false
+// disputed returns, sorted, the slots that a node would serve and that are not confirmed as its own.
+func (m *clusterMap) disputed(node clusterView) (slots []int) {
+	for _, r := range node.ranges {
+		if r.owner != node.self {
+			continue
+		}
+		for slot := r.first; slot <= r.last; slot++ {
+			if m.confirmed.owner(slot) != node.self {
+				slots = append(slots, slot)
+			}
 		}
 	}
-	return len(c.view.masters) > 0
+	return slots
 }
 
-// quorate reports whether every master is vouched for. That some are is not enough:
-// the first answer vouches for all but the node that gave it.
-func (c *census) quorate() bool {
-	for id := range c.view.masters {
-		if vouched, _ := c.standing(id); !vouched {
-			return false
-		}
+// whyNoLane explains a slot that has no lane.
+func (m *clusterMap) whyNoLane(slot int) error {
+	switch {
+	case m.confirmed.owner(slot) != "":
+		return errNoMap // it has moved since
+	case m.view.ranges.owner(slot) != "":
+		return cmp.Or(m.err, errDisputed)
 	}
-	return len(c.view.masters) > 0
+	return cmp.Or(m.err, errUncovered)
 }
+
+// hasOneNode reports whether no other node can have had this Cluster's slots.
+func (m *clusterMap) hasOneNode() bool { return m.size == 1 && len(m.view.others) == 0 }

@@ -70,7 +70,7 @@ func (g *sentinels) locate() (addr string, err error) {
 	if discovered := g.discovered.Load(); discovered != nil {
 		addrs = slices.Concat(addrs, *discovered)
 	}
-	views, failure := canvass(g.peers, addrs, g.ask, func(views map[string]sentinelView) time.Duration {
+	views, failure := askPeers(g.peers, addrs, g.ask, func(views map[string]sentinelView) time.Duration {
 		if _, votes, size := g.tally(views); votes >= quorum.Majority(size) {
 			return 0
 		}

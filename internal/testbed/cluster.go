@@ -154,12 +154,18 @@ func (c *Cluster) RemoveNode(ctx context.Context, node *Member) error {
 			return fmt.Errorf("%s still serves slot %d", node.Addr(), r.Start)
 		}
 	}
-	c.Nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(m *Member) bool { return m == node })
+	c.Nodes = c.Without(node).Nodes
 	errs := []error{node.Close()}
 	for _, other := range c.Nodes {
 		errs = append(errs, other.cluster(ctx, "FORGET", id))
 	}
 	return errors.Join(errs...)
+}
+
+// Without returns the Cluster less one node, so that slots can be moved among the
+// rest with no wait for it. It owns no node, and needs no Close.
+func (c *Cluster) Without(node *Member) *Cluster {
+	return &Cluster{Nodes: slices.DeleteFunc(slices.Clone(c.Nodes), func(m *Member) bool { return m == node })}
 }
 
 // Slot returns the slot of key, as the first node that answers computes it.
@@ -199,7 +205,7 @@ func (c *Cluster) slotOwner(ctx context.Context, slot int, witnesses []*Member) 
 // AwaitFailover waits until a master other than old serves slot, and returns it.
 // It never asks old, which may be dead, paused or partitioned.
 func (c *Cluster) AwaitFailover(ctx context.Context, slot int, old *Member) (*Member, error) {
-	others := slices.DeleteFunc(slices.Clone(c.Nodes), func(m *Member) bool { return m == old })
+	others := c.Without(old).Nodes
 	return awaitSuccessor(ctx, old, func() (*Member, error) {
 		owner, err := c.slotOwner(ctx, slot, others)
 		if err != nil || owner == old {

@@ -82,3 +82,15 @@ func (c *Cluster) Failover(ctx context.Context, master *Member) error {
 		return awaitInfo(ctx, replica, "replication", "role", "master")
 	})
 }
+
+// Seize has a replica take over without its master's consent, and waits until it
+// serves. The mode is FORCE, which holds an election, or TAKEOVER, which does not.
+func (c *Cluster) Seize(ctx context.Context, replica *Member, mode string) error {
+	if err := replica.cluster(ctx, "FAILOVER", mode); err != nil {
+		return err
+	}
+	if err := awaitInfo(ctx, replica, "replication", "role", "master"); err != nil {
+		return err
+	}
+	return Await(ctx, func() error { return replica.clusterUp(ctx) })
+}

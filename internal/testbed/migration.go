@@ -76,10 +76,28 @@ func (m *Migration) Finish(ctx context.Context) error {
 	}
 	// The source learns by gossip too, and is a replica by now if that was its last slot.
 	_ = m.from.cluster(ctx, "SETSLOT", m.slot, "NODE", m.toID)
-	return m.cluster.awaitAll(ctx, func(node *Member) error {
-		owner, err := m.cluster.slotOwner(ctx, m.slot, []*Member{node})
-		if err == nil && owner != m.to {
-			err = fmt.Errorf("%s still places slot %d on %s", node.Addr(), m.slot, owner.Addr())
+	return m.cluster.AwaitOwner(ctx, m.slot, m.to)
+}
+
+// AssignSlot gives a slot to a master without its keys, and without a word to its
+// owner, as redis-cli --cluster fix does. It does not wait for the other nodes.
+func (c *Cluster) AssignSlot(ctx context.Context, slot int, to *Member) error {
+	id, err := to.clusterID(ctx)
+	if err != nil {
+		return err
+	}
+	if err := to.cluster(ctx, "BUMPEPOCH"); err != nil {
+		return err
+	}
+	return to.cluster(ctx, "SETSLOT", slot, "NODE", id)
+}
+
+// AwaitOwner waits until every node places a slot on owner.
+func (c *Cluster) AwaitOwner(ctx context.Context, slot int, owner *Member) error {
+	return c.awaitAll(ctx, func(node *Member) error {
+		named, err := c.slotOwner(ctx, slot, []*Member{node})
+		if err == nil && named != owner {
+			err = fmt.Errorf("%s still places slot %d on %s", node.Addr(), slot, named.Addr())
 		}
 		return err
 	})

@@ -1,0 +1,179 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/quorum"
+)
+
+// stragglerGrace is how long a look-up waits for more answers, once it has enough.
+const stragglerGrace = 100 * time.Millisecond
+
+// run makes a look-up whenever one is asked for.
+func (c *cluster) run() {
+	// The masters are asked; the seeds and replicas too if that was not enough.
+	var masters []string
+	reserve, enough := c.seeds, false
+	for c.master.ctx.Err() == nil {
+		select {
+		case <-c.kick:
+		case <-c.master.ctx.Done():
+			continue
+		}
+		addrs := masters
+		if !enough {
+			addrs = slices.Concat(masters, reserve)
+		}
+		found := c.lookUp(addrs)
+		enough = found.final && len(found.mastersViews()) > 0
+		if found.size > 0 {
+			masters = slices.Collect(maps.Values(found.view.masters))
+			reserve = slices.AppendSeq(slices.Clone(c.seeds), maps.Values(found.view.others))
+		}
+		c.publish(found)
+		Sleep(c.master.ctx, censusPause)
+	}
+	c.publish(&clusterMap{err: ErrStopped})
+}
+
+func (c *cluster) lookUp(addrs []string) *clusterMap {
+	began, thorough := time.Now(), c.thorough.Swap(false)
+	answers, failure := askPeers(c.peers, addrs, c.askNode, func(answers map[string]clusterView) time.Duration {
+		return c.patience(newClusterMap(answers), thorough)
+	})
+	m := newClusterMap(answers)
+	m.began = began
+	switch m.size {
+	case 0:
+		m.err = cmp.Or(failure, errUncovered)
+	case 1:
+		c.confirmOneShard(m)
+	default:
+		m.confirmByMajority()
+	}
+	// A connection stays with its node when the address passes to another.
+	for id, addr := range m.view.masters {
+		if view, answered := answers[addr]; answered && view.self != id {
+			c.peers.disconnect(addr)
+		}
+	}
+	return m
+}
+
+// patience says how long a look-up that has got so far waits for its next answer.
+func (c *cluster) patience(soFar *clusterMap, thorough bool) time.Duration {
+	switch {
+	case soFar.size == 1 && !soFar.allAnswered():
+		return c.nodePatience()
+	case soFar.settled():
+		return 0
+	case soFar.agreeing() >= quorum.Majority(soFar.size) && !thorough:
+		return stragglerGrace
+	}
+	return forever
+}
+
+// askNode returns a node's view, and the addresses of the nodes that must be asked as well.
+func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string) (view clusterView, next []string, err error) {
+	view, err = readView(ctx, client, addr)
+	if err != nil {
+		return view, nil, err
+	}
+	c.lastViews.note(view)
+	next = slices.Collect(maps.Values(view.masters))
+	if len(view.masters) == 1 {
+		next = slices.AppendSeq(next, maps.Values(view.others))
+	}
+	return view, next, nil
+}
+
+// endorse confirms a lane's server if every slot that it would serve is confirmed as
+// its own. The map alone is not enough: the lane may hold operations from an older one.
+func (c *cluster) endorse(l *lane, id *Identity) (endorsement, error) {
+	needsFinal := l.witness.unconfirmed.Load()
+	found := c.latest.Load() // the lanes share a recent one
+	if found.err != nil || time.Since(found.began) >= lookAgainAt/2 || needsFinal && !found.final {
+		found = c.nextMap(l, needsFinal)
+	}
+	disputed, err := c.checkNode(l, id, found)
+	if err == nil && len(disputed) > 0 {
+		err = c.checkSettled(l, id, disputed)
+	}
+	if err != nil {
+		return endorsement{}, err
+	}
+	// Any node may be handed the slots of a deposed master, and one that has restarted
+	// does not remember that it was promoted.
+	return endorsement{since: found.began, final: found.final, promoted: !found.hasOneNode()}, nil
+}
+
+// nextMap asks for a look-up, and waits for it.
+func (c *cluster) nextMap(l *lane, thorough bool) *clusterMap {
+	c.thorough.CompareAndSwap(false, thorough)
+	c.mu.Lock()
+	published := c.published
+	c.mu.Unlock()
+	c.ask()
+	select {
+	case <-published:
+		return c.latest.Load()
+	case <-l.ctx.Done():
+		return &clusterMap{err: errDeposed}
+	}
+}
+
+// checkNode returns an error unless the lane's server is the node that the map has at
+// its address. It returns the slots that this node disputes.
+func (c *cluster) checkNode(l *lane, id *Identity, m *clusterMap) (disputed []int, err error) {
+	if m.err != nil {
+		return nil, m.err
+	}
+	node, err := c.viewOf(l, id, m)
+	switch {
+	case err != nil:
+		return nil, err
+	case node.runID != id.RunID:
+		c.reconnect(l)
+		return nil, errDeposed
+	case m.addrs[node.self] != l.addr:
+		return nil, errDeposed
+	}
+	return m.disputed(node), nil
+}
+
+// viewOf returns the view of a lane's server, or else of the one that its address leads to now.
+func (c *cluster) viewOf(l *lane, id *Identity, m *clusterMap) (clusterView, error) {
+	for _, view := range m.views {
+		if view.runID == id.RunID {
+			return view, nil
+		}
+	}
+	view, err := readView(l.ctx, c.peers.client(l.addr), l.addr)
+	if err == nil && view.runID != id.RunID {
+		c.peers.disconnect(l.addr) // it may be this connection that is out of date
+		view, err = readView(l.ctx, c.peers.client(l.addr), l.addr)
+	}
+	if isReply(err) {
+		err = explain(err)
+	}
+	return view, err
+}
+
+// checkSettled returns an error if one of these slots is still disputed in the next
+// look-up. A slot that migrates is disputed only while the news spreads.
+func (c *cluster) checkSettled(l *lane, id *Identity, disputed []int) error {
+	still, err := c.checkNode(l, id, c.nextMap(l, true))
+	for _, slot := range still {
+		if _, lasting := slices.BinarySearch(disputed, slot); lasting {
+			return Faultf(CauseUnconfirmed, "it serves slot %d, which no majority of the Cluster's masters gives to it: "+
+				"see redis-cli --cluster check", slot)
+		}
+	}
+	return err
+}

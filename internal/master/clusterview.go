@@ -1,0 +1,113 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// clusterView is what one node of a Cluster knows.
+type clusterView struct {
+	self, runID string            // of the node that answered
+	masters     map[string]string // the address of each node that has slots, by id
+	others      map[string]string // the same for replicas; with one master, for all other nodes
+	ranges      slotRanges
+	// masterIDs is equal for views that have the same masters.
+	masterIDs string
+	// epoch is known only with one master. It is that master's, and a takeover raises it.
+	epoch uint64
+}
+
+// slotRanges is sorted, and has each slot at most once.
+type slotRanges []slotRange
+
+type slotRange struct {
+	first, last int
+	owner       string // a node id
+}
+
+// owner returns the id of the node that has a slot, or "".
+func (ranges slotRanges) owner(slot int) string {
+	i, _ := slices.BinarySearchFunc(ranges, slot, func(r slotRange, slot int) int { return r.last - slot })
+	if i == len(ranges) || ranges[i].first > slot {
+		return ""
+	}
+	return ranges[i].owner
+}
+
+// readView asks the node at addr what it knows.
+func readView(ctx context.Context, client *redis.Client, addr string) (clusterView, error) {
+	self, slots := redis.NewStringCmd(ctx, "cluster", "myid"), redis.NewClusterSlotsCmd(ctx, "cluster", "slots")
+	server := newInfoCall(ctx, "server")
+	pipe := client.Pipeline()
+	_ = pipe.BatchProcess(ctx, self, slots, server) // only queues
+	_, _ = pipe.Exec(ctx)                           // each command has its own error
+	err := cmp.Or(self.Err(), slots.Err())
+	switch {
+	case err != nil && strings.Contains(err.Error(), "cluster support disabled"):
+		return clusterView{}, Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
+	case err != nil:
+		return clusterView{}, err
+	case isReply(server.Err()):
+		return clusterView{}, explainInfo(server.Err())
+	case server.Err() != nil:
+		return clusterView{}, server.Err()
+	}
+
+	view, err := parseSlots(slots.Val(), addr)
+	if err != nil {
+		return clusterView{}, err
+	}
+	view.self, view.runID = self.Val(), infoField(server.Val(), "run_id")
+	if len(view.masters) == 1 {
+		err = view.addNodes(ctx, client, addr)
+	}
+	return view, err
+}
+
+// parseSlots reads the answer to CLUSTER SLOTS of the node that was reached at via.
+func parseSlots(slots []redis.ClusterSlot, via string) (clusterView, error) {
+	view := clusterView{masters: map[string]string{}, others: map[string]string{}}
+	for _, slot := range slots {
+		if len(slot.Nodes) == 0 || slot.Nodes[0].ID == "" || slot.Start < 0 || slot.End >= Slots {
+			return clusterView{}, errMalformed
+		}
+		owner := slot.Nodes[0]
+		view.masters[owner.ID] = nodeAddr(owner.Addr, via)
+		view.ranges = append(view.ranges, slotRange{slot.Start, slot.End, owner.ID})
+		for _, replica := range slot.Nodes[1:] {
+			view.others[replica.ID] = nodeAddr(replica.Addr, via)
+		}
+	}
+	slices.SortFunc(view.ranges, func(a, b slotRange) int { return a.first - b.first })
+	view.masterIDs = strings.Join(slices.Sorted(maps.Keys(view.masters)), " ")
+	return view, nil
+}
+
+// nodeAddr returns where to find a node that another, reached at via, has announced.
+// As in go-redis, via stands in for a missing host or port, and for a loopback address
+// that was announced from another machine.
+func nodeAddr(announced, via string) string {
+	host, port, err := net.SplitHostPort(announced)
+	viaHost, viaPort, viaErr := net.SplitHostPort(via)
+	if err != nil || viaErr != nil {
+		return announced
+	}
+	if host == "" || net.ParseIP(host).IsLoopback() && !isLocal(viaHost) {
+		host = viaHost
+	}
+	if port == "0" {
+		port = viaPort
+	}
+	return net.JoinHostPort(host, port)
+}
+
+func isLocal(host string) bool {
+	host = strings.ToLower(host)
+	return net.ParseIP(host).IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".docker.internal")
+}
