@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
@@ -58,6 +59,9 @@ func TestSentinelMasterIsPartitionedWithTheHolder(t *testing.T) {
 			})
 			r.requireShutOut(holder)
 			r.requireShutOut(r.failoverClient(old, group.Sentinels[:listed]))
+			// It forgets the other Sentinels, and takes itself for the whole group.
+			require.NoError(t, group.Sentinels[0].Admin().Do(t.Context(), "SENTINEL", "RESET", "*").Err())
+			r.requireShutOut(r.failoverClient(old, group.Sentinels[:listed]))
 			group.Rejoin()
 			r.requireFollows(holder, rival)
 		})
@@ -69,7 +73,9 @@ func TestSentinelGroupNeedsNoReplicaAndOnlyTwoSentinels(t *testing.T) {
 	r.requireUndisturbed(func() error { return errors.Join(r.replica.Kill(), group.Sentinels[0].Kill()) })
 
 	require.NoError(t, group.Sentinels[1].Kill())
-	require.ErrorContains(t, requireRefused(t, r.client(), redlock.ErrNoQuorum), "only 1 of 3 Sentinels")
+	err := requireRefused(t, r.client(), redlock.ErrNoQuorum)
+	require.ErrorContains(t, err, "only 1 of 3 Sentinels")
+	require.Equal(t, master.CauseSentinels, master.CauseOf(err))
 }
 
 // The restart wipes out the server's own record of its promotion.
@@ -82,4 +88,15 @@ func TestSentinelPromotionIsKnownAfterARestart(t *testing.T) {
 	began := time.Now()
 	lock(t, r.failoverClient(group.Servers[1], group.Sentinels))
 	require.Greater(t, time.Since(began), shortTTL+deposedWithin, "the quarantine was too short")
+}
+
+// There is no failover, and the new server was never a replica.
+func TestSentinelsArePointedAtAnotherServer(t *testing.T) {
+	r, group := startSentinels(t)
+	server := bedtest.Master(t, testbed.WithArgs("--protected-mode", "no")) // for the Sentinels' source addresses
+	began := time.Now()
+	require.NoError(t, group.Monitor(t.Context(), server))
+
+	left := r.awaitQuarantine(r.client()).QuarantineLeft
+	require.Greater(t, time.Since(began)+left, shortTTL+deposedWithin, "the quarantine is too short")
 }

@@ -50,6 +50,16 @@ func TestSentinelGroupIsAMasterLikeAnyOther(t *testing.T) {
 		urls := append(plain.Addrs(), base+addrs[0]+groupQuery+"&addr="+addrs[1])
 		nextToken(t, rig.Dial(t, urls, longTTL, patient, redlock.WithPrefix("three:")))
 	})
+	t.Run("users with no password", func(t *testing.T) {
+		require.NoError(t, group.Servers[0].Admin().ACLSetUser(t.Context(), "open", "on", "nopass", "~*", "&*", "+@all").Err())
+		for _, sentinel := range group.Sentinels {
+			require.NoError(t, sentinel.Admin().ACLSetUser(t.Context(), "open", "on", "nopass", "+@all").Err())
+			require.NoError(t, sentinel.Admin().ACLSetUser(t.Context(), "default", "-sentinel|myid").Err())
+		}
+		url := "redis+sentinel://open@" + addrs[0] + "?master_name=" + testbed.SentinelMasterName +
+			"&username=open&auth_empty_password=true&sentinel_auth_empty_password=true"
+		mustLock(t, rig.Dial(t, []string{url}, longTTL, patient), "open")
+	})
 	t.Run("a failover client without WithSentinels", func(t *testing.T) {
 		_, err := redlock.New([]redis.UniversalClient{borrowed})
 		requireVerdict(t, err, redlock.ErrConfig)

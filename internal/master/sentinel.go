@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,16 +25,25 @@ type sentinels struct {
 	given []string
 	peers *peers
 
-	discovered atomic.Pointer[[]string]
-	failedOver atomic.Bool // the group has had a failover at some time
+	discovered atomic.Pointer[[]string] // by the last look-up that named a master
+	down       atomic.Pointer[[]string] // remembered as down, in the last look-up that was answered
+	// failedOver is set once a look-up shows that the master may have taken another's place.
+	failedOver atomic.Bool
 }
 
 // sentinelView is what one Sentinel knows.
 type sentinelView struct {
 	id, master string
 	others     []string
+	down       []string // those of the others that it cannot reach
+	quorum     int
 	failedOver bool
 }
+
+// knowsGroup reports whether a Sentinel knows enough others to be believed. One that
+// was reset, or has lost its configuration, takes itself for the whole group; its
+// quorum still shows that there are more.
+func (view sentinelView) knowsGroup() bool { return 1+len(view.others) >= view.quorum }
 
 func sentinelSource(options *redis.FailoverOptions, borrowed *redis.Client) (Source, error) {
 	if options.MasterName == "" || len(options.SentinelAddrs) == 0 {
@@ -48,11 +59,11 @@ func sentinelSource(options *redis.FailoverOptions, borrowed *redis.Client) (Sou
 	data.Username, data.Password, data.DB = options.Username, options.Password, options.DB
 	data.CredentialsProvider, data.CredentialsProviderContext = options.CredentialsProvider, options.CredentialsProviderContext
 	data.StreamingCredentialsProvider = options.StreamingCredentialsProvider
+	sentinel.AuthEmptyPassword, data.AuthEmptyPassword = options.SentinelAuthEmptyPassword, options.AuthEmptyPassword
 
 	name, given := options.MasterName, slices.Compact(slices.Sorted(slices.Values(options.SentinelAddrs)))
 	return Source{Name: name + "@" + options.SentinelAddrs[0], open: func(m *Master) topology {
-		group := &sentinels{name: name, given: given}
-		group.peers = newPeers(m, func(addr string) *redis.Client { return m.connect(sentinel, addr, redis.NewClient) })
+		group := newSentinels(m, name, given, sentinel)
 		located, dial := data, m.baseDialer(data)
 		located.Dialer = func(_ context.Context, network, _ string) (net.Conn, error) {
 			addr, err := group.locate()
@@ -65,47 +76,103 @@ func sentinelSource(options *redis.FailoverOptions, borrowed *redis.Client) (Sou
 	}}, nil
 }
 
+func newSentinels(m *Master, name string, given []string, options redis.Options) *sentinels {
+	g := &sentinels{name: name, given: given}
+	g.peers = newPeers(m, func(addr string) *redis.Client { return m.connect(options, addr, redis.NewClient) })
+	g.discovered.Store(new([]string))
+	g.down.Store(new([]string))
+	return g
+}
+
+// locate returns the address that a majority of the Sentinels names.
 func (g *sentinels) locate() (addr string, err error) {
-	addrs := g.given
-	if discovered := g.discovered.Load(); discovered != nil {
-		addrs = slices.Concat(addrs, *discovered)
-	}
+	addrs := slices.Concat(g.given, *g.discovered.Load())
 	views, failure := askPeers(g.peers, addrs, g.ask, func(views map[string]sentinelView) time.Duration {
-		if _, votes, size := g.tally(views); votes >= quorum.Majority(size) {
+		if g.tally(views).won() {
 			return 0
 		}
 		return forever
 	})
-	named, votes, size := g.tally(views)
-	switch {
-	case votes >= quorum.Majority(size):
-		g.discovered.Store(&named.others)
-		g.failedOver.CompareAndSwap(false, named.failedOver)
-		return named.master, nil
-	case len(views) == 0 && IsConfig(failure):
+	if len(views) == 0 && IsConfig(failure) {
 		return "", failure
-	case failure != nil:
-		// The cause is only quoted: one Sentinel's set-up is not the group's.
-		return "", fmt.Errorf("only %d of %d Sentinels name the same master: %s", votes, size, failure.Error())
 	}
-	return "", fmt.Errorf("only %d of %d Sentinels name the same master", votes, size)
+	t := g.tally(views)
+	if len(views) > 0 {
+		g.down.Store(&t.down)
+	}
+	if !t.won() {
+		return "", g.noMajority(t, failure)
+	}
+	g.discovered.Store(&t.known)
+	g.failedOver.CompareAndSwap(false, t.failedOver)
+	return t.master, nil
 }
 
-// tally returns the view that most Sentinels share, how many do, and how many there
-// are. One that answers under two addresses counts once.
-func (g *sentinels) tally(views map[string]sentinelView) (named sentinelView, votes, size int) {
-	size = len(g.given)
-	counted, byMaster := map[string]bool{}, map[string]int{}
+// sentinelTally is the Sentinels' answers, taken together.
+type sentinelTally struct {
+	master      string // the one that most Sentinels name
+	votes, size int    // how many do, and how many there are
+	unaware     int    // how many have no vote, since they do not know their group
+	known, down []string
+	failedOver  bool
+}
+
+func (t sentinelTally) won() bool { return t.votes >= quorum.Majority(t.size) }
+
+// tally counts once a Sentinel that answers under two addresses.
+func (g *sentinels) tally(views map[string]sentinelView) sentinelTally {
+	t := sentinelTally{size: len(g.given)}
+	byID, namedBy := map[string]sentinelView{}, map[string]int{}
 	for _, view := range views {
-		if size = max(size, 1+len(view.others)); counted[view.id] {
+		byID[view.id] = view
+	}
+	for _, view := range byID {
+		t.size = max(t.size, 1+len(view.others))
+		t.known, t.down = append(t.known, view.others...), append(t.down, view.down...)
+		t.failedOver = t.failedOver || view.failedOver
+		if !view.knowsGroup() {
+			t.unaware++
 			continue
 		}
-		counted[view.id] = true
-		if byMaster[view.master]++; byMaster[view.master] > votes {
-			named, votes = view, byMaster[view.master]
+		namedBy[view.master]++
+		if namedBy[view.master] > t.votes {
+			t.master, t.votes = view.master, namedBy[view.master]
 		}
 	}
-	return named, votes, size
+	slices.Sort(t.down)
+	t.down = slices.Compact(t.down)
+	return t
+}
+
+func (g *sentinels) noMajority(t sentinelTally, failure error) error {
+	msg := fmt.Sprintf("only %d of %d Sentinels name the same master", t.votes, t.size)
+	if failure != nil {
+		// It is only quoted: one Sentinel's set-up is not the group's.
+		msg += fmt.Sprintf(" (%s)", failure.Error())
+	}
+	if t.unaware > 0 {
+		msg += fmt.Sprintf("; %d know fewer Sentinels than their quorum, and do not count: "+
+			"let them reach the others, or lower the quorum to the group's size", t.unaware)
+	}
+	if len(t.down) > 0 {
+		msg += "; " + g.resetAdvice(t.down)
+	}
+	return Faultf(CauseSentinels, "%s", msg)
+}
+
+// warning returns a fault if the Sentinels remembered some that were down at the last
+// look-up. They never forget one, so each that is replaced makes a majority harder to get.
+func (g *sentinels) warning() error {
+	down := *g.down.Load()
+	if len(down) == 0 {
+		return nil
+	}
+	return Faultf(CauseSentinels, "%s", g.resetAdvice(down))
+}
+
+func (g *sentinels) resetAdvice(down []string) string {
+	return fmt.Sprintf("a majority is counted over Sentinels that are down too (%s): start them, or if they are gone for good, "+
+		"run SENTINEL RESET %s on each of the others, 30 s apart", strings.Join(down, ", "), g.name)
 }
 
 func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (view sentinelView, others []string, err error) {
@@ -125,9 +192,19 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 		return view, nil, cmp.Or(err, errMalformed)
 	}
 	view = sentinelView{id: id.Val(), master: net.JoinHostPort(addr.Val()[0], addr.Val()[1])}
-	view.failedOver = state.Val()["config-epoch"] != "0"
+	view.quorum, err = strconv.Atoi(state.Val()["quorum"])
+	if err != nil {
+		return view, nil, errMalformed
+	}
+	// SENTINEL MONITOR can put another server in the master's place with no failover.
+	watchedMillis, _ := strconv.ParseInt(state.Val()["role-reported-time"], 10, 64) // 0 is the safe side
+	view.failedOver = state.Val()["config-epoch"] != "0" || watchedMillis < deposedWithin.Milliseconds()
 	for _, other := range group.Val() {
-		view.others = append(view.others, net.JoinHostPort(other["ip"], other["port"]))
+		otherAddr := net.JoinHostPort(other["ip"], other["port"])
+		view.others = append(view.others, otherAddr)
+		if strings.Contains(other["flags"], "s_down") {
+			view.down = append(view.down, otherAddr)
+		}
 	}
 	return view, view.others, nil
 }

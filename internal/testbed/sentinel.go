@@ -63,20 +63,81 @@ func (g *SentinelGroup) start(ctx context.Context, replicas int, opts []Option) 
 			return err
 		}
 	}
-	g.Sentinels, err = StartAll(sentinelCount, func() (*Member, error) {
-		return g.startMember(func(m *Member) ([]Option, error) {
-			config := fmt.Sprintf(sentinelConfig, m.Front.port, SentinelMasterName, master.Front.port, sentinelQuorum)
-			if password := master.Admin().Options().Password; password != "" {
-				config += fmt.Sprintf("sentinel auth-pass %s %q\n", SentinelMasterName, password)
-			}
-			return []Option{WithArgs("--sentinel"), func(s *settings) { s.config = config }}, nil
-		})
-	})
+	g.Sentinels, err = StartAll(sentinelCount, func() (*Member, error) { return g.startSentinel(master) })
 	if err != nil {
 		return err
 	}
 	for _, sentinel := range g.Sentinels {
 		if err := Await(ctx, func() error { return knowsGroup(ctx, sentinel, replicas) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *SentinelGroup) startSentinel(master *Member) (*Member, error) {
+	return g.startMember(func(m *Member) ([]Option, error) {
+		config := fmt.Sprintf(sentinelConfig, m.Front.port, SentinelMasterName, master.Front.port, sentinelQuorum)
+		if password := master.Admin().Options().Password; password != "" {
+			config += fmt.Sprintf("sentinel auth-pass %s %q\n", SentinelMasterName, password)
+		}
+		return []Option{WithArgs("--sentinel"), func(s *settings) { s.config = config }}, nil
+	})
+}
+
+// ReplaceSentinel kills a Sentinel, and starts another at a new address. It returns
+// once the others know the new one, and remember the old one as down.
+func (g *SentinelGroup) ReplaceSentinel(ctx context.Context, index int) error {
+	master, err := g.Master(ctx)
+	if err != nil {
+		return err
+	}
+	old := g.Sentinels[index]
+	if err := old.Kill(); err != nil {
+		return err
+	}
+	added, err := g.startSentinel(master)
+	if err != nil {
+		return err
+	}
+	g.Sentinels[index] = added
+	for _, sentinel := range g.Sentinels {
+		err := Await(ctx, func() error {
+			if sentinel == added {
+				return knowsGroup(ctx, sentinel, 0)
+			}
+			return errors.Join(knowsSentinel(ctx, sentinel, old, "s_down"), knowsSentinel(ctx, sentinel, added, "sentinel"))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func knowsSentinel(ctx context.Context, sentinel, other *Member, flag string) error {
+	cmd := redis.NewMapStringStringSliceCmd(ctx, "SENTINEL", "sentinels", SentinelMasterName)
+	if err := sentinel.Admin().Process(ctx, cmd); err != nil {
+		return err
+	}
+	for _, known := range cmd.Val() {
+		if known["port"] == other.Front.port.String() && strings.Contains(known["flags"], flag) {
+			return nil
+		}
+	}
+	return fmt.Errorf("sentinel %s does not know %s as %s", sentinel.Addr(), other.Front.Addr(), flag)
+}
+
+// Monitor has every Sentinel drop the master, and watch server under its name.
+func (g *SentinelGroup) Monitor(ctx context.Context, server Peer) error {
+	host, port, err := net.SplitHostPort(server.PeerAddr())
+	if err != nil {
+		return err
+	}
+	for _, sentinel := range g.Sentinels {
+		removed := sentinel.Admin().Do(ctx, "SENTINEL", "REMOVE", SentinelMasterName)
+		added := sentinel.Admin().Do(ctx, "SENTINEL", "MONITOR", SentinelMasterName, host, port, sentinelQuorum)
+		if err := errors.Join(removed.Err(), added.Err()); err != nil {
 			return err
 		}
 	}
