@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -13,8 +14,9 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// oneShardOptions are given to every client of a Cluster with one shard.
-var oneShardOptions []redlock.Option
+// oneShardOptions are given to every client of a Cluster with one shard. These tests move
+// their seeds at once.
+var oneShardOptions = []redlock.Option{redlock.WithAddressLag(0)}
 
 func oneShardClient(t *testing.T, seeds ...string) *redlock.Client {
 	return rig.Dial(t, []string{"redis+cluster://" + strings.Join(seeds, ",")}, shortTTL, oneShardOptions...)
@@ -81,4 +83,20 @@ func TestOneShardNeedsNoReplica(t *testing.T) {
 			c.requireUndisturbed(func() error { return fault(c.heir.Process) })
 		})
 	}
+}
+
+func TestOneShardCountsAsAHostName(t *testing.T) {
+	c := startShards(t, 1)
+	c.seize("TAKEOVER")
+	client := rig.Dial(t, []string{"redis+cluster://" + c.heir.Front.Addr()}, shortTTL)
+	var left time.Duration
+	require.Eventually(t, func() bool {
+		_, err := client.TryLock(t.Context(), lockName)
+		quarantine, found := errors.AsType[*redlock.QuarantineError](err)
+		if found {
+			left = quarantine.Left
+		}
+		return found
+	}, rig.Patience, 50*time.Millisecond)
+	require.Greater(t, left, 30*time.Second)
 }

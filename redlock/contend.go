@@ -91,7 +91,8 @@ func (w *contender) contend(ctx context.Context, brief bool) (*Lease, *failure) 
 // outwaits reports whether a refusal is of credentials that have worked during this
 // wait. Those are being rotated, and the waiter should not be lost to that.
 func (w *contender) outwaits(refusal *failure) bool {
-	return !w.brief && (w.served || w.waited) && CauseOf(refusal) == CauseAccess && w.client.fleet.TTLCap() > 0
+	worked := w.served || w.waited && w.client.fleet.TTLCap() > 0 // which only an answer tells
+	return worked && !w.brief && CauseOf(refusal) == CauseAccess
 }
 
 // afterRefusal gives back the votes, and waits for the lock to come free. It

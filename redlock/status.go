@@ -52,6 +52,8 @@ type MasterStatus struct {
 	State MasterState
 	Cause Cause // empty for Voting
 	Err   error // the reason for State; nil for Voting
+	// Warning is what may keep it from voting later: Sentinels that are down, and still counted.
+	Warning error
 
 	// The rest is known only if the server answered, which is when RunID is set.
 	RunID, Version string
@@ -86,7 +88,7 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 }
 
 func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
-	s := MasterStatus{Addr: c.fleet.Names()[index], Err: exam.Err}
+	s := MasterStatus{Addr: c.fleet.Names()[index], Err: exam.Err, Warning: c.fleet.Masters()[index].Warning()}
 	if id := exam.Server; id != nil {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied

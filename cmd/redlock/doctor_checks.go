@@ -44,6 +44,9 @@ func (e *exam) find(check string, s severity, problem, mend string) {
 
 func (e *exam) run() {
 	e.checkVote()
+	if cause := redlock.CauseOf(e.Warning); cause != "" && cause != e.Cause {
+		e.find(advice[cause].check, warning, reason(e.Warning), advice[cause].mend)
+	}
 	if e.RunID != "" {
 		e.checkChannels()
 		e.checkServer()

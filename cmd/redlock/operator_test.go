@@ -213,3 +213,13 @@ func TestDoctorCountsAQuarantineThatIsOverButNotEnded(t *testing.T) {
 	})
 	assert.Equal(t, 1, decode[doctorReport](newCLI(t, r.Addrs()...), 0, "doctor").MayFail)
 }
+
+func TestDoctorWarnsOfSentinelsThatWereReplaced(t *testing.T) {
+	t.Parallel()
+	group := bedtest.SentinelGroup(t, 0)
+	rig.Admit(t, "", usualTTL, group.Servers[0])
+	c := newCLI(t, "redis+sentinel://"+group.Sentinels[0].Front.Addr()+"?master_name="+testbed.SentinelMasterName)
+	require.NoError(t, group.ReplaceSentinel(t.Context(), 2))
+	stdout, _ := c.exits(0, "doctor")
+	assert.Regexp(t, "warning .*SENTINEL RESET", stdout)
+}

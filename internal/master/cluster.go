@@ -114,6 +114,8 @@ func (c *cluster) beacons(turn int) (beacons []int) {
 
 func (c *cluster) describe(id *Identity) { id.replaceable = true }
 
+func (c *cluster) warning() error { return nil }
+
 func (c *cluster) park(op *Op) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -93,7 +93,7 @@ func TestClusterKnowsWhileItHasOneShard(t *testing.T) {
 	awaitOneShard := func(want bool) {
 		require.Eventually(t, func() bool {
 			c.ask()
-			return c.hasOneShard() == want
+			return (c.lag() == hostNameLag) == want
 		}, 30*time.Second, censusPause)
 	}
 	awaitOneShard(true)

@@ -3,7 +3,6 @@ package master
 import (
 	"cmp"
 	"strings"
-	"time"
 )
 
 // Identity is what a server says of itself. It is never changed once made.
@@ -22,8 +21,6 @@ type Identity struct {
 	promoted    bool
 	// movable is set if the master is whichever server a new connection reaches.
 	movable bool
-	// lag is how far apart clients may learn that the master is another server.
-	lag time.Duration
 }
 
 // marker returns what a ledger's marker must say for its memory to be this server's.

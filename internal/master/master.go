@@ -48,6 +48,10 @@ type topology interface {
 	describe(*Identity)
 	// endorse looks up whether a lane's server is still the master.
 	endorse(*lane, *Identity) (endorsement, error)
+	// lag is how far apart clients may learn of another server, or 0 if all go by one majority.
+	lag() time.Duration
+	// warning returns what may stop look-ups later, or nil.
+	warning() error
 }
 
 // Master is one voter.
@@ -143,6 +147,9 @@ func (m *Master) OtherList() error {
 	}
 	return nil
 }
+
+// Warning returns what does not keep the master from voting yet, or nil.
+func (m *Master) Warning() error { return m.topology.warning() }
 
 // AnySilent reports whether any of the master's servers is failing or overdue.
 func (m *Master) AnySilent() bool { return slices.ContainsFunc(m.topology.lanes(), (*lane).silent) }

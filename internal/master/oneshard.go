@@ -18,8 +18,14 @@ import (
 // its look-up asks every node, and the master with the highest epoch wins. A silent
 // node may be dead, or may have taken over; then the seeds must name the winner.
 
-// hasOneShard reports whether the Cluster had a single master when a node last said.
-func (c *cluster) hasOneShard() bool { return c.oneShard.Load() }
+// lag is that of a host name where the Cluster has one shard, as clients may then have
+// only their seeds to go by.
+func (c *cluster) lag() time.Duration {
+	if !c.oneShard.Load() {
+		return 0
+	}
+	return cmp.Or(c.master.cfg.Lag, hostNameLag)
+}
 
 // nodePatience is how long a node of such a Cluster may take before it counts as
 // silent. It leaves a round the time to ask the seeds, and then the master.

@@ -17,10 +17,10 @@ import (
 // reaches. That is the look-up, for an address that may move and for a Sentinel
 // group alike.
 type single struct {
-	master  *Master
-	connect func() connection
-	lag     time.Duration // of a plain address
-	group   *sentinels    // nil for a plain address
+	master     *Master
+	connect    func() connection
+	addressLag time.Duration // of a plain address
+	group      *sentinels    // nil for a plain address
 	// misled is the lane on a borrowed failover client, which follows any one Sentinel.
 	misled *lane
 
@@ -39,7 +39,7 @@ type connection struct {
 // openAddress opens a master that is a plain address.
 func openAddress(m *Master, borrowed *redis.Client, options redis.Options) topology {
 	dial := m.baseDialer(options)
-	s := &single{master: m, lag: m.cfg.lagOf(options.Addr)}
+	s := &single{master: m, addressLag: m.cfg.lagOf(options.Addr)}
 	s.connect = func() connection {
 		peer, noting := new(atomic.Pointer[string]), options
 		noting.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -106,9 +106,17 @@ func (s *single) lane(int) (*lane, error) { return s.current.Load(), nil }
 func (s *single) lanes() []*lane          { return []*lane{s.current.Load()} }
 func (s *single) beacons(int) []int       { return []int{0} }
 func (s *single) park(*Op) bool           { return false }
+func (s *single) lag() time.Duration      { return s.addressLag }
+
+func (s *single) warning() error {
+	if s.group == nil {
+		return nil
+	}
+	return s.group.warning()
+}
 
 func (s *single) describe(id *Identity) {
-	id.replaceable, id.movable, id.lag = id.replaceable || s.group != nil, true, s.lag
+	id.replaceable, id.movable = id.replaceable || s.group != nil, true
 	s.lastMet.Store(id)
 }
 

@@ -28,16 +28,17 @@ func (cfg *Config) lagOf(addr string) time.Duration {
 
 // takeover is what a client knows of the server that an unadmitted one may have replaced.
 type takeover struct {
+	lag        time.Duration
 	replicated bool // the master has shown replicas, so another server may run on
 	unmoved    bool // the address leads to the peer that it led to before
 }
 
-func (m *Master) takeover(id *Identity, named *endorsement) takeover {
-	t := takeover{replicated: m.replicated.Load()}
+func (m *Master) takeover(named *endorsement) takeover {
+	t := takeover{lag: m.topology.lag(), replicated: m.replicated.Load()}
 	// A stated lag may be that of a proxy, whose own address never changes.
 	if before := m.lastAdmitted.Load(); before != nil && before.named != nil && named != nil && m.cfg.Lag == 0 {
 		// In less than the lag, no server in between can have been admitted.
-		recent := named.since.Sub(before.named.since) < id.lag
+		recent := named.since.Sub(before.named.since) < t.lag
 		t.unmoved = recent && named.peer != "" && named.peer == before.named.peer
 	}
 	return t
@@ -46,20 +47,20 @@ func (m *Master) takeover(id *Identity, named *endorsement) takeover {
 // QuarantineFor returns the Length and Unmoved of the quarantine that this ledger needs,
 // if no lease is valid for longer than maxTTL.
 func (v *View) QuarantineFor(cfg *Config, maxTTL time.Duration) QuarantineTerms {
-	id, unmoved := v.Server, v.takeover.unmoved || v.Unmoved
+	id, lag, unmoved := v.Server, v.takeover.lag, v.takeover.unmoved || v.Unmoved
 	length := maxTTL + lookUpMargin(maxTTL)
 	switch {
 	case id.promoted && unmoved:
 		length = maxTTL + deposedWithin
 	case id.promoted:
-		length = maxTTL + vouchedFor + max(id.lag, ipLag)
-	case !v.takeover.replicated || id.lag == 0:
+		length = maxTTL + vouchedFor + max(lag, ipLag)
+	case !v.takeover.replicated || lag == 0:
 	case unmoved:
 		// Its replica may have taken over, and all clients must see that before it votes.
-		length = max(length, vouchedFor+id.lag)
+		length = max(length, vouchedFor+lag)
 	default:
 		// It may have been promoted and then restarted, which leaves no sign.
-		length = maxTTL + vouchedFor + id.lag
+		length = maxTTL + vouchedFor + lag
 	}
 	return QuarantineTerms{Length: cfg.Drift.Quarantine(length), Unmoved: unmoved}
 }

@@ -34,7 +34,7 @@ func (l *lane) look(id *Identity, state string, distrust error, received time.Ti
 	}
 	view.doubt = l.witness.doubt(view.named, id, received, view.Standing == Unmarked)
 	if view.Standing != Admitted {
-		view.takeover = m.takeover(id, view.named)
+		view.takeover = m.takeover(view.named)
 	}
 	// A busy lane sees the same again and again, and allocates nothing.
 	if l.view == nil || *l.view != view {

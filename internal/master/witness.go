@@ -33,7 +33,7 @@ func lookUpMargin(maxTTL time.Duration) time.Duration {
 
 var (
 	errDeposed     = Faultf(CauseUnconfirmed, "another server has taken its place")
-	errUnconfirmed = Faultf(CauseUnconfirmed, "promoted, and not yet confirmed by a majority of the other masters")
+	errUnconfirmed = Faultf(CauseUnconfirmed, "its quarantine cannot begin before more of the Cluster's masters answer")
 	errLapsed      = Faultf(CauseUnconfirmed, "it has not been confirmed as the master lately")
 )
 
