@@ -148,7 +148,7 @@ func (l *lane) run() {
 func (l *lane) awaitWork() bool {
 	for l.ctx.Err() == nil {
 		var repeatDue <-chan time.Time
-		if len(l.repeat) > 0 && time.Now().After(l.repeatAt) {
+		if len(l.repeat) > 0 && !time.Now().Before(l.repeatAt) {
 			l.resubmit()
 		} else if len(l.repeat) > 0 {
 			repeatDue = time.After(time.Until(l.repeatAt))
