@@ -1,0 +1,103 @@
+package sim
+
+import (
+	"cmp"
+	"crypto/sha1"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// execute runs a command that came over the connection.
+func (c *conn) execute(cmd command) reply {
+	switch cmd.name() {
+	case "EVAL":
+		sha := fmt.Sprintf("%x", sha1.Sum([]byte(cmd[1])))
+		if err := c.world.lua.load(sha, cmd[1]); err != nil {
+			return c.failTest("the script does not compile: %v", err)
+		}
+		c.process.scripts[sha] = true
+		return c.runScript(sha, cmd)
+	case "EVALSHA":
+		if !c.process.scripts[cmd[1]] {
+			return failure("NOSCRIPT No matching script. Please use EVAL.")
+		}
+		return c.runScript(cmd[1], cmd)
+	case "SUBSCRIBE":
+		c.channels = append(c.channels, cmd[1])
+		return []reply{"subscribe", cmd[1], int64(len(c.channels))}
+	case "PING":
+		if len(c.channels) > 0 {
+			return []reply{"pong", ""}
+		}
+		return status("PONG")
+	default:
+		return c.call(cmd)
+	}
+}
+
+func (c *conn) runScript(sha string, cmd command) reply {
+	keys := cmd.scriptKeys()
+	result, err := c.world.lua.run(sha, keys, cmd[3+len(keys):], c.call)
+	if err != nil {
+		return c.failTest("the script failed: %v", err)
+	}
+	c.link.noteScript(keys)
+	return result
+}
+
+// call runs a command that a script may use too.
+func (c *conn) call(cmd command) reply {
+	now := c.server.clock.now()
+	switch cmd.name() {
+	case "TIME":
+		return []reply{strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond() / int(time.Microsecond))}
+	case "INFO":
+		return c.process.info(cmd[1:], c.world.config.Replicated)
+	case "PUBLISH":
+		return c.process.publish(cmd[1], cmd[2])
+	}
+	result, known := c.process.data.execute(cmd, now)
+	if !known {
+		return c.failTest("the simulator lacks the command %q", cmd)
+	}
+	return result
+}
+
+// failTest is for errors that the client would take for one more fault, and outlive.
+func (c *conn) failTest(format string, args ...any) reply {
+	c.world.t.Errorf(format, args...)
+	return failure("ERR the simulation has failed")
+}
+
+func (p *process) publish(channel, message string) (receivers int64) {
+	for _, conn := range p.conns {
+		if slices.Contains(conn.channels, channel) {
+			conn.sendToClient(appendReply(nil, []reply{"message", channel, message}), 0)
+			receivers++
+		}
+	}
+	return receivers
+}
+
+func (p *process) info(sections []string, replicated bool) string {
+	replicas := 0
+	if replicated {
+		replicas = 1
+	}
+	var text strings.Builder
+	wanted := func(section string) bool { return len(sections) == 0 || slices.Contains(sections, section) }
+	if wanted("server") {
+		fmt.Fprintf(&text, "# Server\r\nredis_version:7.0.0\r\nredis_mode:standalone\r\nrun_id:%s\r\ntcp_port:%d\r\n", p.runID, port)
+	}
+	if wanted("memory") {
+		text.WriteString("# Memory\r\nmaxmemory:0\r\nmaxmemory_policy:noeviction\r\n")
+	}
+	if wanted("replication") {
+		fmt.Fprintf(&text, "# Replication\r\nrole:master\r\nconnected_slaves:%d\r\nmaster_replid:%s\r\nmaster_replid2:%s\r\nrepl_backlog_active:%[1]d\r\n",
+			replicas, p.replID, cmp.Or(p.formerReplID, strings.Repeat("0", len(p.replID))))
+	}
+	return text.String()
+}

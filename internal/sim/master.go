@@ -1,0 +1,75 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Master is one address, which leads to one server at a time for each client.
+type Master struct {
+	world   *World
+	index   int
+	address string
+	moves   []move // the first is to the server that it began with
+}
+
+// move is a change of the server that an address leads to.
+type move struct {
+	to   *Server
+	at   time.Time
+	lags Lags
+}
+
+// Lags says how much later each client sees an address move. One that is not in it
+// sees the move at once.
+type Lags map[*Client]time.Duration
+
+const port = 6379
+
+func (w *World) newMaster(index int) *Master {
+	// Both kinds of address are reserved for documentation, and nothing dials them.
+	host := fmt.Sprintf("192.0.2.%d", index+1)
+	if w.config.HostNames {
+		host = fmt.Sprintf("m%d.example", index)
+	}
+	m := &Master{world: w, index: index, address: fmt.Sprintf("%s:%d", host, port)}
+	m.moves = []move{{to: w.NewServer(), at: w.began}}
+	return m
+}
+
+// Server returns the server that the address was last moved to.
+func (m *Master) Server() *Server {
+	m.world.mu.Lock()
+	defer m.world.mu.Unlock()
+	return m.moves[len(m.moves)-1].to
+}
+
+// MoveTo leads new connections to another server. The old server runs on, and keeps
+// the connections that it has.
+func (m *Master) MoveTo(server *Server, lags Lags) {
+	m.world.Logf("%v moves to %v, with lags %v", m, server, lags.sorted())
+	m.world.mu.Lock()
+	defer m.world.mu.Unlock()
+	m.moves = append(m.moves, move{to: server, at: time.Now(), lags: lags})
+}
+
+// serverFor returns the server that a client's new connection reaches now.
+func (m *Master) serverFor(client *Client) *Server {
+	for _, move := range slices.Backward(m.moves[1:]) {
+		if time.Since(move.at) >= move.lags[client] {
+			return move.to
+		}
+	}
+	return m.moves[0].to
+}
+
+func (m *Master) String() string { return fmt.Sprintf("m%d", m.index) }
+
+func (l Lags) sorted() (lags []string) {
+	for client, lag := range l {
+		lags = append(lags, fmt.Sprintf("%v:%v", client, lag))
+	}
+	slices.Sort(lags)
+	return lags
+}
