@@ -43,7 +43,7 @@ func TestLeaseFromAReplacedServerEndsBeforeItsSuccessorVotes(t *testing.T) {
 	require.NoError(t, holder.Ready(rig.Context(t)))
 	rival := rig.Dial(t, []string{link.Addr()}, shortTTL)
 	address.Retarget(link.Addr())
-	requireRefused(t, rival, redlock.ErrNoQuorum)
+	require.ErrorContains(t, requireRefused(t, rival, redlock.ErrNoQuorum), "quarantine")
 
 	// The look-up from before the move still counts, or else the holder waits for one.
 	time.Sleep(shortTTL / 4)
@@ -165,6 +165,20 @@ func TestQuarantineAtAHostName(t *testing.T) {
 		r.failOver()
 		require.Less(t, quarantineSeenBy(t, client), lag/2)
 		lock(t, nameOf(r.url).client(t)) // a client that did not see that goes by it too
+	})
+	t.Run("a stated lag holds for any new server, and behind a proxy", func(t *testing.T) {
+		t.Parallel()
+		stated := redlock.WithAddressLag(lag)
+		require.Greater(t, quarantineSeenBy(t, nameOf(bedtest.Master(t).Addr()).client(t, stated)), whole-slack)
+	})
+	t.Run("a stated lag lengthens the wait of a name that seemed not to move", func(t *testing.T) {
+		r := startPrimary(t)
+		client := nameOf(r.url).client(t)
+		require.NoError(t, client.Ready(rig.Context(t)))
+		r.failOver()
+		quarantineSeenBy(t, client)
+		stating := nameOf(r.url).client(t, redlock.WithAddressLag(lag))
+		require.Eventually(t, func() bool { return quarantineSeenBy(t, stating) > lag/2 }, rig.Patience, 50*time.Millisecond)
 	})
 	t.Run("a new server without replicas waits no lag", func(t *testing.T) {
 		t.Parallel()

@@ -95,7 +95,10 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 			h.giveBack(master.Parting{Remain: time.Until(h.keepUntil)})
 		}
 		if err.is(ErrHeld) {
-			err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
+			err.verdict = ErrNoQuorum
+			if c.isLost(err.round) {
+				err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
+			}
 		}
 		return nil, err
 	})
@@ -106,14 +109,19 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 func (w *contender) swap(ctx context.Context, h *hold, old master.ID) *fleet.Round {
 	for {
 		round := w.vote(ctx, h.claim.Swap(old), w.client.fleet.All())
-		// A master that is only slow may be the one that completes the majority.
-		tally := round.Tally()
-		decided := round.Outcome() == quorum.Won || round.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < w.client.fleet.Majority()
+		decided := round.Outcome() == quorum.Won || w.client.isLost(round)
 		if decided || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.ttl {
 			return round
 		}
 		w.sleep(ctx, min(jitter(), w.ttl/10))
 	}
+}
+
+// isLost reports whether a swap is refused for good. A master that is only slow may be
+// the one that completes the majority.
+func (c *Client) isLost(swap *fleet.Round) bool {
+	tally := swap.Tally()
+	return swap.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < c.fleet.Majority()
 }
 
 func (c *Client) parseHandle(detached string) (stored handle, vote master.Vote, _ *failure) {

@@ -121,3 +121,9 @@ func TestWaiterOutwaitsCredentialsThatAreStaleForAMoment(t *testing.T) {
 	require.NoError(t, lease.Unlock(t.Context()))
 	waiter.won(t)
 }
+
+func TestProbeNeedsNoKeyButTheLedger(t *testing.T) {
+	t.Parallel()
+	r := rig.Fresh(t, 1, shortTTL/4, testbed.WithUser("app", "pw", "~"+ledgerKey, "~"+job, "+@all"))
+	nextToken(t, connected(t, rig.Dial(t, []string{"redis://app:pw@" + r.Masters[0].Addr()}, r.MaxTTL)))
+}

@@ -65,3 +65,17 @@ func TestRevokeReachesALeaseThatIsResumedMeanwhile(t *testing.T) {
 	require.NoError(t, receiveFrom(t, revoked))
 	requireVerdict(t, resumed.Extend(t.Context()), redlock.ErrLost)
 }
+
+func TestResumeThatIsCutShortIsNotCalledLost(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, longTTL)
+	holder, _ := reaching(t, r, 0, 1)
+	detached, err := mustLock(t, holder, job).Detach()
+	require.NoError(t, err)
+	c, links := linked(t, r, patient)
+	links[1].Blackhole()
+	ctx, cancel := context.WithTimeout(t.Context(), shortTTL)
+	defer cancel()
+	_, err = c.Resume(ctx, detached)
+	requireVerdict(t, err, redlock.ErrNoQuorum, context.DeadlineExceeded)
+}

@@ -95,3 +95,23 @@ func TestStrayListDoesNotCaptureARestartedMaster(t *testing.T) {
 	untilAllVote(t, connected(t, r.Client()))
 	requireOtherList(t, tryErr(t, stray, job), "this client lists 1 master, and others list 3")
 }
+
+func TestStrayListDoesNotCaptureADeploymentThatLostAllItsData(t *testing.T) {
+	t.Parallel()
+	for stray, right := range map[int]int{1: 3, 3: 1} {
+		r := rig.Fresh(t, 3, shortTTL)
+		c := listing(t, r, stray)
+		requireQuarantine(t, tryErr(t, c, job))
+		require.NoError(t, c.Close())
+		untilAllVote(t, connected(t, listing(t, r, right)))
+	}
+}
+
+func TestMasterThatIsOutOfMemoryRenewsWhileItsListChanges(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, longTTL)
+	lease := mustLock(t, r.Client(), job)
+	onMasters(t, r.Masters, "hset", ledgerKey, "quorate:v1:masters", "2")
+	onMasters(t, r.Masters, "config", "set", "maxmemory", "1")
+	require.NoError(t, lease.Extend(t.Context()))
+}

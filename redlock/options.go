@@ -99,9 +99,6 @@ func newSettings(opts []Option) (*settings, error) {
 		return nil, err
 	}
 	s.maxTTL = s.maxTTL.Truncate(time.Millisecond)
-	if s.ttl != nil {
-		s.ttl = new(s.ttl.Truncate(time.Millisecond))
-	}
 	s.roundTimeout = cmp.Or(s.roundTimeout, new(min(max(s.maxTTL/3, 250*time.Millisecond), time.Second)))
 	s.logger = cmp.Or(s.logger, slog.Default())
 	switch {
@@ -118,6 +115,9 @@ func newSettings(opts []Option) (*settings, error) {
 	}
 	if err := s.checkTTL(*cmp.Or(s.ttl, &s.maxTTL)); err != nil {
 		return nil, err
+	}
+	if s.ttl != nil {
+		s.ttl = new(s.ttl.Truncate(time.Millisecond))
 	}
 	return s, nil
 }

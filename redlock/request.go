@@ -78,8 +78,8 @@ func HoldAtLeast(d time.Duration) LockOption {
 	}
 }
 
-// ManualRenewal turns the watchdog off: the lease ends after its TTL unless
-// [Lease.Extend] is called.
+// ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. Where the
+// masters give less validity than that at once, it is renewed until then.
 func ManualRenewal() LockOption { return func(r *request) { r.manual = true } }
 
 // Reentrant lets the call succeed at once if its context comes from a lease on the

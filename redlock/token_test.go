@@ -138,8 +138,19 @@ func TestNoTokenRestsOnTheClocksOfAMinority(t *testing.T) {
 func TestTokensRiseThoughALoneMasterComesBackWithASlowClock(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1, shortTTL, testbed.WithSteppableClock())
-	earlier := tokenFrom(t, r, 0)
+	var events lastEvent
+	c := r.Client(redlock.WithObserver(&events))
+	earlier := nextToken(t, c)
+	events.await(t, "")
+	killMasters(t, r.Masters...)
 	require.NoError(t, r.Masters[0].StepClock(-time.Minute))
 	restartMasters(t, testbed.Empty, r.Masters[0])
-	require.Greater(t, nextToken(t, r.Client()), earlier)
+	require.Greater(t, nextToken(t, c), earlier)
+}
+
+func TestClientsClockEntersNoToken(t *testing.T) {
+	t.Parallel()
+	r := rig.Fresh(t, 1, shortTTL, testbed.WithSteppableClock())
+	require.NoError(t, r.Masters[0].StepClock(-time.Hour))
+	require.WithinDuration(t, time.Now().Add(-time.Hour), time.UnixMicro(nextToken(t, r.Client())), time.Minute)
 }

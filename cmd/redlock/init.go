@@ -46,15 +46,12 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if refusing := slices.IndexFunc(status.Masters, refusesMaxTTL); refusing >= 0 {
-		return fmt.Errorf("%w: %w", redlock.ErrConfig, status.Masters[refusing].Err)
-	}
 	// A variable that a shell has long had must not change a live deployment.
 	if stored := storedMaxTTL(status); p.maxTTLFlag.given {
 		if err := p.setMaxTTL(ctx, status, p.maxTTLFlag.value.Truncate(time.Millisecond)); err != nil {
 			return err
 		}
-	} else if p.maxTTL.given && stored != 0 && stored != p.maxTTL.value {
+	} else if p.maxTTL.given && stored != 0 && stored < p.maxTTL.value {
 		say("keeping the stored MaxTTL of %v, though %s is %v; only --max-ttl changes it", stored, maxTTLVar, p.maxTTL.value)
 	}
 	if status, err = p.awaitVotes(ctx); err != nil {
@@ -67,8 +64,6 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	out.line(green, "Ready: %d of %s can vote. MaxTTL is %v.", status.Voting, count(len(status.Masters), "master"), storedMaxTTL(status))
 	return out.print()
 }
-
-func refusesMaxTTL(m redlock.MasterStatus) bool { return m.Cause == redlock.CauseMaxTTL }
 
 // awaitAnswers returns the masters' state once a majority answers. They may be starting.
 func (p *preparer) awaitAnswers(ctx context.Context) (redlock.Status, error) {

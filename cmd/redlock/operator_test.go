@@ -60,7 +60,7 @@ func TestInitChangesMaxTTLUnderARunningJob(t *testing.T) {
 	jobs = append(jobs, after.hold("long lease"))
 
 	began := time.Now()
-	_, stderr = after.exits(0, "init", "--max-ttl", "2s")
+	_, stderr = before.exits(0, "init", "--max-ttl", "2s") // as its refusal advises
 	assert.GreaterOrEqual(t, time.Since(began), 8*time.Second, "longer leases were not waited for")
 	assert.Contains(t, stderr, "lowering MaxTTL from 8s to 2s")
 	before.exits(0, "run", "job", "true")
@@ -74,7 +74,7 @@ func TestInitChangesMaxTTLUnderARunningJob(t *testing.T) {
 func TestMissingMaxTTLIsRefusedBeforeItMatters(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t, rig.New(t, 1, 30*time.Second).Addrs()...)
-	for _, args := range [][]string{{"run", "-n", "job", "true"}, {"init"}, {"init", "--max-ttl", "3s"}} {
+	for _, args := range [][]string{{"run", "-n", "job", "true"}, {"init"}} {
 		_, stderr := c.exits(64, args...)
 		assert.Regexp(t, "10s is below the deployment's 30s.*"+maxTTLVar, stderr)
 	}

@@ -45,6 +45,8 @@ type Fleet struct {
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
 	steppedAt [master.MaxMasters]atomic.Int64
+	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
+	votingOffset [master.MaxMasters]atomic.Int64
 
 	// Stop waits on these: releases without an outcome, and per master without an answer.
 	undecided  atomic.Int64 // also counts each Spread

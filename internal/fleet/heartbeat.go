@@ -76,6 +76,9 @@ func (f *Fleet) beat(index int, m *master.Master) {
 				return
 			}
 		}
+		if offset, known := m.Offset(shards[0]); known && fault == nil {
+			f.votingOffset[index].Store(int64(offset))
+		}
 		if f.ctx.Err() == nil {
 			f.cfg.OnHealth(index, cmp.Or(f.BadList(), fault))
 		}

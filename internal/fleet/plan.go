@@ -22,9 +22,10 @@ type plan struct {
 	longest time.Duration
 	limits  master.Limits
 	basis   master.Basis
-	// barred says that this client may be the one with the wrong list of masters.
-	// It must not prepare a majority of its own.
-	barred bool
+	// established says that an admitted majority has this client's list of masters.
+	// Without that, it must not prepare a majority of its own beside another list: it is
+	// barred by an admitted ledger that has one, and admits nothing while any has.
+	established, barred, contested bool
 	// informed says that every majority has an admitted master among these, so that
 	// their marks cover every token given.
 	informed bool
@@ -44,12 +45,15 @@ func makePlan(n int, ledgers []master.Ledger, own knowledge) plan {
 	// Any lease that is still valid rests on one of an admitted majority, and is within
 	// that master's limits. Fewer prove nothing, and neither does a stale ledger.
 	if len(admitted) >= quorum.Majority(n) {
-		p.longest = p.limits.MaxTTL
+		p.longest, p.established = p.limits.MaxTTL, true
 		return p
 	}
 	p.longest = own.maxTTL
 	for _, ledger := range ledgers {
-		p.longest, p.barred = max(p.longest, ledger.MaxTTL), p.barred || ledger.OtherList > 0
+		p.longest = max(p.longest, ledger.MaxTTL)
+		if ledger.OtherList > 0 {
+			p.contested, p.barred = true, p.barred || ledger.Standing == master.Admitted
+		}
 	}
 	for _, limits := range own.seen {
 		p.longest = max(p.longest, limits.MaxTTL)
@@ -98,9 +102,15 @@ func beats(limits master.Limits, basis master.Basis, stored master.QuarantineTer
 // its server needs; and whether that differs from what it has.
 func (p plan) terms(ledger master.Ledger, wait master.QuarantineTerms) (terms master.QuarantineTerms, differs bool) {
 	wait.Limits, wait.Basis = p.limits, p.basis
-	if ledger.Standing == master.Unmarked || beats(p.limits, p.basis, ledger.QuarantineTerms) {
+	switch {
+	case ledger.Standing == master.Unmarked:
+		return wait, true
+	case ledger.OtherList > 0:
+		// A stray client started it, if that had no admitted master and has not ended it.
+		return wait, p.established || ledger.Basis != master.Set && ledger.Left == 0
+	case beats(p.limits, p.basis, ledger.QuarantineTerms):
 		return wait, true
 	}
 	wait.Limits, wait.Basis = ledger.Limits, ledger.Basis
-	return wait, wait.Length > ledger.Length || ledger.OtherList > 0
+	return wait, wait.Length > ledger.Length
 }

@@ -75,7 +75,7 @@ func (f *Fleet) nextStep(s *survey, index int) (step, master.QuarantineTerms) {
 	switch {
 	case differs:
 		return stamp, terms
-	case ledger.Left == 0:
+	case ledger.Left == 0 && !s.plan.contested:
 		return admit, terms
 	}
 	return leave, terms
@@ -138,9 +138,12 @@ func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	floor, known = f.Time(s.shard, now)
 	if known && !s.plan.informed {
 		// The clocks of a majority had reached each token that was proposed, and one of
-		// those is here. This machine's stands in for a clock that has been set back.
-		fastest := master.Monotonic(now) + slices.Max(f.offsets(s.shard, []time.Duration{0}))
-		floor = max(floor, fastest.Microseconds(), now.UnixMicro())
+		// those is here. One that has been set back counts as it ran when it last voted.
+		fastest := slices.Max(f.offsets(s.shard, []time.Duration{0}))
+		for i := range f.masters {
+			fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))
+		}
+		floor = max(floor, (master.Monotonic(now) + fastest).Microseconds())
 	}
 	return max(floor, s.top), known
 }

@@ -254,20 +254,11 @@ func (r *Round) Causes() error { return r.Round.Causes(r.fleet.names) }
 
 // Misconfigured reports whether faults that no retry mends leave no majority.
 func (r *Round) Misconfigured() bool {
-	var lasting, untended int
-	var refused bool
+	lasting := 0
 	for _, ballot := range r.Ballots() {
-		if master.CauseOf(ballot.Err) == master.CauseMasterList {
-			refused = true
-		}
 		if master.IsConfig(ballot.Err) {
 			lasting++
-		} else if master.NeedsTending(ballot.Err) {
-			untended++
 		}
-	}
-	if refused {
-		lasting += untended // this client may not tend them
 	}
 	return len(r.Ballots())-lasting < r.fleet.Majority()
 }

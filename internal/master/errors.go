@@ -61,7 +61,7 @@ var signs = []struct {
 	parts []string
 }{
 	{CauseAccess, "the server refuses this client: ", []string{
-		"NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "AUTH", "invalid password", "can't run this command", "ACL failure",
+		"NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "AUTH", "invalid password", "can't run this command", "can't access", "ACL failure",
 	}},
 	{CauseSetup, "the server refuses this client: ", []string{"CROSSSLOT", "unknown command", "DB index"}},
 	{CauseMemory, "it is out of memory, and refuses writes: ", []string{"OOM "}},

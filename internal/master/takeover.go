@@ -29,16 +29,17 @@ func (cfg *Config) lagOf(addr string) time.Duration {
 // takeover is what a client knows of the server that an unadmitted one may have replaced.
 type takeover struct {
 	lag        time.Duration
-	replicated bool // the master has shown replicas, so another server may run on
+	replicated bool // the master has shown replicas or has a stated lag, so another server may run on
 	unmoved    bool // the address leads to the peer that it led to before
 }
 
 func (m *Master) takeover(named *endorsement) takeover {
-	t := takeover{lag: m.topology.lag(), replicated: m.replicated.Load()}
+	t := takeover{lag: m.topology.lag(), replicated: m.replicated.Load() || m.cfg.Lag > ipLag}
 	// A stated lag may be that of a proxy, whose own address never changes.
 	if before := m.lastAdmitted.Load(); before != nil && before.named != nil && named != nil && m.cfg.Lag == 0 {
-		// In less than the lag, no server in between can have been admitted.
-		recent := named.since.Sub(before.named.since) < t.lag
+		// That sighting may itself have been a lag late. What is left of another server's
+		// quarantine then is too short for it to have been admitted in between.
+		recent := named.since.Sub(before.named.since) < before.MaxTTL+vouchedFor
 		t.unmoved = recent && named.peer != "" && named.peer == before.named.peer
 	}
 	return t
@@ -47,7 +48,7 @@ func (m *Master) takeover(named *endorsement) takeover {
 // QuarantineFor returns the Length and Unmoved of the quarantine that this ledger needs,
 // if no lease is valid for longer than maxTTL.
 func (v *View) QuarantineFor(cfg *Config, maxTTL time.Duration) QuarantineTerms {
-	id, lag, unmoved := v.Server, v.takeover.lag, v.takeover.unmoved || v.Unmoved
+	id, lag, unmoved := v.Server, v.takeover.lag, v.takeover.unmoved || v.Unmoved && cfg.Lag == 0
 	length := maxTTL + lookUpMargin(maxTTL)
 	switch {
 	case id.promoted && unmoved:

@@ -65,7 +65,7 @@ func (v *View) objection(cfg *Config, op *Op) error {
 		return v.refusal
 	case CauseOf(v.distrust) == CauseClockStep: // it may have cut a quarantine short
 		return v.distrust
-	case v.OtherList > 0:
+	case v.OtherList > 0 && v.Standing == Admitted:
 		return otherList(cfg.Masters, v.OtherList)
 	case op.needsMaxTTL() && v.refuses(cfg.MaxTTL):
 		return Faultf(CauseMaxTTL, "this client's MaxTTL of %v is below the deployment's %v: set it to %[2]v "+
@@ -95,7 +95,8 @@ func otherList(own, other int) error {
 		noun = "master"
 	}
 	return Faultf(CauseMasterList, "this client lists %d %s, and others list %d, so their majorities need not meet: "+
-		"give all clients the same list, and add or remove one master at a time", own, noun, other)
+		"give all clients the same list, and add or remove one master at a time; "+
+		"or to start over, stop all clients and delete the ledgers", own, noun, other)
 }
 
 // unwritable returns why a probed server would store no vote, or nil.

@@ -28,7 +28,7 @@ const (
 
 // lookUpMargin returns how old a look-up may be before it shortens a lease.
 func lookUpMargin(maxTTL time.Duration) time.Duration {
-	return min(max(maxTTL*15/100, lastBackoff), lookAgainAt)
+	return min(max(maxTTL*15/100, lookAgainAt/3), lookAgainAt)
 }
 
 var (
@@ -58,6 +58,7 @@ type witness struct {
 	failure atomic.Pointer[error] // of the last look-up
 	// unconfirmed is set while a quarantine waits for a final endorsement.
 	unconfirmed atomic.Bool
+	took        atomic.Int64 // how long the last look-up that named a server did
 
 	// Only the lane's goroutine touches the rest.
 	looking  chan struct{} // closed when the last look-up has ended
@@ -113,7 +114,8 @@ func (l *lane) lookUpAges(id *Identity) (renewAt, waitAt time.Duration) {
 		longest = min(longest, view.TTLCap)
 	}
 	margin := lookUpMargin(longest)
-	return margin, min(waitAt, margin+longest/6)
+	// Where look-ups are slow, waiting for the next would gain nothing.
+	return margin, min(waitAt, margin+longest/6+time.Duration(l.witness.took.Load()))
 }
 
 // names reports whether e, which may be nil, is of this server and younger than maxAge.
@@ -166,6 +168,7 @@ func (w *witness) accept(found endorsement, id *Identity) {
 	if found.runID == "" {
 		found.runID, found.former = id.RunID, id.former
 	}
+	w.took.Store(int64(time.Since(found.since)))
 	w.last.Store(&found)
 	w.failure.Store(nil)
 }

@@ -91,7 +91,7 @@ func (s *store) get(key string, now time.Time) reply {
 }
 
 func (s *store) set(key, value string, options []string, now time.Time) (result reply, known bool) {
-	exists, stored := s.plain(key, now) != nil, plain{value: value}
+	exists, stored := s.plain(key, now) != nil || len(s.hashes[key]) > 0, plain{value: value}
 	allowed := true
 	for i := 0; i < len(options); i++ {
 		switch options[i] {

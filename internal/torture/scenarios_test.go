@@ -114,10 +114,10 @@ func (w *worker) manualRenewal(ctx context.Context) bool {
 		return false
 	}
 	for range 1 + w.IntN(2) {
-		until := t.Until()
+		end := time.Now().Add(maxTTL)
 		sleep(ctx, w.upTo(maxTTL*5/4))
-		if t.Until().After(until) {
-			w.failf("a manual lease renewed itself: %v", t.entry)
+		if t.Until().After(end) {
+			w.failf("a manual lease outlasted its TTL: %v", t.entry)
 		}
 		lost := t.Err() != nil
 		err := t.Extend(ctx)

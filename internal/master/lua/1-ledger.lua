@@ -86,12 +86,15 @@ if own and masters ~= ARGV[3] then
   elseif last ~= ARGV[3] then
     record = format('%d %s %016d', size, last, now + maxTTL * 1000)
   end
-  -- A look changes nothing, and a sweep does not speak for a ledger that has no size yet.
-  local recording = masters and '^[AaNnSW]' or '^[AaNnS]'
-  for i = FIRST_OP, #ARGV do
-    if otherList == 0 and record ~= masters and string.find(ARGV[i], recording) then
-      call('HSET', LEDGER, MASTERS, record)
-      masters = record
+  if otherList == 0 and record ~= masters then
+    -- A look changes nothing, and a sweep does not speak for a ledger that has no size yet.
+    local recording = masters and '^[AaNnSW]' or '^[AaNnS]'
+    for i = FIRST_OP, #ARGV do
+      if string.find(ARGV[i], recording) then
+        redis.pcall('HSET', LEDGER, MASTERS, record) -- a server that is out of memory still renews
+        masters = record
+        break
+      end
     end
   end
 end

@@ -74,7 +74,7 @@ end
 
 function verbs.E(op) -- admit: end the quarantine that was timed, with tokens above all before
   local expected, least = match(op, '^(%S+) (%d+)$', 5)
-  if not own or not quarantine or seal() ~= expected or start + length > now then return 'g' end
+  if not own or not quarantine or otherList > 0 or seal() ~= expected or start + length > now then return 'g' end
   if least > top then top = least end
   floor, quarantine = top, false
   call('HSET', LEDGER, TOP, top, FLOOR, floor)
@@ -89,7 +89,7 @@ function verbs.M(op) -- set MaxTTL and the cap on validity
 end
 
 -- Returns the commands that the ACL denies, where the server can tell, and why it
--- refuses writes. The write changes nothing, as that key never exists.
+-- refuses writes. The write changes nothing, as its condition is false.
 local function tryWriting()
   local denied, key = {}, LEDGER
   for _, command in ipairs({
@@ -100,7 +100,8 @@ local function tryWriting()
     local known, allowed = pcall(redis.acl_check_cmd, unpack(command))
     if known and not allowed then denied[#denied + 1] = command[1] end
   end
-  local write = redis.pcall('SET', LEDGER .. ':absent', '', 'XX')
+  local condition = marker and 'NX' or redis.pcall('PTTL', LEDGER) == -2 and 'XX'
+  local write = condition and redis.pcall('SET', LEDGER, '', condition)
   return table.concat(denied, ' '), type(write) == 'table' and write.err or ''
 end
 
