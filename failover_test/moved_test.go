@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -36,23 +37,28 @@ func TestNewServerTakesTheAddressOfOneThatRunsOn(t *testing.T) {
 	r.requireFollows(holder, requireSuccession(t, lease, r.client()))
 }
 
-// This holder never learns of the move: nothing renews its lease.
+// The holder may never learn of the move, so its lease must end in time by itself.
 func TestLeaseFromAReplacedServerEndsBeforeItsSuccessorVotes(t *testing.T) {
-	r, address := startUnreplicated(t)
-	holder, link := r.client(), bedtest.Proxy(t, bedtest.Master(t).Addr())
+	t.Parallel()
+	address := bedtest.Proxy(t, rig.New(t, 1, redlock.DefaultMaxTTL).Masters[0].Addr())
+	successor := bedtest.Master(t)
+	dial := func() *redlock.Client { return rig.Dial(t, []string{address.Addr()}, redlock.DefaultMaxTTL) }
+	holder := dial()
 	require.NoError(t, holder.Ready(rig.Context(t)))
-	rival := rig.Dial(t, []string{link.Addr()}, shortTTL)
-	address.Retarget(link.Addr())
-	require.ErrorContains(t, requireRefused(t, rival, redlock.ErrNoQuorum), "quarantine")
+	lookedUp := time.Now()
+	address.Retarget(successor.Addr())
+	quarantine, found := errors.AsType[*redlock.QuarantineError](requireRefused(t, dial(), redlock.ErrNoQuorum))
+	require.True(t, found)
+	successorVotes := time.Now().Add(quarantine.Left)
 
-	// The look-up from before the move still counts, or else the holder waits for one.
-	time.Sleep(shortTTL / 4)
-	lease, err := holder.TryLock(t.Context(), lockName, redlock.ManualRenewal())
+	// The look-up from before the move still counts, unless this machine has stalled.
+	time.Sleep(time.Until(lookedUp.Add(2 * time.Second)))
+	lease, err := holder.TryLock(t.Context(), lockName)
 	if err != nil {
 		require.ErrorIs(t, err, redlock.ErrNoQuorum)
 		return
 	}
-	requireSuccession(t, lease, rival)
+	require.Negative(t, lease.Until().Sub(successorVotes))
 }
 
 func TestClientThatWasIdleDoesNotLockOnAReplacedServer(t *testing.T) {

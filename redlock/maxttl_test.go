@@ -127,7 +127,7 @@ func TestSnapshotFromBeforeARaiseShortensNoQuarantine(t *testing.T) {
 			r.MaxTTL = raisedTTL
 			holder, links := r.Proxied()
 			require.NoError(t, holder.SetMaxTTL(rig.Context(t), raisedTTL))
-			old := mustLock(t, holder, job)
+			old := mustLock(t, holder, job, redlock.TTL(raisedTTL))
 			waitEach(links, (*testbed.Proxy).Cut)
 			restartMasters(t, testbed.FromSnapshot, r.Masters...)
 

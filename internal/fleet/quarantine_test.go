@@ -106,3 +106,15 @@ func TestStampAppliesOnlyOnTheServerThatWasProbed(t *testing.T) {
 	require.Equal(t, master.Quarantined, p.ledger(0).Standing)
 	require.Equal(t, master.Unmarked, p.ledger(1).Standing)
 }
+
+func TestAmendmentShortensNoQuarantine(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	require.True(t, p.tend(t.Context(), []int{0}))
+	before := p.ledger(0)
+	shorter := master.QuarantineTerms{Length: time.Second, Limits: master.Limits{MaxTTL: time.Second, TTLCap: time.Second}, Basis: master.Set}
+
+	require.Equal(t, quorum.Of(0), p.Tell(master.Stamp(0, before, shorter), quorum.Of(0)).heardAll(t.Context()).Tally().Yes)
+	require.Equal(t, shorter.Limits, p.ledger(0).Limits)
+	require.Equal(t, before.Length, p.ledger(0).Length)
+}
