@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -17,7 +18,7 @@ import (
 )
 
 var (
-	slotted  = master.Layout{Cluster: true}
+	slotted  = ledger.Layout{Cluster: true}
 	lockSlot = slotted.Shard(lockName)
 	// unhurried keeps a Cluster from failing over by itself, and a node that is cut off serving.
 	unhurried = testbed.WithArgs("--cluster-node-timeout", "600000")

@@ -9,7 +9,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
@@ -75,7 +74,7 @@ func TestSentinelGroupNeedsNoReplicaAndOnlyTwoSentinels(t *testing.T) {
 	require.NoError(t, group.Sentinels[1].Kill())
 	err := requireRefused(t, r.client(), redlock.ErrNoQuorum)
 	require.ErrorContains(t, err, "only 1 of 3 Sentinels")
-	require.Equal(t, master.CauseSentinels, master.CauseOf(err))
+	require.Equal(t, redlock.CauseSentinels, redlock.CauseOf(err))
 }
 
 // The restart wipes out the server's own record of its promotion.

@@ -1,6 +1,5 @@
 // Package quorum counts votes. A Tally says whether a majority is won, lost or
-// still open, and a Round collects answers that arrive in parallel until that is
-// decided. It knows nothing of what is voted on.
+// still open. It knows nothing of what is voted on.
 package quorum
 
 import "math/bits"
@@ -24,12 +23,12 @@ func (s Set) Len() int { return bits.OnesCount64(uint64(s)) }
 // size share a voter.
 func Majority(n int) int { return n/2 + 1 }
 
-// Vote is one voter's answer.
-type Vote uint8
+// Answer is what one voter says.
+type Answer uint8
 
 // The answers. Failed is a voter that could not, or may not, vote.
 const (
-	Failed Vote = iota
+	Failed Answer = iota
 	Yes
 	No
 )
@@ -55,8 +54,8 @@ type Tally struct {
 func (t Tally) Open() Set { return All(t.N) &^ (t.Yes | t.No | t.Failed) }
 
 // With returns the tally after an open voter has answered.
-func (t Tally) With(voter int, vote Vote) Tally {
-	switch vote {
+func (t Tally) With(voter int, answer Answer) Tally {
+	switch answer {
 	case Yes:
 		t.Yes |= Of(voter)
 	case No:

@@ -1,6 +1,7 @@
 package quorum_test
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -9,11 +10,11 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-var answers = []quorum.Vote{quorum.Yes, quorum.No, quorum.Failed}
+var answers = []quorum.Answer{quorum.Yes, quorum.No, quorum.Failed}
 
 // naive tries every way in which the other voters could answer. The outcome is
 // pending unless all agree, so one that matches it is final, and as early as can be.
-func naive(n int, votes []quorum.Vote) quorum.Outcome {
+func naive(n int, votes []quorum.Answer) quorum.Outcome {
 	if len(votes) < n {
 		var ends []quorum.Outcome
 		for _, vote := range answers {
@@ -24,7 +25,7 @@ func naive(n int, votes []quorum.Vote) quorum.Outcome {
 		}
 		return ends[0]
 	}
-	count := map[quorum.Vote]int{}
+	count := map[quorum.Answer]int{}
 	for _, vote := range votes {
 		count[vote]++
 	}
@@ -38,8 +39,8 @@ func naive(n int, votes []quorum.Vote) quorum.Outcome {
 }
 
 func TestEveryTallyAgreesWithTheNaiveCount(t *testing.T) {
-	var visit func(quorum.Tally, []quorum.Vote)
-	visit = func(tally quorum.Tally, votes []quorum.Vote) {
+	var visit func(quorum.Tally, []quorum.Answer)
+	visit = func(tally quorum.Tally, votes []quorum.Answer) {
 		require.Equal(t, naive(tally.N, votes), tally.Outcome(), "%v of %d", votes, tally.N)
 		require.Equal(t, tally.N-len(votes), tally.Open().Len())
 		if len(votes) < tally.N {
@@ -78,4 +79,16 @@ func TestTwoMajoritiesShareAVoter(t *testing.T) {
 func TestWithoutFailsOnlyOpenVoters(t *testing.T) {
 	tally := quorum.Tally{N: 4}.With(0, quorum.Yes).With(1, quorum.No)
 	require.Equal(t, tally.With(2, quorum.Failed), tally.Without(quorum.All(3)|quorum.Of(9)))
+}
+
+func randomVotes(seed uint64, most int) (*rand.Rand, []quorum.Answer) {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	votes, yesShare := make([]quorum.Answer, 1+rng.IntN(most)), rng.Float64()
+	for i := range votes {
+		votes[i] = answers[1+rng.IntN(2)]
+		if rng.Float64() < yesShare {
+			votes[i] = quorum.Yes
+		}
+	}
+	return rng, votes
 }

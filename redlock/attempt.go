@@ -6,86 +6,99 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
-// handOverWindow is how long after its grant a hold may pass between local
-// waiters. It has a block of one token per microsecond, so that no token gets
-// ahead of cluster time by more than this.
-const handOverWindow = 2 * time.Millisecond
-
-// attempt is one try at a majority, with a vote of its own. If it fails and still
-// returns a hold, that hold must be given back.
-func (w *contender) attempt(ctx context.Context) (*hold, *failure) {
-	return w.bid(ctx, func(h *hold) *fleet.Round {
-		var ticket *master.Ticket
-		if w.queueing {
-			ticket = w.ticketToStore(w.line)
-		} else if w.line != nil {
-			ranked := *w.ticket
-			ranked.Life, ticket = 0, &ranked
-		}
-		mark := h.claim.Vote.Token
-		if w.kind == master.Exclusive && w.atLeast == 0 && w.line != nil && w.line.Crowded() {
-			mark += handOverWindow.Microseconds()
-		}
-		h.lastToken = mark
-		return w.vote(ctx, h.claim.Acquire(mark, ticket), w.client.fleet.All())
-	})
+// bid is a vote that has been asked for.
+type bid struct {
+	claim *ledger.Claim // nil if it never was; else it is begun, or given back
+	round *fleet.Round
+	start time.Time // no master was asked before this
+	mark  int64     // to which the round has raised the token marks
+	life  hold.Hold // once it has won
 }
 
-// bid asks for a new vote in the round that ask runs, and settles its token.
-func (w *contender) bid(ctx context.Context, ask func(*hold) *fleet.Round) (*hold, *failure) {
+// attempt is one try at a majority, with a vote of its own.
+func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) {
+	b, err := w.bid(ctx, func(claim *ledger.Claim) (*fleet.Round, int64) {
+		// Hand-over has a block of one token per microsecond, so that no token gets
+		// ahead of cluster time by more than its window.
+		mark := claim.Vote.Token
+		if w.kind == ledger.Exclusive && w.AtLeast == 0 && w.line != nil && w.line.Crowded() {
+			mark += hold.HandOverWindow.Microseconds()
+		}
+		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.client.fleet.All()), mark
+	})
+	if err != nil {
+		return b, err
+	}
+	// Only a winner takes the name for longer than its TTL.
+	if w.AtLeast > w.TTL {
+		kept := w.ask(ctx, b.claim.Renew(w.AtLeast), w.client.fleet.All())
+		if kept.Outcome() != quorum.Won {
+			return b, roundFailure(w.name, kept)
+		}
+	}
+	return w.confirm(b)
+}
+
+// bid asks for a new vote in the round that first runs, and settles its token.
+func (w *contender) bid(ctx context.Context, first func(*ledger.Claim) (_ *fleet.Round, mark int64)) (bid, *failure) {
 	c := w.client
 	if c.calls.Load() > maxRounds {
-		if !c.admitRound(ctx) {
-			return nil, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the masters are behind with this client's calls"}
+		admitted := c.admitRound(ctx)
+		if !admitted {
+			return bid{}, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the masters are behind with this client's calls"}
 		}
 		defer func() { <-c.rounds }()
 	}
 
 	start, proposal, err := w.propose(ctx)
 	if err != nil {
-		return nil, err
+		return bid{}, err
 	}
-	h := w.newHold()
-	h.claim.Vote.Token = proposal
-	round := ask(h)
-	if round.Outcome() != quorum.Won {
-		return h, w.refusal(round)
+	b := bid{claim: w.newClaim(proposal), start: start}
+	b.round, b.mark = first(b.claim)
+	if b.round.Outcome() != quorum.Won {
+		return b, w.refusal(b.round)
 	}
 
 	// The proposal is the token if it is above the marks of a majority. If not, the
 	// token goes above them, and that must stand on a majority whose marks were seen.
-	if highest := highestMark(round); highest >= proposal {
-		h.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
-		if raised := w.vote(ctx, h.claim.Raise(), round.Tally().Yes); raised.Outcome() != quorum.Won {
-			return h, roundFailure(w.name, raised)
+	if highest := b.round.HighestMark(); highest >= proposal {
+		b.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
+		raised := w.ask(ctx, b.claim.Raise(), b.round.Tally().Yes)
+		if raised.Outcome() != quorum.Won {
+			return b, roundFailure(w.name, raised)
 		}
 	}
-	// Only a winner takes the name for longer than its TTL.
-	if w.atLeast > w.ttl {
-		if kept := w.vote(ctx, h.claim.Renew(w.atLeast), c.fleet.All()); kept.Outcome() != quorum.Won {
-			return h, roundFailure(w.name, kept)
-		}
-	}
-	if err := c.badList(w.name); err != nil {
-		return h, err
-	}
-
-	h.asked, h.granted = c.drift.ValidUntil(start, w.ttl), time.Now()
-	h.extend(round, start)
-	if clock.Passed(h.granted, h.valid) {
-		return h, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the votes came too late for the TTL"}
-	}
-	return h, nil
+	return b, nil
 }
 
-func (w *contender) vote(ctx context.Context, op master.Op, whom quorum.Set) *fleet.Round {
-	return w.client.fleet.Vote(ctx, op, whom, min(*w.client.roundTimeout, w.ttl))
+// confirm makes the last checks of a bid that has its majority and its token.
+func (w *contender) confirm(b bid) (bid, *failure) {
+	if err := w.client.badList(w.name); err != nil {
+		return b, err
+	}
+	var inTime bool
+	b.life, inTime = hold.New(w.Terms, w.client.drift, grantOf(b.round, b.start, w.TTL), b.mark-b.claim.Vote.Token, time.Now())
+	if !inTime {
+		return b, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the votes came too late for the TTL"}
+	}
+	return b, nil
+}
+
+func (w *contender) newClaim(token int64) *ledger.Claim {
+	vote := ledger.Vote{ID: w.client.ids.Next(), Kind: w.kind, Seat: w.seat, Limit: w.limit, TTL: w.TTL, Token: token, Label: w.label}
+	return &ledger.Claim{Layout: w.client.fleet.Layout(), Keys: w.keys, Vote: vote}
+}
+
+func (w *contender) ask(ctx context.Context, request ledger.Request, whom quorum.Set) *fleet.Round {
+	return w.client.fleet.Ask(ctx, request, whom, min(*w.client.roundTimeout, w.TTL))
 }
 
 func (c *Client) admitRound(ctx context.Context) bool {
@@ -112,15 +125,16 @@ func (w *contender) propose(ctx context.Context) (start time.Time, token int64, 
 	if !known {
 		contact := c.fleet.Contact(ctx, w.shard)
 		start = time.Now()
-		if token, known = c.fleet.Time(w.shard, start); !known {
+		token, known = c.fleet.Time(w.shard, start)
+		if !known {
 			return start, 0, roundFailure(w.name, contact)
 		}
 	}
 	if !w.ttlGiven { // the masters may only now have been heard
-		w.ttl = c.defaultTTL()
+		w.TTL = c.defaultTTL()
 	}
 	if w.ticket == nil {
-		w.makeTicket(token - start.Sub(w.began).Microseconds())
+		w.ticket = w.newTicket(token - start.Sub(w.began).Microseconds())
 	}
 	return start, token, c.badList(w.name)
 }
@@ -132,15 +146,6 @@ func (c *Client) badList(name string) *failure {
 	return nil
 }
 
-func highestMark(round *fleet.Round) (highest int64) {
-	for _, ballot := range round.Ballots() {
-		if ballot.Vote == quorum.Yes {
-			highest = max(highest, ballot.Value.Mark)
-		}
-	}
-	return highest
-}
-
 // refusal returns the verdict on an acquire that was not won.
 func (w *contender) refusal(round *fleet.Round) *failure {
 	if err := w.client.badList(w.name); err != nil {
@@ -150,8 +155,8 @@ func (w *contender) refusal(round *fleet.Round) *failure {
 		return &failure{verdict: ErrHeld, name: w.name, round: round}
 	}
 	err := roundFailure(w.name, round)
-	if limit, ok := errors.AsType[*master.LimitError](round.Causes()); ok {
-		err.detail = fmt.Sprintf("asked for with %d permits, while it is in use with %d", w.limit, limit.InUse)
+	if limit, ok := errors.AsType[*server.LimitError](err); ok {
+		err.detail = fmt.Sprintf("asked for with %d permits, while it is in use with %s", w.limit, limit.InUse)
 	}
 	return err
 }

@@ -5,11 +5,11 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // Cause is the kind of reason for which a master gives no vote.
-type Cause = master.Cause
+type Cause string
 
 // The causes of the state [Failing].
 const (
@@ -49,11 +49,14 @@ func CauseOf(err error) Cause {
 			}
 		}
 	}
-	if blamed, ok := errors.AsType[*MasterError](err); ok {
-		return master.CauseOf(blamed.Err)
+	if _, ok := errors.AsType[*QuarantineError](err); ok {
+		return CauseQuarantine
 	}
-	if fault, ok := errors.AsType[*master.Fault](err); ok {
-		return fault.Cause
+	if blamed, ok := errors.AsType[*MasterError](err); ok {
+		return Cause(server.CauseOf(blamed.Err))
+	}
+	if fault, ok := errors.AsType[*server.Fault](err); ok {
+		return Cause(fault.Cause)
 	}
 	return ""
 }

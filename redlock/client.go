@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/waitq"
 )
@@ -28,16 +29,15 @@ const maxRounds = 1024
 // works best when a process shares one: its goroutines' calls travel together.
 type Client struct {
 	settings
-	label  string
-	ids    *master.IDs
-	fleet  *fleet.Fleet
-	lines  waitq.Lines[*contender]
-	bells  waitq.Bells
-	rounds chan struct{} // a token per acquire in flight
-	slots  atomic.Uint32 // counts calls for a permit, from a random start
-	health health
-	// tieBreakers counts the tries that have a ticket.
-	tieBreakers atomic.Int32
+	label       string
+	ids         *ledger.IDs
+	fleet       *fleet.Fleet
+	lines       waitq.Lines[*contender, turn]
+	inboxes     waitq.Inboxes
+	rounds      chan struct{} // an entry per acquire in flight
+	seats       atomic.Uint32 // counts calls for a permit, from a random start
+	health      health
+	tieBreakers chan struct{} // an entry per try that has a ticket
 
 	calls   atomic.Int64 // under way; Close waits for them
 	closed  atomic.Bool
@@ -46,7 +46,7 @@ type Client struct {
 	close   sync.Once
 
 	mu    sync.Mutex
-	holds map[*hold]struct{} // all that are not released
+	holds map[*held]struct{} // all that are not released
 }
 
 // Dial makes a client that owns its connections. Each of urls is one master:
@@ -90,7 +90,8 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	}
 	sources := make([]master.Source, len(masters))
 	for i := range masters {
-		if sources[i], err = toSource(masters[i], s); err != nil {
+		sources[i], err = toSource(masters[i], s)
+		if err != nil {
 			return nil, configError("master %d of %d: %v", i+1, len(masters), err)
 		}
 		if sources[i].Cluster != sources[0].Cluster {
@@ -101,24 +102,24 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 		}
 	}
 
-	layout := master.Layout{Prefix: s.prefix, Cluster: sources[0].Cluster}
+	layout := ledger.Layout{Prefix: s.prefix, Cluster: sources[0].Cluster}
 	if err := layout.Check(); err != nil {
 		return nil, configError("%v", err)
 	}
 
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
-		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: master.NewIDs(),
-		rounds: make(chan struct{}, maxRounds), holds: map[*hold]struct{}{},
+		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(),
+		rounds: make(chan struct{}, maxRounds), tieBreakers: make(chan struct{}, maxTieBreakers), holds: map[*held]struct{}{},
 	}
-	c.slots.Store(rand.Uint32())
+	c.seats.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.fleet = fleet.Start(sources, fleet.Config{
 		Layout: layout, GuessedMaxTTL: s.guessedMaxTTL(), Lag: s.statedLag(),
 		MaxTTL: s.maxTTL, Drift: s.drift, RoundTimeout: *s.roundTimeout, ClientID: c.ids.Client(),
-		OnWake: c.bells.Ring, OnHealth: c.noteHealth,
-		OnWallJump: func() { c.eachHold((*hold).tick) },
-		OnTimeLost: func() { c.eachHold((*hold).loseToClock) },
+		OnWake: c.inboxes.Deliver, OnHealth: c.noteHealth,
+		OnWallJump: func() { c.eachHold((*held).tick) },
+		OnTimeLost: func() { c.eachHold((*held).suspend) },
 	})
 	return c, nil
 }
@@ -133,7 +134,8 @@ func (c *Client) defaultTTL() time.Duration {
 
 // enter begins a call that uses the masters. Unless it fails, leave must follow.
 func (c *Client) enter(ctx context.Context, name string) *failure {
-	if c.calls.Add(1); c.closed.Load() {
+	c.calls.Add(1)
+	if c.closed.Load() {
 		c.leave()
 		return &failure{verdict: ErrClosed, name: name}
 	}
@@ -165,22 +167,23 @@ func (c *Client) call(ctx context.Context, name string, run func(context.Context
 	}
 }
 
-func (c *Client) track(h *hold) (open bool) {
+func (c *Client) track(h *held) (open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if open = !c.closed.Load(); open {
+	open = !c.closed.Load()
+	if open {
 		c.holds[h] = struct{}{}
 	}
 	return open
 }
 
-func (c *Client) forget(h *hold) {
+func (c *Client) forget(h *held) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.holds, h)
 }
 
-func (c *Client) eachHold(do func(*hold)) {
+func (c *Client) eachHold(do func(*held)) {
 	c.mu.Lock()
 	holds := slices.Collect(maps.Keys(c.holds))
 	c.mu.Unlock()
@@ -201,13 +204,13 @@ func (c *Client) Close() error {
 		c.closed.Store(true)
 		c.endLife()
 		c.fleet.Interrupt()
-		c.eachHold((*hold).closeDown)
+		c.eachHold((*held).close)
 		fleet.Poll(closeGrace, func() bool {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			return len(c.holds) == 0 && c.calls.Load() == 0
 		})
-		c.eachHold((*hold).abandon)
+		c.eachHold((*held).abandon)
 		c.fleet.Stop()
 	})
 	return nil

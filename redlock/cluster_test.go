@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -26,7 +27,7 @@ import (
 const groupPassword = "open-sesame"
 
 var (
-	slotted = master.Layout{Cluster: true}
+	slotted = ledger.Layout{Cluster: true}
 	// steady keeps a Cluster on a busy machine from taking its nodes for dead.
 	steady = testbed.WithArgs("--cluster-node-timeout", "5000")
 )
@@ -291,11 +292,11 @@ func TestRestartedClusterNodeWaitsOneQuarantineForAllNames(t *testing.T) {
 	mustLock(t, c, "b")
 	require.NoError(t, restarted.Restart(testbed.Empty))
 
-	pollUntil(t, "every slot of the node is stamped", func() bool { return restarted.Admin().DBSize(t.Context()).Val() == master.Slots/3 })
+	pollUntil(t, "every slot of the node is stamped", func() bool { return restarted.Admin().DBSize(t.Context()).Val() == ledger.Slots/3 })
 	stamped, fresh := time.Now(), rig.Dial(t, []string{clusterURL(cluster.Nodes...)}, longTTL, patient)
 	const longest = (longTTL + 4*time.Second) * 51 / 50 // with the wait for a deposed master, and drift
 	for _, name := range waitNames(job, 30) {
-		if since := time.Since(stamped); slotted.Shard(name) < master.Slots/3 {
+		if since := time.Since(stamped); slotted.Shard(name) < ledger.Slots/3 {
 			require.LessOrEqual(t, requireQuarantine(t, tryErr(t, fresh, name)), longest-since)
 		} else {
 			require.NoError(t, tryErr(t, fresh, name))

@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -30,33 +32,42 @@ type handle struct {
 // Detach ends the lease without releasing the lock, and returns a string with which
 // any process can [Client.Resume] it before [Lease.Until] as it was. Nothing renews
 // the lock in between. Later calls of Unlock and Close leave it alone.
-func (l *Lease) Detach() (string, error) {
-	h, c := l.hold, l.hold.client
-	h.mu.Lock()
-	now := time.Now()
-	if h.expire(now); l.cause != nil {
-		defer h.freeMu()
-		return "", l.unusable(l.cause)
+func (l *Lease) Detach() (_ string, err error) {
+	h := l.held
+	var detached handle
+	h.step(func(now time.Time) hold.Effects {
+		switch {
+		case l.cause != nil:
+			err = l.unusable(l.cause)
+		case len(h.leases) > 1:
+			err = &failure{verdict: ErrConfig, name: l.name, detail: "a lease that has been re-entered cannot be detached"}
+		default:
+			detached = h.handle(l.name, now)
+			h.endLease(l, ErrReleased, h.life.Until())
+			h.leases = nil
+			return h.life.Abandon()
+		}
+		return hold.Effects{}
+	})
+	if err != nil {
+		return "", err
 	}
-	if len(h.leases) > 1 {
-		h.freeMu()
-		return "", &failure{verdict: ErrConfig, name: l.name, detail: "a lease that has been re-entered cannot be detached"}
-	}
-	detached := handle{Prefix: []byte(c.prefix), Names: [][]byte{[]byte(l.name)}, Vote: h.claim.Vote.AppendLine(nil)}
+	encoded, _ := json.Marshal(detached) // cannot fail
+	return handlePrefix + base64.RawURLEncoding.EncodeToString(encoded), nil
+}
+
+func (h *held) handle(first string, now time.Time) handle {
+	prefix := h.client.prefix
+	detached := handle{Prefix: []byte(prefix), Names: [][]byte{[]byte(first)}, Vote: h.claim.Vote.Encode()}
 	for _, key := range h.claim.Keys {
-		if name := key[len(c.prefix):]; name != l.name {
+		if name := key[len(prefix):]; name != first {
 			detached.Names = append(detached.Names, []byte(name))
 		}
 	}
-	if h.keepUntil.After(now) {
-		detached.KeepUntil = h.claim.Vote.Token + h.keepUntil.Sub(h.granted).Microseconds()
+	if h.life.Remain(now) > 0 {
+		detached.KeepUntil = h.claim.Vote.Token + h.life.Remain(h.life.Granted()).Microseconds()
 	}
-	l.end(ErrReleased, h.until())
-	l.unlocked, h.leases = true, nil
-	h.letGo()
-
-	encoded, _ := json.Marshal(detached) // cannot fail
-	return handlePrefix + base64.RawURLEncoding.EncodeToString(encoded), nil
+	return detached
 }
 
 // Resume takes over a detached lease, with a full TTL and a higher token. It
@@ -69,51 +80,61 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	if err != nil {
 		return nil, err
 	}
-	w := &contender{slot: old.Slot}
+	w := &contender{seat: old.Seat}
 	asDetached := TTL(min(old.TTL, c.maxTTL))
 	withItsNames := func(r *request) {
-		r.require(r.kind == master.Exclusive && len(r.together) == 0 && r.atLeast == 0 && !r.reentrant,
+		r.require(r.kind == ledger.Exclusive && len(r.together) == 0 && r.AtLeast == 0 && !r.reentrant,
 			"Resume takes the kind, the names and HoldAtLeast from the detached lease")
 		r.kind, r.limit = old.Kind, old.Limit
 		for _, name := range stored.Names[1:] {
 			r.together = append(r.together, string(name))
 		}
 	}
-	if err := c.parse(&w.request, string(stored.Names[0]), append(append([]LockOption{asDetached}, opts...), withItsNames)); err != nil {
+	err = c.parse(&w.request, string(stored.Names[0]), slices.Concat([]LockOption{asDetached}, opts, []LockOption{withItsNames}))
+	if err != nil {
 		return nil, err
 	}
 	return c.leaseCall(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
-		h, err := w.bid(ctx, func(h *hold) *fleet.Round {
-			remain := min(time.Duration(max(stored.KeepUntil-h.claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
-			h.keepUntil = time.Now().Add(remain)
-			return w.swap(ctx, h, old.ID)
-		})
-		if err == nil {
-			return h.begin(w)
-		}
-		if h != nil {
-			h.giveBack(master.Parting{Remain: time.Until(h.keepUntil)})
-		}
-		if err.is(ErrHeld) {
-			err.verdict = ErrNoQuorum
-			if c.isLost(err.round) {
-				err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
-			}
-		}
-		return nil, err
+		return w.resume(ctx, old.ID, stored.KeepUntil)
 	})
+}
+
+func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) (*Lease, *failure) {
+	c := w.client
+	var remain time.Duration // of HoldAtLeast, at the bid's start
+	b, err := w.bid(ctx, func(claim *ledger.Claim) (*fleet.Round, int64) {
+		remain = min(time.Duration(max(keepUntil-claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
+		return w.swap(ctx, claim, old), claim.Vote.Token
+	})
+	w.AtLeast = max(remain-time.Since(b.start), 0)
+	if err == nil {
+		b, err = w.confirm(b)
+	}
+	if err == nil {
+		return w.begin(b)
+	}
+	if b.claim != nil {
+		c.giveBack(b.claim, w.Terms, ledger.ReleaseOptions{Remain: w.AtLeast})
+	}
+	if err.is(ErrHeld) {
+		err.verdict = ErrNoQuorum
+		if c.isLost(err.round) {
+			err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
+		}
+	}
+	return nil, err
 }
 
 // swap repeats one and the same exchange while it is undecided. Where it has gone
 // through unseen the old vote is no more, so giving up may give up the lock.
-func (w *contender) swap(ctx context.Context, h *hold, old master.ID) *fleet.Round {
+func (w *contender) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID) *fleet.Round {
 	for {
-		round := w.vote(ctx, h.claim.Swap(old), w.client.fleet.All())
+		round := w.ask(ctx, claim.Swap(old), w.client.fleet.All())
 		decided := round.Outcome() == quorum.Won || w.client.isLost(round)
-		if decided || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.ttl {
+		if decided || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.TTL {
 			return round
 		}
-		w.sleep(ctx, min(jitter(), w.ttl/10))
+		w.client.sleep(ctx, min(jitter(), w.TTL/10))
 	}
 }
 
@@ -124,13 +145,14 @@ func (c *Client) isLost(swap *fleet.Round) bool {
 	return swap.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < c.fleet.Majority()
 }
 
-func (c *Client) parseHandle(detached string) (stored handle, vote master.Vote, _ *failure) {
+func (c *Client) parseHandle(detached string) (stored handle, vote ledger.Vote, _ *failure) {
 	encoded, ok := strings.CutPrefix(strings.TrimSpace(detached), handlePrefix)
-	if ok = ok && len(encoded) <= longestHandle; ok {
+	ok = ok && len(encoded) <= longestHandle
+	if ok {
 		decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 		ok = err == nil && json.Unmarshal(decoded, &stored) == nil && len(stored.Names) > 0
 	}
-	vote, err := master.ParseVote(string(stored.Vote))
+	vote, err := ledger.ParseVote(string(stored.Vote))
 	switch {
 	case !ok || err != nil || vote.Limit > MaxPermits:
 		return stored, vote, configError("the string is not one that Detach returned, or has been cut short")

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
 
 	"github.com/quorate/quorate/internal/fleet"
-	"github.com/quorate/quorate/internal/master"
-	"github.com/quorate/quorate/quorum"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // The verdicts. An error of this package matches one of them with [errors.Is]. It
@@ -33,12 +36,30 @@ var (
 // ErrReleased is why a lease ended that was unlocked or detached.
 var ErrReleased = errors.New("the lease was released")
 
-// MasterError is why one master did not vote. Its Voter is the master's address.
-type MasterError = quorum.VoterError
+// MasterError is why one master did not vote.
+type MasterError struct {
+	Voter string // the master's address
+	Err   error
+}
 
-// QuarantineError is the cause given by a master that may have lost its votes.
-// Its field Left is the time until it can vote again.
-type QuarantineError = master.QuarantineError
+func (e *MasterError) Error() string { return e.Voter + ": " + e.Err.Error() }
+func (e *MasterError) Unwrap() error { return e.Err }
+
+// QuarantineError is the cause given by a master that may have lost its votes: it is
+// new, or was restarted, flushed or promoted.
+type QuarantineError struct {
+	Left time.Duration // until it can vote again
+}
+
+func (e *QuarantineError) Error() string { return (&server.QuarantineError{Left: e.Left}).Error() }
+
+// public returns a master's error as callers see it.
+func public(err error) error {
+	if quarantine, ok := errors.AsType[*server.QuarantineError](err); ok {
+		return &QuarantineError{Left: quarantine.Left}
+	}
+	return err
+}
 
 // failure is the error of every call. It has no Unwrap: a master's network
 // timeout would then match context.DeadlineExceeded.
@@ -97,11 +118,40 @@ func (f *failure) Error() string {
 	return msg
 }
 
+func (f *failure) quarantineDue() bool { return f.round != nil && f.round.QuarantineDue() }
+
+// causes returns a *multierror.Error with a *MasterError for each master that did not
+// say yes, or nil.
 func (f *failure) causes() error {
 	if f.round == nil {
 		return nil
 	}
-	return f.round.Causes()
+	causes := &multierror.Error{ErrorFormat: oneLine}
+	for i := range f.round.Ballots() {
+		if err := f.round.Cause(i); err != nil {
+			causes.Errors = append(causes.Errors, &MasterError{f.round.Name(i), public(err)})
+		}
+	}
+	return causes.ErrorOrNil()
+}
+
+// oneLine says each distinct cause once, after the masters that gave it.
+func oneLine(errs []error) string {
+	var causes []string
+	masters := map[string][]string{}
+	for _, err := range errs {
+		one := &MasterError{Err: err}
+		errors.As(err, &one)
+		cause := one.Err.Error()
+		if masters[cause] == nil {
+			causes = append(causes, cause)
+		}
+		masters[cause] = append(masters[cause], one.Voter)
+	}
+	for i, cause := range causes {
+		causes[i] = strings.Join(masters[cause], ", ") + ": " + cause
+	}
+	return strings.Join(causes, "; ")
 }
 
 func (f *failure) Is(target error) bool {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
@@ -245,7 +246,7 @@ func exampleMasters() (addrs []string, stop func()) {
 		log.Fatal(err)
 	}
 	for _, server := range servers {
-		if err := master.SkipQuarantine(context.Background(), server.Admin(), master.Layout{}, redlock.DefaultMaxTTL); err != nil {
+		if err := master.SkipQuarantine(context.Background(), server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL); err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -22,11 +22,11 @@ const (
 	KindPermit    Kind = "permit"
 )
 
-func kindOf(kind master.Kind) Kind {
+func kindOf(kind ledger.Kind) Kind {
 	switch kind {
-	case master.Shared:
+	case ledger.Shared:
 		return KindShared
-	case master.Permit:
+	case ledger.Permit:
 		return KindPermit
 	default:
 		return KindExclusive
@@ -72,7 +72,7 @@ type MasterView struct {
 
 // sighting is one vote, on all the masters that have it.
 type sighting struct {
-	master.StoredVote
+	ledger.StoredVote
 	masters []string
 	lefts   []time.Duration
 }
@@ -93,16 +93,16 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 	if err != nil {
 		return info, nil, err
 	}
-	round := c.fleet.Survey(master.Inspect(c.fleet.Layout(), key)).Heard(ctx)
+	round := c.fleet.Survey(ledger.Inspect(c.fleet.Layout(), key)).Heard(ctx)
 	var sightings []*sighting
-	byID, foreign, unknown := map[master.ID]*sighting{}, 0, 0
+	byID, foreign, unknown := map[ledger.ID]*sighting{}, 0, 0
 	for i, ballot := range round.Ballots() {
-		view := MasterView{Addr: c.fleet.Names()[i], Err: round.Cause(i)}
-		var record master.Record
+		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(round.Cause(i))}
+		var record ledger.Record
 		if fleet.Informed(ballot) {
-			record, view.Err = master.ParseRecord(ballot.Value.Text)
+			record, view.Err = ledger.ParseRecord(ballot.Reply.Text)
 		}
-		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Stranger, record.Waiters
+		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Foreign, record.Waiters
 		info.Masters, info.Waiters = append(info.Masters, view), max(info.Waiters, view.Waiters)
 		if view.Err != nil {
 			unknown++
@@ -122,12 +122,11 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 	}
 	// A vote may have a majority if the masters that have no say would complete it.
 	need := max(c.fleet.Majority()-unknown, 1)
-	behind, _ := c.lines.Behind(key)
-	info.Holders, info.Foreign, info.Waiters = holders(sightings, need), foreign >= need, info.Waiters+behind
+	info.Holders, info.Foreign, info.Waiters = holders(sightings, need), foreign >= need, info.Waiters+c.lines.Behind(key)
 	return info, sightings, nil
 }
 
-func (s *sighting) add(addr string, vote master.StoredVote) {
+func (s *sighting) add(addr string, vote ledger.StoredVote) {
 	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
 	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
 }
@@ -136,13 +135,13 @@ func (s *sighting) add(addr string, vote master.StoredVote) {
 // other, the one on fewer masters is a try that is about to fail.
 func holders(sightings []*sighting, need int) (list []Holder) {
 	slices.SortStableFunc(sightings, func(a, b *sighting) int { return len(b.masters) - len(a.masters) })
-	slots := map[int]bool{}
+	seats := map[int]bool{}
 	for i, s := range sightings {
 		first := sightings[0]
-		if len(s.masters) < need || i > 0 && (s.Kind == master.Exclusive || s.Kind != first.Kind || s.Kind == master.Permit && slots[s.Slot]) {
+		if len(s.masters) < need || i > 0 && (s.Kind == ledger.Exclusive || s.Kind != first.Kind || s.Kind == ledger.Permit && seats[s.Seat]) {
 			continue
 		}
-		slots[s.Slot] = true
+		seats[s.Seat] = true
 		slices.Sort(s.lefts)
 		list = append(list, Holder{
 			Kind: kindOf(s.Kind), Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
@@ -204,7 +203,7 @@ func (c *Client) revokePresent(ctx context.Context, name string) (revoked []Hold
 	}
 	var rounds []*fleet.Round
 	for _, s := range sightings {
-		claim := master.Claim{Layout: c.fleet.Layout(), Keys: []string{c.prefix + name}, Vote: s.Vote}
+		claim := ledger.Claim{Layout: c.fleet.Layout(), Keys: []string{c.prefix + name}, Vote: s.Vote}
 		rounds = append(rounds, c.fleet.Tell(claim.Revoke(), c.fleet.All()))
 	}
 	for _, round := range rounds {

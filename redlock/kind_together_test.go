@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
@@ -103,7 +103,7 @@ func TestTogetherHoldsTheMostNames(t *testing.T) {
 func TestTogetherChecksAndRaisesEveryNamesMark(t *testing.T) {
 	t.Parallel()
 	r := waitNewRig(t, 1, waitLongTTL)
-	c, admin, ledger := r.Client(), r.Masters[0].Admin(), master.Layout{}.Ledger(0)
+	c, admin, ledger := r.Client(), r.Masters[0].Admin(), ledger.Layout{}.Ledger(0)
 	// Put the mark of m an hour ahead, as a client with a fast clock would.
 	first := waitHold(t, c, "m")
 	waitUnlock(t, first)

@@ -4,48 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
 // Lease is a lock that is held. It is safe for concurrent use. Once it has ended
 // it is never valid again.
 type Lease struct {
-	hold    *hold
+	held    *held
 	name    string
 	token   int64
 	since   time.Time
 	values  context.Context // of the call that took it
 	guarded bool
 
-	// Under hold.mu:
-	cause    error     // why it ended
-	until    time.Time // set when it ends
-	unlocked bool
-	ctx      context.Context // made at first need
-	cancels  []context.CancelCauseFunc
+	// Under held.mu:
+	cause   error           // why it ended
+	until   time.Time       // set when it ends
+	ctx     context.Context // made at first need
+	cancels []context.CancelCauseFunc
 }
 
-func (h *hold) newLease(w *contender, now time.Time) *Lease {
-	lease := &Lease{hold: h, name: w.name, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
+func (h *held) newLease(w *contender, now time.Time) *Lease {
+	h.life.Enter(w.guarded)
+	lease := &Lease{held: h, name: w.name, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
 	h.leases = append(h.leases, lease)
 	return lease
-}
-
-func (l *Lease) end(cause error, until time.Time) {
-	if l.cause != nil {
-		return
-	}
-	l.cause, l.until = cause, until
-	for _, cancel := range l.cancels {
-		cancel(cause)
-	}
-	if l.hold.client.observer != nil || errors.Is(cause, ErrLost) {
-		l.hold.ended = append(l.hold.ended, l)
-	}
 }
 
 // Name returns the name that was locked.
@@ -59,30 +49,28 @@ func (l *Lease) Token() int64 { return l.token }
 // Until returns when the lease's validity ends unless it is renewed. For a lease
 // that was unlocked, that is when it was.
 func (l *Lease) Until() time.Time {
-	l.hold.mu.Lock()
-	defer l.hold.mu.Unlock()
+	l.held.mu.Lock()
+	defer l.held.mu.Unlock()
 	if l.cause != nil {
 		return l.until
 	}
-	return l.hold.until()
+	return l.held.life.Until()
 }
 
 // TTL returns how long the last grant or renewal was valid for, drift aside. That is
 // the TTL that was asked for, or the MaxTTL that the masters store if that is less.
 func (l *Lease) TTL() time.Duration {
-	l.hold.mu.Lock()
-	defer l.hold.mu.Unlock()
-	return l.hold.span
+	l.held.mu.Lock()
+	defer l.held.mu.Unlock()
+	return l.held.life.TTL()
 }
 
 // Err returns nil while the lease is valid, and then an error that matches
 // [ErrLost], [ErrReleased] or [ErrClosed]. It reads the clock, so it is right even
 // straight after a pause, when the context may not have ended yet.
-func (l *Lease) Err() error {
-	l.hold.mu.Lock()
-	defer l.hold.freeMu()
-	l.hold.expire(time.Now())
-	return l.cause
+func (l *Lease) Err() (cause error) {
+	l.held.look(func(time.Time) { cause = l.cause })
+	return cause
 }
 
 type leaseKey struct{}
@@ -90,26 +78,27 @@ type leaseKey struct{}
 // Context returns a context that ends when the lease does; [context.Cause] then
 // returns what [Lease.Err] does. It has the values of the context that the lock
 // was taken with, and the lease itself.
-func (l *Lease) Context() context.Context {
-	l.hold.mu.Lock()
-	defer l.hold.freeMu()
-	l.hold.expire(time.Now())
-	if l.ctx == nil {
-		l.ctx = l.derive(context.WithoutCancel(l.values))
-	}
-	return l.ctx
+func (l *Lease) Context() (ctx context.Context) {
+	l.held.look(func(time.Time) {
+		if l.ctx == nil {
+			l.ctx = l.derive(context.WithoutCancel(l.values))
+		}
+		ctx = l.ctx
+	})
+	return ctx
 }
 
 // bind returns a context that ends with parent or with the lease.
 func (l *Lease) bind(parent context.Context) context.Context {
-	l.hold.mu.Lock()
-	defer l.hold.mu.Unlock()
+	l.held.mu.Lock()
+	defer l.held.mu.Unlock()
 	return l.derive(parent)
 }
 
 func (l *Lease) derive(parent context.Context) context.Context {
 	ctx, cancel := context.WithCancelCause(context.WithValue(parent, leaseKey{}, l))
-	if l.cancels = append(l.cancels, cancel); l.cause != nil {
+	l.cancels = append(l.cancels, cancel)
+	if l.cause != nil {
 		cancel(l.cause)
 	}
 	return ctx
@@ -126,11 +115,11 @@ func FromContext(ctx context.Context) (*Lease, bool) {
 // Extend may be called again.
 func (l *Lease) Extend(ctx context.Context) error {
 	round := l.renew(ctx)
-	if round != nil && round.Outcome() != quorum.Won && round.Refilled() {
+	if round != nil && round.Outcome() != quorum.Won && round.With(ledger.Refilled) != 0 {
 		round = l.renew(ctx) // the votes that were put back count now
 	}
 	cause := l.Err()
-	if err := l.hold.client.badList(l.name); cause == nil && err != nil {
+	if err := l.held.client.badList(l.name); cause == nil && err != nil {
 		return err
 	}
 	if cause == nil && round.Outcome() != quorum.Won {
@@ -149,16 +138,17 @@ func (l *Lease) unusable(cause error) error {
 
 // renew runs one renewal and waits for it. It returns nil if the lease has ended.
 func (l *Lease) renew(ctx context.Context) *fleet.Round {
-	h, c := l.hold, l.hold.client
-	h.mu.Lock()
-	start := time.Now()
-	h.expire(start)
-	ended, op, left := l.cause != nil, h.renewal(start), h.valid.Sub(start)
-	h.freeMu()
+	h, c := l.held, l.held.client
+	var request ledger.Request
+	var start, valid time.Time
+	var ended bool
+	h.look(func(now time.Time) {
+		request, start, valid, ended = h.claim.Renew(h.life.Remain(now)), now, h.life.Valid(), l.cause != nil
+	})
 	if ended {
 		return nil
 	}
-	round := c.fleet.Vote(ctx, op, c.fleet.All(), min(*c.roundTimeout, left))
+	round := c.fleet.Ask(ctx, request, c.fleet.All(), min(*c.roundTimeout, valid.Sub(start)))
 	h.renewed(round, start, true)
 	return round
 }
@@ -170,36 +160,38 @@ func (l *Lease) renew(ctx context.Context) *fleet.Round {
 // The context bounds only the wait for a majority to confirm. After [ErrNoQuorum]
 // the release goes on in the background. A second Unlock does nothing.
 func (l *Lease) Unlock(ctx context.Context) error {
-	h := l.hold
-	h.mu.Lock()
-	if l.unlocked {
-		h.freeMu()
-		return nil
-	}
-	now := time.Now()
-	h.expire(now)
-	cause, valid := l.cause, h.valid
-	l.end(ErrReleased, now)
-	round := h.leave(l, now)
-	if cause != nil || round == nil {
+	h := l.held
+	var cause error
+	var valid time.Time
+	sent := h.step(func(now time.Time) hold.Effects {
+		at := slices.Index(h.leases, l)
+		if at < 0 {
+			return hold.Effects{}
+		}
+		cause, valid = l.cause, h.life.Valid()
+		h.endLease(l, ErrReleased, now)
+		h.leases = slices.Delete(h.leases, at, at+1)
+		return h.life.Leave(l.guarded)
+	})
+	if cause != nil || sent.round == nil {
 		return cause
 	}
-	return l.awaitRelease(ctx, round, valid)
+	return l.awaitRelease(ctx, sent, valid)
 }
 
 // awaitRelease returns the verdict on the release of a lease that was valid until then.
-func (l *Lease) awaitRelease(ctx context.Context, round *fleet.Round, valid time.Time) error {
-	c := l.hold.client
+func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time) error {
+	c := l.held.client
 	// Twice the timeout leaves room to send it again after a reply that never came.
-	round.Await(ctx, 2**c.roundTimeout)
+	round := sent.round.Await(ctx, 2**c.roundTimeout)
 	if round.Absent().Len() >= c.fleet.Majority() && !clock.Passed(time.Now(), valid) {
 		err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock"}
 		c.logLoss(l, err)
 		return err
 	}
-	if spread := l.hold.spread; spread != nil {
+	if sent.spread != nil {
 		select {
-		case <-spread:
+		case <-sent.spread:
 		case <-ctx.Done():
 		}
 	}

@@ -16,7 +16,7 @@ func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Le
 // TryLock takes the lock if it is free and no one is waiting for it, and returns
 // [ErrHeld] otherwise. Of several simultaneous tries on a free name, one wins.
 func (c *Client) TryLock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.lock(ctx, &contender{request: request{try: true}}, name, opts)
+	return c.lock(ctx, &contender{request: request{isTry: true}}, name, opts)
 }
 
 // Do runs fn under the lock, and releases it when fn returns or panics. The
@@ -36,7 +36,8 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 	}
 	defer func() {
 		ended := lease.Err()
-		if released := lease.Unlock(context.WithoutCancel(ctx)); errors.Is(released, ErrLost) {
+		released := lease.Unlock(context.WithoutCancel(ctx))
+		if errors.Is(released, ErrLost) {
 			ended = released
 		}
 		if ended != nil && !errors.Is(ended, ErrReleased) {

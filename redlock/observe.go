@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // Observer is told what a client does; package redlockotel has one. Its methods
@@ -59,7 +59,7 @@ type health struct {
 func (c *Client) noteHealth(index int, fault error) {
 	c.noteLimit(c.fleet.TTLCap())
 	was := c.health.last[index]
-	now := MasterEvent{Addr: c.fleet.Names()[index], State: stateOf(fault), Cause: master.CauseOf(fault), Err: fault}
+	now := MasterEvent{Addr: c.fleet.Masters()[index].Name, State: stateOf(fault), Cause: Cause(server.CauseOf(fault)), Err: public(fault)}
 	// A wait goes through several causes, of which the first says enough.
 	if now.State == was.State && (now.Cause == was.Cause || now.State == Quarantined) {
 		return
@@ -83,7 +83,8 @@ func (c *Client) noteLimit(stored time.Duration) {
 	if stored == 0 || stored >= c.maxTTL {
 		return
 	}
-	if said := c.health.lowLimit.Swap(int64(stored)); said != int64(stored) {
+	said := c.health.lowLimit.Swap(int64(stored))
+	if said != int64(stored) {
 		c.logger.Warn("redlock: the masters store a lower MaxTTL, so no lease is valid for longer between renewals", "stored", stored,
 			"mend", fmt.Sprintf("give this client that MaxTTL, or all clients this one's and run `redlock init --max-ttl %v`", c.maxTTL))
 	}
@@ -93,8 +94,12 @@ func (c *Client) noteLimit(stored time.Duration) {
 const logWaitEvery = 15 * time.Second
 
 func (c *Client) logWait(why *failure) {
-	now, last := int64(master.Monotonic(time.Now())), c.health.lastWaitAt.Load()
-	if (last == 0 || time.Duration(now-last) > logWaitEvery) && c.health.lastWaitAt.CompareAndSwap(last, now) {
+	now, last := int64(server.Monotonic(time.Now())), c.health.lastWaitAt.Load()
+	if last != 0 && time.Duration(now-last) <= logWaitEvery {
+		return
+	}
+	first := c.health.lastWaitAt.CompareAndSwap(last, now)
+	if first {
 		c.logger.Warn("redlock: waiting for a majority of masters", "reason", why.Error())
 	}
 }
@@ -108,6 +113,6 @@ func (c *Client) reportEnd(l *Lease) {
 		c.logLoss(l, l.cause)
 	}
 	if c.observer != nil {
-		c.observer.Held(context.WithoutCancel(l.values), HoldEvent{Name: l.name, Kind: kindOf(l.hold.kind), Began: l.since, Token: l.token, Cause: l.cause})
+		c.observer.Held(context.WithoutCancel(l.values), HoldEvent{Name: l.name, Kind: kindOf(l.held.kind), Began: l.since, Token: l.token, Cause: l.cause})
 	}
 }

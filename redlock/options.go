@@ -9,7 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/clock"
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
 )
 
 // DefaultMaxTTL is the MaxTTL of a client made without [WithMaxTTL].
@@ -17,15 +18,19 @@ const DefaultMaxTTL = 10 * time.Second
 
 // The limits. Anything past one is refused with [ErrConfig], before any I/O.
 const (
-	MaxMasters   = master.MaxMasters
+	MaxMasters   = 15
 	MaxNameBytes = 1024 // of a name, a label or a prefix
 	MaxTogether  = 256
 	MaxPermits   = 1024
+)
 
+const (
 	minTTL, longestMaxTTL = 10 * time.Millisecond, 24 * time.Hour
 	longestHoldAtLeast    = 366 * 24 * time.Hour
 	minDrift, maxDrift    = 0.001, 0.25
 )
+
+var _ = [1]struct{}{}[MaxMasters-fleet.MaxMasters] // the two are equal
 
 // Option configures a [Client].
 type Option func(*settings)
@@ -110,8 +115,8 @@ func newSettings(opts []Option) (*settings, error) {
 		return nil, configError("the address lag is %v, and must be from 0 to %v", *s.addressLag, longestMaxTTL)
 	case len(s.prefix) > MaxNameBytes:
 		return nil, configError("the prefix has %d bytes, and may have %d", len(s.prefix), MaxNameBytes)
-	case strings.Contains(s.prefix, master.Namespace):
-		return nil, configError("the prefix contains %q, which is reserved", master.Namespace)
+	case strings.Contains(s.prefix, ledger.Namespace):
+		return nil, configError("the prefix contains %q, which is reserved", ledger.Namespace)
 	}
 	if err := s.checkTTL(*cmp.Or(s.ttl, &s.maxTTL)); err != nil {
 		return nil, err

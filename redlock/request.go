@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
 )
 
 // LockOption configures one call of Lock, TryLock, Do or Resume.
@@ -15,12 +16,10 @@ type LockOption func(*request)
 
 // terms are what a hold is like. A hold is handed over only on equal terms.
 type terms struct {
-	kind            master.Kind
-	limit           int // of a semaphore
-	ttl             time.Duration
-	atMost, atLeast time.Duration // 0: no such bound
-	manual          bool
-	label           string
+	kind  ledger.Kind
+	limit int // of a semaphore
+	hold.Terms
+	label string
 }
 
 // request is one call's arguments.
@@ -31,7 +30,7 @@ type request struct {
 	waitAtMost time.Duration // 0: no bound
 	maxWaiters int
 	ttlGiven   bool
-	try        bool // wait for no holder
+	isTry      bool // wait for no holder
 	reentrant  bool
 	guarded    bool // by Do, which will unlock when its function has returned
 
@@ -47,14 +46,14 @@ func (r *request) require(ok bool, format string, args ...any) {
 }
 
 // TTL sets this lease's TTL in place of the client's; see [WithTTL].
-func TTL(d time.Duration) LockOption { return func(r *request) { r.ttl, r.ttlGiven = d, true } }
+func TTL(d time.Duration) LockOption { return func(r *request) { r.TTL, r.ttlGiven = d, true } }
 
 // WaitAtMost bounds the wait for the lock. With 0 the call is a TryLock. When the
 // time is up the error is [ErrHeld] or [ErrNoQuorum], and no context error.
 func WaitAtMost(d time.Duration) LockOption {
 	return func(r *request) {
 		r.require(d >= 0, "WaitAtMost(%v) is negative", d)
-		r.waitAtMost, r.try = d, r.try || d == 0
+		r.waitAtMost, r.isTry = d, r.isTry || d == 0
 	}
 }
 
@@ -63,7 +62,7 @@ func WaitAtMost(d time.Duration) LockOption {
 func HoldAtMost(d time.Duration) LockOption {
 	return func(r *request) {
 		r.require(d > 0, "HoldAtMost(%v) must be positive", d)
-		r.atMost = d
+		r.AtMost = d
 	}
 }
 
@@ -74,13 +73,13 @@ func HoldAtMost(d time.Duration) LockOption {
 func HoldAtLeast(d time.Duration) LockOption {
 	return func(r *request) {
 		r.require(d >= 0 && d <= longestHoldAtLeast, "HoldAtLeast(%v) must be from 0 to %v", d, longestHoldAtLeast)
-		r.atLeast = d
+		r.AtLeast = d
 	}
 }
 
 // ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. Where the
 // masters give less validity than that at once, it is renewed until then.
-func ManualRenewal() LockOption { return func(r *request) { r.manual = true } }
+func ManualRenewal() LockOption { return func(r *request) { r.Manual = true } }
 
 // Reentrant lets the call succeed at once if its context comes from a lease on the
 // same name. The new lease has that one's token and terms, and the name is free
@@ -89,20 +88,20 @@ func Reentrant() LockOption { return func(r *request) { r.reentrant = true } }
 
 // Shared asks for a read lock, which admits other shared holds and nothing else.
 // Once a writer waits, new readers wait behind it.
-func Shared() LockOption { return func(r *request) { r.setKind(master.Shared) } }
+func Shared() LockOption { return func(r *request) { r.setKind(ledger.Shared) } }
 
 // Permits asks for one of a semaphore's n permits. All users of a name must give
 // the same n.
 func Permits(n int) LockOption {
 	return func(r *request) {
 		r.require(n >= 1 && n <= MaxPermits, "Permits(%d) must be from 1 to %d", n, MaxPermits)
-		r.setKind(master.Permit)
+		r.setKind(ledger.Permit)
 		r.limit = n
 	}
 }
 
-func (r *request) setKind(kind master.Kind) {
-	r.require(r.kind == master.Exclusive || r.kind == kind, "Shared and Permits exclude each other")
+func (r *request) setKind(kind ledger.Kind) {
+	r.require(r.kind == ledger.Exclusive || r.kind == kind, "Shared and Permits exclude each other")
 	r.kind = kind
 }
 
@@ -126,25 +125,26 @@ func Label(label string) LockOption {
 func MaxWaiters(n int) LockOption {
 	return func(r *request) {
 		r.require(n >= 0, "MaxWaiters(%d) is negative", n)
-		r.maxWaiters, r.try = n, r.try || n == 0
+		r.maxWaiters, r.isTry = n, r.isTry || n == 0
 	}
 }
 
-// parse fills in and checks a request, of which only try and guarded are set.
+// parse fills in and checks a request, of which only isTry and guarded are set.
 func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 	r.name, r.maxWaiters = name, math.MaxInt
-	r.terms = terms{kind: master.Exclusive, ttl: c.defaultTTL(), label: c.label}
+	r.terms = terms{kind: ledger.Exclusive, Terms: hold.Terms{TTL: c.defaultTTL()}, label: c.label}
 	for _, opt := range opts {
-		if r.require(opt != nil, "an option is nil"); opt != nil {
+		r.require(opt != nil, "an option is nil")
+		if opt != nil {
 			opt(r)
 		}
 	}
 	if r.invalid == nil {
-		r.invalid = c.checkTTL(r.ttl)
+		r.invalid = c.checkTTL(r.TTL)
 	}
-	r.ttl = r.ttl.Truncate(time.Millisecond)
-	if r.atMost > 0 {
-		r.require(r.atLeast <= r.atMost, "HoldAtLeast(%v) is above HoldAtMost(%v)", r.atLeast, r.atMost)
+	r.TTL = r.TTL.Truncate(time.Millisecond)
+	if r.AtMost > 0 {
+		r.require(r.AtLeast <= r.AtMost, "HoldAtLeast(%v) is above HoldAtMost(%v)", r.AtLeast, r.AtMost)
 	}
 	if r.invalid == nil {
 		r.invalid = c.resolveKeys(r)
@@ -162,7 +162,8 @@ func (c *Client) resolveKeys(r *request) *failure {
 	r.keys = append(append(make([]string, 0, 1+len(r.together)), r.name), r.together...)
 	for i, name := range r.keys {
 		var err *failure
-		if r.keys[i], err = c.key(name); err != nil {
+		r.keys[i], err = c.key(name)
+		if err != nil {
 			return err
 		}
 	}
@@ -173,7 +174,7 @@ func (c *Client) resolveKeys(r *request) *failure {
 	switch {
 	case len(r.keys) > MaxTogether:
 		return configError("Together makes %d names, and a lease may have %d", len(r.keys), MaxTogether)
-	case len(r.keys) > 1 && r.kind == master.Permit:
+	case len(r.keys) > 1 && r.kind == ledger.Permit:
 		return configError("Permits and Together exclude each other")
 	case slices.ContainsFunc(r.keys[1:], func(key string) bool { return layout.Shard(key) != r.shard }):
 		return configError("in a Redis Cluster, names locked together need a common hash tag, such as {order:7}:items")
@@ -190,8 +191,8 @@ func (c *Client) key(name string) (string, *failure) {
 		return "", configError("a name has %d bytes, and may have %d", len(name), MaxNameBytes)
 	}
 	key := c.prefix + name
-	if strings.Contains(key, master.Namespace) {
-		return "", configError("a name contains %q, which is reserved", master.Namespace)
+	if strings.Contains(key, ledger.Namespace) {
+		return "", configError("a name contains %q, which is reserved", ledger.Namespace)
 	}
 	return key, nil
 }
@@ -202,7 +203,7 @@ func (r *request) lineKey() string {
 	if len(r.keys) == 1 {
 		return r.keys[0]
 	}
-	joined := []byte(master.Namespace)
+	joined := []byte(ledger.Namespace)
 	for _, key := range r.keys {
 		joined = append(append(strconv.AppendInt(joined, int64(len(key)), 10), ':'), key...)
 	}

@@ -20,13 +20,13 @@ const (
 // prospect is what a refused round says about the next.
 type prospect struct {
 	settled bool // the lock is really taken; the votes were not merely split
-	slot    int  // another slot of the semaphore that may be won, or -1
+	seat    int  // another seat of the semaphore that may be won, or -1
 }
 
 // worthTrying reports whether a call that waits for no holder goes on. While there
-// is a free slot it is losing only to others who win, and so has more time.
+// is a free seat it is losing only to others who win, and so has more time.
 func (p prospect) worthTrying(tried, roundTimeout time.Duration) bool {
-	return !p.settled && (tried < roundTimeout || p.slot >= 0 && tried < 10*roundTimeout)
+	return !p.settled && (tried < roundTimeout || p.seat >= 0 && tried < 10*roundTimeout)
 }
 
 // splitWatch tells a held lock from split votes, over a contender's rounds.
@@ -35,25 +35,25 @@ type splitWatch struct {
 	first   time.Time
 	rounds  int
 	retries int
-	taken   map[int]bool // a semaphore's slots that a majority has shown to be one rival's
+	taken   map[int]bool // a semaphore's seats that a majority has shown to be one rival's
 }
 
-// judge looks at a refused round, which asked for slot if limit is a semaphore's.
-func (s *splitWatch) judge(round *fleet.Round, majority, limit, slot int) prospect {
+// judge looks at a refused round, which asked for seat if limit is a semaphore's.
+func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospect {
 	var blockers, rooms []string
-	full, open := 0, round.Late().Len() // masters on which no slot is free, and any may be
+	full, open := 0, round.Late().Len() // masters on which no seat is free, and any may be
 	for _, ballot := range round.Ballots() {
-		who, slots := ballot.Value.Blocker()
+		who, seats := ballot.Reply.Blocker()
 		switch {
-		case ballot.Vote == quorum.Failed:
-		case limit > 0 && len(slots) == limit:
-			rooms = append(rooms, slots)
-		case ballot.Vote == quorum.Yes:
+		case ballot.Answer == quorum.Failed:
+		case limit > 0 && len(seats) == limit:
+			rooms = append(rooms, seats)
+		case ballot.Answer == quorum.Yes:
 			open++
 		default:
 			full++
 		}
-		if ballot.Vote == quorum.No {
+		if ballot.Answer == quorum.No {
 			blockers = append(blockers, who)
 		}
 	}
@@ -63,21 +63,21 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, slot int) prospe
 		if s.taken == nil {
 			s.taken = map[int]bool{}
 		}
-		s.taken[slot] = true
+		s.taken[seat] = true
 	}
-	if next := s.bestSlot(rooms, majority, open); next >= 0 {
-		return prospect{slot: next}
+	if next := s.bestSeat(rooms, majority, open); next >= 0 {
+		return prospect{seat: next}
 	}
-	// Where a majority has room, though not in the same slot, tries may be under way.
+	// Where a majority has room, though not in the same seat, tries may be under way.
 	if held && full >= majority {
 		*s = splitWatch{}
-		return prospect{settled: true, slot: -1}
+		return prospect{settled: true, seat: -1}
 	}
 	s.rounds++
 	if len(blockers) > 0 && !slices.Contains(blockers, s.blocker) {
 		s.blocker, s.first, s.rounds = blockers[0], time.Now(), 1
 	}
-	return prospect{settled: s.rounds >= lastingRounds && time.Since(s.first) > lastingAfter, slot: -1}
+	return prospect{settled: s.rounds >= lastingRounds && time.Since(s.first) > lastingAfter, seat: -1}
 }
 
 func oneHasMajority(sorted []string, majority int) bool {
@@ -89,28 +89,29 @@ func oneHasMajority(sorted []string, majority int) bool {
 	return false
 }
 
-// bestSlot picks at random among the slots that are free on the most masters, and
+// bestSeat picks at random among the seats that are free on the most masters, and
 // with the open ones on a majority. It returns -1 if there is none.
-func (s *splitWatch) bestSlot(rooms []string, majority, open int) int {
+func (s *splitWatch) bestSeat(rooms []string, majority, open int) int {
 	best, most, ties := -1, max(majority-open, 1), 0
-	for slot := 0; len(rooms) > 0 && slot < len(rooms[0]); slot++ {
+	for seat := 0; len(rooms) > 0 && seat < len(rooms[0]); seat++ {
 		free := 0
-		for _, slots := range rooms {
-			if slots[slot] == '0' {
+		for _, seats := range rooms {
+			if seats[seat] == '0' {
 				free++
 			}
 		}
-		// A taken slot is often free on a minority. Hoping for the open masters each time
-		// would send a try back and forth between such slots.
-		if s.taken[slot] && free < majority {
+		// A taken seat is often free on a minority. Hoping for the open masters each time
+		// would send a try back and forth between such seats.
+		if s.taken[seat] && free < majority {
 			continue
 		}
 		if free > most {
 			most, ties = free, 0
 		}
 		if free == most {
-			if ties++; rand.IntN(ties) == 0 {
-				best = slot
+			ties++
+			if rand.IntN(ties) == 0 {
+				best = seat
 			}
 		}
 	}
@@ -120,7 +121,8 @@ func (s *splitWatch) bestSlot(rooms []string, majority, open int) int {
 // backoff returns the pause before the next try after a split: none at first, then
 // up to a few tens of milliseconds.
 func (s *splitWatch) backoff() time.Duration {
-	if s.retries++; s.retries <= 2 {
+	s.retries++
+	if s.retries <= 2 {
 		return 0
 	}
 	return 1 + rand.N(125*time.Microsecond<<min(s.retries, 8))

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -29,9 +30,9 @@ func stateOf(fault error) MasterState {
 	switch {
 	case fault == nil:
 		return Voting
-	case master.CauseOf(fault) == CauseQuarantine || master.IsDistrust(fault):
+	case server.CauseOf(fault) == server.CauseQuarantine || server.IsDistrust(fault):
 		return Quarantined
-	case master.IsConfig(fault):
+	case server.IsConfig(fault):
 		return Misconfigured
 	default:
 		return Failing
@@ -88,20 +89,20 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 }
 
 func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
-	s := MasterStatus{Addr: c.fleet.Names()[index], Err: exam.Err, Warning: c.fleet.Masters()[index].Warning()}
+	s := MasterStatus{Addr: c.fleet.Masters()[index].Name, Err: exam.Err, Warning: c.fleet.Masters()[index].Warning()}
 	if id := exam.Server; id != nil {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied
-		s.Unmarked = exam.Standing == master.Unmarked
+		s.Unmarked = exam.Standing == ledger.Unmarked
 		if !s.Unmarked { // else they are a snapshot's, and count for nothing
 			s.MaxTTL = exam.MaxTTL
 		}
 		s.Err = cmp.Or(c.fleet.BadList(), s.Err)
 	}
+	s.State, s.Cause, s.Err = stateOf(s.Err), Cause(server.CauseOf(s.Err)), public(s.Err)
 	if quarantine, ok := errors.AsType[*QuarantineError](s.Err); ok {
 		s.QuarantineLeft = quarantine.Left
 	}
-	s.State, s.Cause = stateOf(s.Err), master.CauseOf(s.Err)
 	return s
 }
 
@@ -119,11 +120,12 @@ func (c *Client) Ready(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return cmp.Or(last, roundFailure("", round))
 			}
-			if last = roundFailure("", round); last.is(ErrConfig) {
+			last = roundFailure("", round)
+			if last.is(ErrConfig) {
 				return last
 			}
 			c.logWait(last)
-			master.Sleep(ctx, retryPause(round))
+			server.Sleep(ctx, retryPause(round))
 		}
 	})
 }
@@ -137,7 +139,8 @@ func (c *Client) SetMaxTTL(ctx context.Context, maxTTL time.Duration) error {
 	if err := checkMaxTTL(maxTTL); err != nil {
 		return err
 	}
-	if maxTTL = maxTTL.Truncate(time.Millisecond); maxTTL > c.maxTTL {
+	maxTTL = maxTTL.Truncate(time.Millisecond)
+	if maxTTL > c.maxTTL {
 		return configError("a MaxTTL of %v is above this client's own %v: make the client WithMaxTTL(%[1]v)", maxTTL, c.maxTTL)
 	}
 	return c.call(ctx, "", func(ctx context.Context) *failure {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
@@ -120,7 +120,7 @@ func TestHandOverStaysInsideItsReservedTokens(t *testing.T) {
 	r.first = []redlock.LockOption{redlock.ManualRenewal()}
 	r.second = r.first
 	leg := r.handOver(t)
-	top, err := r.Masters[0].Admin().HGet(t.Context(), master.Layout{}.Ledger(0), master.Namespace+"top").Int64()
+	top, err := r.Masters[0].Admin().HGet(t.Context(), ledger.Layout{}.Ledger(0), ledger.Namespace+"top").Int64()
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, top, leg.heir.Token(), "a client with a slow clock could be given this token again")
 	waitUnlock(t, leg.heir)

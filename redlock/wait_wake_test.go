@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
@@ -171,7 +171,7 @@ func waitCancelWave(t *testing.T, c *redlock.Client, admin *redis.Client, names 
 		calls = append(calls, waitStart(ctx, c, name))
 	}
 	waitUntil(t, "every name has a ticket", func() bool {
-		records, err := admin.HMGet(t.Context(), master.Layout{}.Ledger(0), names...).Result()
+		records, err := admin.HMGet(t.Context(), ledger.Layout{}.Ledger(0), names...).Result()
 		return err == nil && !slices.Contains(records, nil)
 	})
 	cancel()
@@ -193,7 +193,7 @@ func TestWaitsThatAreCancelledLeaveNothingBehind(t *testing.T) {
 	require.Len(t, waitChannels(t, node), 1, "one subscription serves all names")
 	waitUntil(t, "the ledger has forgotten the waits", func() bool {
 		time.Sleep(100 * time.Millisecond) // each look reads the whole ledger
-		fields, err := node.Admin().HKeys(t.Context(), master.Layout{}.Ledger(0)).Result()
+		fields, err := node.Admin().HKeys(t.Context(), ledger.Layout{}.Ledger(0)).Result()
 		return err == nil && !slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(field, "cancelled:") })
 	})
 	waitUntil(t, "the client has forgotten the waits", func() bool {

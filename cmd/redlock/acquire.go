@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -23,7 +24,7 @@ func (r *runner) acquire(ctx context.Context) (*redlock.Lease, error) {
 				say("waiting %v for masters that are new or have lost their data, and are in quarantine", brief(left))
 				told = true
 			}
-			pause(ctx, min(max(left, shortestPoll), longestPoll))
+			server.Sleep(ctx, min(max(left, shortestPoll), longestPoll))
 			lease, err = r.lock(ctx, redlock.WaitAtMost(0))
 			began = began.Add(time.Since(now))
 			continue

@@ -129,10 +129,3 @@ func checkNames(names ...string) error {
 	}
 	return nil
 }
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

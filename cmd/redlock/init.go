@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -67,7 +68,7 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 
 // awaitAnswers returns the masters' state once a majority answers. They may be starting.
 func (p *preparer) awaitAnswers(ctx context.Context) (redlock.Status, error) {
-	for began := time.Now(); ; pause(ctx, longestPoll) {
+	for began := time.Now(); ; server.Sleep(ctx, longestPoll) {
 		status, err := p.client.Status(ctx)
 		answering, failing := 0, 0
 		for _, m := range status.Masters {

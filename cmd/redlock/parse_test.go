@@ -25,6 +25,19 @@ func TestSplitMasters(t *testing.T) {
 	}
 }
 
+func FuzzSplitMasters(f *testing.F) {
+	for _, list := range []string{"a:1,,b:2 c:3,", "redis://:p,w@a:1,b:2,,", "redis+sentinel://a:1,b:2?password=p,w:1,unix:///s", "://,", ",://"} {
+		f.Add(list)
+	}
+	separators := strings.NewReplacer(",", "")
+	f.Fuzz(func(t *testing.T, list string) {
+		masters := splitMasters(list)
+		assert.NotContains(t, masters, "")
+		want := separators.Replace(strings.Join(strings.Fields(list), ""))
+		assert.Equal(t, want, separators.Replace(strings.Join(masters, "")), "only separators are dropped")
+	})
+}
+
 func TestDurationsAreSecondsOrGoDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{"0": 0, ".5": time.Second / 2, " 2 ": 2 * time.Second, "1M 30S": 90 * time.Second} {
 		var d duration

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -46,7 +47,7 @@ func (v *viewer) run(ctx context.Context, names []string) error {
 	if err := checkNames(names...); err != nil {
 		return err
 	}
-	for ; ; pause(ctx, watchEvery) {
+	for ; ; server.Sleep(ctx, watchEvery) {
 		locks, err := v.inspect(ctx, names)
 		out := newPage()
 		switch {

@@ -18,6 +18,7 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 )
 
@@ -56,7 +57,7 @@ func (m *Master) Addr() string { return m.listener.Addr().String() }
 func (m *Master) SkipQuarantine(ctx context.Context, prefix string, maxTTL time.Duration) error {
 	admin := redis.NewClient(&redis.Options{Addr: m.Addr(), Protocol: 2, DisableIdentity: true})
 	defer admin.Close()
-	return master.SkipQuarantine(ctx, admin, master.Layout{Prefix: prefix}, maxTTL)
+	return master.SkipQuarantine(ctx, admin, ledger.Layout{Prefix: prefix}, maxTTL)
 }
 
 // Stop closes every connection, and each new one at once. TTLs go on passing.
@@ -158,7 +159,7 @@ func (m *Master) noteCaller(args []string) {
 		return
 	}
 	keys, err := strconv.Atoi(args[1])
-	prefix, _, isLedger := strings.Cut(args[2], master.Namespace)
+	prefix, _, isLedger := strings.Cut(args[2], ledger.Namespace)
 	if err != nil || !isLedger || keys < 1 || keys > len(args)-4 {
 		return
 	}

@@ -6,21 +6,22 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
 // Informed reports whether a ballot comes from a master that knows of every vote it
 // has given that may still count.
-func Informed(ballot quorum.Ballot[master.Reply]) bool {
-	return ballot.Vote == quorum.Yes || ballot.Value.Status == master.Done && master.Outwaited(ballot.Err)
+func Informed(ballot Ballot) bool {
+	return ballot.Answer == quorum.Yes || ballot.Reply.Status == ledger.Done && server.Outwaited(ballot.Err)
 }
 
 // Exam is a close look at one master.
 type Exam struct {
 	Err    error            // why it cannot vote
-	Server *master.Identity // nil if none answered; the rest is then zero
-	master.Probed
+	Server *server.Identity // nil if none answered; the rest is then zero
+	ledger.Probed
 	Latency, ClockOffset time.Duration
 }
 
@@ -34,8 +35,10 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 	}
 	var questions []question
 	for i, m := range f.masters {
-		for _, shard := range m.Beacons(0) {
-			questions = append(questions, question{i, shard, f.Tell(master.Diagnose(shard), quorum.Of(i))})
+		for _, shard := range m.SampleShards(0) {
+			probe := within(f.cfg.RoundTimeout, ledger.Probe(shard))
+			probe.Reread = true
+			questions = append(questions, question{i, shard, f.start(probe, telling, quorum.Of(i), nil)})
 		}
 	}
 	exams := make([]Exam, len(f.masters))
@@ -44,16 +47,16 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 		if exam.Err != nil {
 			continue
 		}
-		probe := q.probe.Heard(ctx).Ballots()[q.index].Value
-		if probe.Status != master.Done {
+		probe := q.probe.Heard(ctx).Ballots()[q.index].Reply
+		if probe.Status != ledger.Done {
 			*exam = Exam{Err: q.probe.Cause(q.index)}
 			continue
 		}
 		now := time.Now()
 		*exam = Exam{Err: probe.Err, Server: probe.View.Server, Latency: m.Latency(q.shard)}
-		exam.Probed, _ = master.ParseProbe(probe.Text) // the lane has read the same text
+		exam.Probed, _ = ledger.ParseProbe(probe.Text) // the lane has read the same text
 		if offset, known := m.Offset(q.shard); known {
-			exam.ClockOffset = master.Monotonic(now) + offset - time.Duration(now.UnixNano())
+			exam.ClockOffset = server.Monotonic(now) + offset - time.Duration(now.UnixNano())
 		}
 	}
 	return exams
@@ -71,7 +74,7 @@ func (f *Fleet) Keys(ctx context.Context) (keys []string, missed *Round) {
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		var pages []page
 		for _, shard := range chunk {
-			pages = append(pages, page{shard, f.All(), f.Survey(master.List(shard, 0))})
+			pages = append(pages, page{shard, f.All(), f.Survey(ledger.List(shard, 0))})
 		}
 		for ; len(pages) > 0; pages = pages[1:] {
 			p, heard := pages[0], 0
@@ -80,12 +83,12 @@ func (f *Fleet) Keys(ctx context.Context) (keys []string, missed *Round) {
 					continue
 				}
 				heard++
-				cursor, listed := master.ParsePage(ballot.Value.Text)
+				cursor, listed := ledger.ParsePage(ballot.Reply.Text)
 				for _, key := range listed {
 					found[key] = struct{}{}
 				}
 				if cursor != 0 {
-					pages = append(pages, page{p.shard, quorum.Of(i), f.Tell(master.List(p.shard, cursor), quorum.Of(i))})
+					pages = append(pages, page{p.shard, quorum.Of(i), f.Tell(ledger.List(p.shard, cursor), quorum.Of(i))})
 				}
 			}
 			if heard < min(p.whom.Len(), f.Majority()) {

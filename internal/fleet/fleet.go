@@ -11,13 +11,18 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
+// MaxMasters is how many masters a client may have.
+const MaxMasters = 15
+
 // Config is what a fleet needs to know. The callbacks must not block.
 type Config struct {
-	Layout       master.Layout
+	Layout       ledger.Layout
 	MaxTTL       time.Duration
 	Drift        clock.Drift
 	RoundTimeout time.Duration
@@ -26,7 +31,7 @@ type Config struct {
 	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
 	GuessedMaxTTL time.Duration
 
-	OnWake func(master.Wake)
+	OnWake func(server.Wake)
 	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
 	OnHealth func(master int, fault error)
 	// OnWallJump says that the local wall clock has jumped ahead.
@@ -38,34 +43,32 @@ type Config struct {
 // Fleet is safe for concurrent use.
 type Fleet struct {
 	cfg     Config
-	shared  master.Config
+	shared  server.Config
 	masters []*master.Master
-	names   []string
 
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
-	steppedAt [master.MaxMasters]atomic.Int64
+	steppedAt [MaxMasters]atomic.Int64
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
-	votingOffset [master.MaxMasters]atomic.Int64
+	votingOffset [MaxMasters]atomic.Int64
 
 	// Stop waits on these: releases without an outcome, and per master without an answer.
 	undecided  atomic.Int64 // also counts each Spread
-	unanswered [master.MaxMasters]atomic.Int64
+	unanswered [MaxMasters]atomic.Int64
 
-	alarm     quorum.Alarm
-	warden    warden
+	upkeep    upkeep
 	activated sync.Once
 	closing   atomic.Bool
-	ctx       context.Context // ends the warden and the heartbeat
+	ctx       context.Context // ends the upkeep and the heartbeat
 	stop      context.CancelFunc
 	running   sync.WaitGroup
 }
 
 // Start readies a fleet. Nothing is written to a master before Activate.
 func Start(sources []master.Source, cfg Config) *Fleet {
-	f := &Fleet{cfg: cfg, warden: newWarden()}
+	f := &Fleet{cfg: cfg, upkeep: newUpkeep()}
 	f.ctx, f.stop = context.WithCancel(context.Background())
-	f.shared = master.Config{
+	f.shared = server.Config{
 		Layout: cfg.Layout, MaxTTL: cfg.MaxTTL, Drift: cfg.Drift, ClientID: cfg.ClientID, Timeout: cfg.RoundTimeout,
 		Masters: len(sources), Lag: cfg.Lag,
 		OnIdentity: f.compareIdentities, OnStep: f.noteStep, OnWake: cfg.OnWake,
@@ -73,27 +76,24 @@ func Start(sources []master.Source, cfg Config) *Fleet {
 	f.comparing.Lock()
 	defer f.comparing.Unlock()
 	for i, source := range sources {
-		f.masters, f.names = append(f.masters, master.Start(source, i, &f.shared)), append(f.names, source.Name)
+		f.masters = append(f.masters, master.Start(source, i, &f.shared))
 	}
 	return f
 }
 
-// Activate starts the heartbeat and the warden, the first time it is called.
+// Activate starts the heartbeat and the upkeep, the first time it is called.
 func (f *Fleet) Activate() {
 	f.activated.Do(func() {
-		f.running.Go(f.runWarden)
+		f.running.Go(f.runUpkeep)
 		f.running.Go(f.runHeartbeat)
 	})
 }
 
 // Layout returns where things are stored.
-func (f *Fleet) Layout() *master.Layout { return &f.shared.Layout }
+func (f *Fleet) Layout() *ledger.Layout { return &f.shared.Layout }
 
 // Masters returns the masters in their configured order.
 func (f *Fleet) Masters() []*master.Master { return f.masters }
-
-// Names returns the masters' addresses.
-func (f *Fleet) Names() []string { return f.names }
 
 // Majority returns how many votes it takes to win.
 func (f *Fleet) Majority() int { return quorum.Majority(len(f.masters)) }
@@ -104,14 +104,14 @@ func (f *Fleet) All() quorum.Set { return quorum.All(len(f.masters)) }
 // Time returns cluster time in microseconds at the local instant t, if a majority is
 // answering. It is the latest time that the clocks of a majority of all masters have reached.
 func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
-	offsets := f.offsets(shard, make([]time.Duration, 0, master.MaxMasters))
+	offsets := f.offsets(shard, make([]time.Duration, 0, MaxMasters))
 	if len(offsets) < f.Majority() {
 		return 0, false
 	}
 	for slowest := slices.Min(offsets); len(offsets) < len(f.masters); {
 		offsets = append(offsets, slowest) // a silent master's clock may be behind
 	}
-	return (master.Monotonic(t) + clock.Median(offsets)).Microseconds(), true
+	return (server.Monotonic(t) + clock.Median(offsets)).Microseconds(), true
 }
 
 // offsets appends those of the masters that are answering.
@@ -160,8 +160,8 @@ func (f *Fleet) compareIdentities() {
 	for _, m := range f.masters {
 		for _, id := range m.RunIDs() {
 			if other := owners[id]; other != nil && other != m {
-				f.duplicate.Store(new(master.Faultf(master.CauseDuplicate,
-					"%s and %s are the same server: list each master once", other.Name(), m.Name())))
+				f.duplicate.Store(new(server.Faultf(server.CauseDuplicate,
+					"%s and %s are the same server: list each master once", other.Name, m.Name)))
 				return
 			}
 			owners[id] = m
@@ -175,9 +175,9 @@ func (f *Fleet) compareIdentities() {
 // that this machine stood still.
 func (f *Fleet) noteStep(index int, step clock.Step) {
 	ahead := 0
-	if now := master.Monotonic(time.Now()); step.Size > 0 {
+	if now := server.Monotonic(time.Now()); step.Size > 0 {
 		f.steppedAt[index].Store(int64(now))
-		for i := range f.names {
+		for i := range f.masters {
 			if at := f.steppedAt[i].Load(); at != 0 && now-time.Duration(at) < f.cfg.MaxTTL {
 				ahead++
 			}
@@ -188,25 +188,16 @@ func (f *Fleet) noteStep(index int, step clock.Step) {
 	}
 }
 
-func (f *Fleet) silent(shard int) (set quorum.Set) {
-	for i, m := range f.masters {
-		if m.Silent(shard) {
-			set |= quorum.Of(i)
-		}
-	}
-	return set
-}
-
 // Interrupt makes every round but a release give up.
 func (f *Fleet) Interrupt() { f.closing.Store(true) }
 
-// lastTending is how long Stop lets the warden finish. Without that, a deployment
+// lastUpkeep is how long Stop lets the upkeep finish. Without that, a deployment
 // of short-lived clients would never admit a master that it can do without.
-const lastTending = 50 * time.Millisecond
+const lastUpkeep = 50 * time.Millisecond
 
 // Stop lets releases reach the masters that answer, and ends every goroutine.
 func (f *Fleet) Stop() {
-	Poll(lastTending, f.warden.idle)
+	Poll(lastUpkeep, f.upkeep.idle)
 	Poll(min(f.cfg.RoundTimeout, time.Second), f.released)
 	f.activated.Do(func() {})
 	f.stop()

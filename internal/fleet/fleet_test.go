@@ -16,7 +16,7 @@ func TestOneStepLosesTimeOnlyIfTheLocalClockSharedIt(t *testing.T) {
 		var lost bool
 		f := &Fleet{
 			cfg:     Config{MaxTTL: maxTTL, OnTimeLost: func() { lost = true }},
-			masters: make([]*master.Master, 3), names: make([]string, 3),
+			masters: make([]*master.Master, 3),
 		}
 		f.noteStep(0, clock.Step{Size: time.Hour, Shared: shared})
 		require.Equal(t, shared, lost)

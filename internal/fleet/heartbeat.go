@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 )
 
 const (
@@ -25,7 +27,7 @@ func (f *Fleet) runHeartbeat() {
 		f.running.Go(func() { f.beat(i, m) })
 	}
 	for last := time.Now(); f.ctx.Err() == nil; {
-		master.Sleep(f.ctx, beatEvery)
+		server.Sleep(f.ctx, beatEvery)
 		now := time.Now()
 		if now.Round(0).Sub(last.Round(0))-now.Sub(last) > wallJump {
 			f.cfg.OnWallJump()
@@ -39,7 +41,7 @@ type replies chan beatReply
 
 type beatReply struct {
 	shard int
-	master.Reply
+	server.Reply
 }
 
 type beatSink struct {
@@ -47,29 +49,29 @@ type beatSink struct {
 	to    replies
 }
 
-func (s beatSink) Deliver(_ int, reply master.Reply) { s.to <- beatReply{s.shard, reply} }
+func (s beatSink) Deliver(_ int, reply server.Reply) { s.to <- beatReply{s.shard, reply} }
 
 func (f *Fleet) beat(index int, m *master.Master) {
 	// A random start lets short-lived clients sweep the whole ledger between them.
-	cursor, turn := uint64(rand.Uint32()), rand.IntN(master.Slots)
+	cursor, turn := uint64(rand.Uint32()), rand.IntN(ledger.Slots)
 	for pages := 1; f.ctx.Err() == nil; pages, turn = pages+1, turn+1 {
-		shards := m.Beacons(turn)
-		probes := f.askIdly(m, shards, master.Probe)
-		sweeps := f.askIdly(m, shards, func(shard int) master.Op { return master.Sweep(shard, cursor) })
+		shards := m.SampleShards(turn)
+		probes := f.askIdly(m, shards, ledger.Probe)
+		sweeps := f.askIdly(m, shards, func(shard int) ledger.Request { return ledger.Sweep(shard, cursor) })
 		var fault error
 		var swept int
 		for range 2 * len(shards) {
 			select {
 			case probe := <-probes:
 				// A quarantine that runs may be too short for this client.
-				if probe.View != nil && probe.View.Standing != master.Admitted {
-					f.warden.want(probe.shard)
+				if probe.View != nil && probe.View.Standing != ledger.Admitted {
+					f.upkeep.want(probe.shard)
 				}
 				fault = cmp.Or(fault, probe.Err)
 			case sweep := <-sweeps:
-				if sweep.Status == master.Done {
+				if sweep.Status == ledger.Done {
 					var n int
-					cursor, n = master.ParseSweep(sweep.Text)
+					cursor, n = ledger.ParseSweep(sweep.Text)
 					swept += n
 				}
 			case <-f.ctx.Done():
@@ -83,16 +85,16 @@ func (f *Fleet) beat(index int, m *master.Master) {
 			f.cfg.OnHealth(index, cmp.Or(f.BadList(), fault))
 		}
 		if swept < fewExpired || swept < manyExpired && pages%pagesPerBeat == 0 {
-			master.Sleep(f.ctx, beatEvery)
+			server.Sleep(f.ctx, beatEvery)
 		}
 	}
 }
 
-func (f *Fleet) askIdly(m *master.Master, shards []int, question func(shard int) master.Op) replies {
+func (f *Fleet) askIdly(m *master.Master, shards []int, question func(shard int) ledger.Request) replies {
 	answers := make(replies, len(shards))
 	for _, shard := range shards {
-		op := master.Idle(question(shard))
-		op.Sink, op.Expires = beatSink{shard, answers}, time.Now().Add(f.cfg.MaxTTL+f.cfg.RoundTimeout)
+		op := within(f.cfg.MaxTTL+f.cfg.RoundTimeout, question(shard))
+		op.Sink, op.Idle = beatSink{shard, answers}, true
 		m.Submit(&op)
 	}
 	return answers

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // SetMaxTTL changes the stored MaxTTL on every master. At each moment, every
@@ -14,21 +15,22 @@ import (
 // is stored only once the longer ones have run out. It returns the
 // round that some master missed, if any; running it again completes the change.
 func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Round) {
-	between, settled := master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
+	between, settled := ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
 	final := between
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		surveys := f.surveyUntil(ctx, chunk, (*Round).heardAll)
-		if f.tendSurveyed(ctx, surveys) { // only a ledger with a marker takes limits
+		stamped := f.advanceSurveyed(ctx, surveys) // only a ledger with a marker takes limits
+		if stamped {
 			surveys = f.surveyUntil(ctx, chunk, (*Round).heardAll)
 		}
 		for _, s := range surveys {
 			if s.answered != f.All() {
 				return s.Round
 			}
-			for _, ledger := range s.ledgers {
-				between.MaxTTL, settled = max(between.MaxTTL, ledger.MaxTTL), settled && ledger.Limits == final && ledger.Basis == master.Set
-				if ledger.TTLCap > 0 {
-					between.TTLCap = min(between.TTLCap, ledger.TTLCap)
+			for _, state := range s.ledgers {
+				between.MaxTTL, settled = max(between.MaxTTL, state.MaxTTL), settled && state.Limits == final && state.Basis == ledger.Set
+				if state.TTLCap > 0 {
+					between.TTLCap = min(between.TTLCap, state.TTLCap)
 				}
 			}
 		}
@@ -36,16 +38,17 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 	if settled {
 		return nil
 	}
-	if missed := f.storeLimits(ctx, between); missed != nil {
+	missed = f.storeLimits(ctx, between)
+	if missed != nil {
 		return missed
 	}
 	if between.MaxTTL > maxTTL {
-		master.Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
+		server.Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
 	}
 	return f.storeLimits(ctx, final)
 }
 
-func (f *Fleet) storeLimits(ctx context.Context, limits master.Limits) (missed *Round) {
+func (f *Fleet) storeLimits(ctx context.Context, limits ledger.Limits) (missed *Round) {
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		whom := f.All()
 		if ctx.Err() != nil {
@@ -53,7 +56,7 @@ func (f *Fleet) storeLimits(ctx context.Context, limits master.Limits) (missed *
 		}
 		var rounds []*Round
 		for _, shard := range chunk {
-			rounds = append(rounds, f.Tell(master.SetLimits(shard, limits), whom))
+			rounds = append(rounds, f.Tell(ledger.SetLimits(shard, limits), whom))
 		}
 		for _, round := range rounds {
 			if round.heardAll(ctx).Tally().Yes != f.All() {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -13,15 +13,15 @@ import (
 type knowledge struct {
 	maxTTL time.Duration   // its own
 	guess  time.Duration   // the MaxTTL that it stores where nothing else tells
-	seen   []master.Limits // what each admitted master last showed it
+	seen   []ledger.Limits // what each admitted master last showed it
 }
 
 // plan is what one shard's quarantines must be like.
 type plan struct {
 	// longest is the most that a forgotten lease can still be valid.
 	longest time.Duration
-	limits  master.Limits
-	basis   master.Basis
+	limits  ledger.Limits
+	basis   ledger.Basis
 	// established says that an admitted majority has this client's list of masters.
 	// Without that, it must not prepare a majority of its own beside another list: it is
 	// barred by an admitted ledger that has one, and admits nothing while any has.
@@ -32,13 +32,13 @@ type plan struct {
 }
 
 // makePlan goes by the trusted ledgers of n masters.
-func makePlan(n int, ledgers []master.Ledger, own knowledge) plan {
-	admitted := slices.DeleteFunc(slices.Clone(ledgers), func(l master.Ledger) bool {
-		return l.Standing != master.Admitted || l.OtherList > 0
+func makePlan(n int, ledgers []ledger.State, own knowledge) plan {
+	admitted := slices.DeleteFunc(slices.Clone(ledgers), func(l ledger.State) bool {
+		return l.Standing != ledger.Admitted || l.OtherList > 0
 	})
 	p := plan{informed: len(admitted) > n-quorum.Majority(n)}
 	if len(admitted) > 0 {
-		p.limits, p.basis = slices.MaxFunc(admitted, byMaxTTL).Limits, master.Set
+		p.limits, p.basis = slices.MaxFunc(admitted, byMaxTTL).Limits, ledger.Set
 	} else {
 		p.limits, p.basis = bestLimits(ledgers, own)
 	}
@@ -49,10 +49,10 @@ func makePlan(n int, ledgers []master.Ledger, own knowledge) plan {
 		return p
 	}
 	p.longest = own.maxTTL
-	for _, ledger := range ledgers {
-		p.longest = max(p.longest, ledger.MaxTTL)
-		if ledger.OtherList > 0 {
-			p.contested, p.barred = true, p.barred || ledger.Standing == master.Admitted
+	for _, state := range ledgers {
+		p.longest = max(p.longest, state.MaxTTL)
+		if state.OtherList > 0 {
+			p.contested, p.barred = true, p.barred || state.Standing == ledger.Admitted
 		}
 	}
 	for _, limits := range own.seen {
@@ -61,56 +61,56 @@ func makePlan(n int, ledgers []master.Ledger, own knowledge) plan {
 	return p
 }
 
-func byMaxTTL(a, b master.Ledger) int { return cmp.Compare(a.MaxTTL, b.MaxTTL) }
+func byMaxTTL(a, b ledger.State) int { return cmp.Compare(a.MaxTTL, b.MaxTTL) }
 
 // bestLimits picks the limits of a deployment that has no admitted master.
-func bestLimits(ledgers []master.Ledger, own knowledge) (master.Limits, master.Basis) {
-	best := master.QuarantineTerms{Limits: master.Limits{MaxTTL: own.guess, TTLCap: own.guess}, Basis: master.Guessed}
-	offer := func(limits master.Limits, basis master.Basis) {
+func bestLimits(ledgers []ledger.State, own knowledge) (ledger.Limits, ledger.Basis) {
+	best := ledger.QuarantineTerms{Limits: ledger.Limits{MaxTTL: own.guess, TTLCap: own.guess}, Basis: ledger.Guessed}
+	offer := func(limits ledger.Limits, basis ledger.Basis) {
 		if limits.MaxTTL > 0 && beats(limits, basis, best) {
 			best.Limits, best.Basis = limits, basis
 		}
 	}
 	for _, limits := range own.seen {
 		if limits.MaxTTL <= own.maxTTL {
-			offer(limits, master.Remembered)
+			offer(limits, ledger.Remembered)
 		}
 	}
-	for _, ledger := range ledgers {
-		if ledger.Standing == master.Unmarked {
-			offer(ledger.Limits, master.Guessed)
+	for _, state := range ledgers {
+		if state.Standing == ledger.Unmarked {
+			offer(state.Limits, ledger.Guessed)
 		} else {
-			offer(ledger.Limits, ledger.Basis)
+			offer(state.Limits, state.Basis)
 		}
 	}
 	return best.Limits, best.Basis
 }
 
-var strength = map[master.Basis]int{master.Guessed: 1, master.Remembered: 2, master.Set: 3}
+var strength = map[ledger.Basis]int{ledger.Guessed: 1, ledger.Remembered: 2, ledger.Set: 3}
 
 // beats reports whether limits should replace the stored ones: those with the stronger
 // basis, and else the lower. Limits that are too low make leases renew more often, while
 // those that are too high refuse clients.
-func beats(limits master.Limits, basis master.Basis, stored master.QuarantineTerms) bool {
+func beats(limits ledger.Limits, basis ledger.Basis, stored ledger.QuarantineTerms) bool {
 	if basis != stored.Basis {
 		return strength[basis] > strength[stored.Basis]
 	}
-	return basis != master.Set && limits.MaxTTL < stored.MaxTTL
+	return basis != ledger.Set && limits.MaxTTL < stored.MaxTTL
 }
 
 // terms returns what to stamp on a ledger that is not admitted, given the wait that
 // its server needs; and whether that differs from what it has.
-func (p plan) terms(ledger master.Ledger, wait master.QuarantineTerms) (terms master.QuarantineTerms, differs bool) {
+func (p plan) terms(state ledger.State, wait ledger.QuarantineTerms) (terms ledger.QuarantineTerms, differs bool) {
 	wait.Limits, wait.Basis = p.limits, p.basis
 	switch {
-	case ledger.Standing == master.Unmarked:
+	case state.Standing == ledger.Unmarked:
 		return wait, true
-	case ledger.OtherList > 0:
+	case state.OtherList > 0:
 		// A stray client started it, if that had no admitted master and has not ended it.
-		return wait, p.established || ledger.Basis != master.Set && ledger.Left == 0
-	case beats(p.limits, p.basis, ledger.QuarantineTerms):
+		return wait, p.established || state.Basis != ledger.Set && state.Left == 0
+	case beats(p.limits, p.basis, state.QuarantineTerms):
 		return wait, true
 	}
-	wait.Limits, wait.Basis = ledger.Limits, ledger.Basis
-	return wait, wait.Length > ledger.Length
+	wait.Limits, wait.Basis = state.Limits, state.Basis
+	return wait, wait.Length > state.Length
 }

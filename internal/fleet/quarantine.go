@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -17,7 +18,7 @@ type survey struct {
 	*Round
 	shard    int
 	answered quorum.Set
-	ledgers  []master.Ledger // by master
+	ledgers  []ledger.State // by master
 	top      int64
 	plan     plan
 }
@@ -29,19 +30,19 @@ func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
 func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round, context.Context) *Round) []survey {
 	surveys, own := make([]survey, len(shards)), f.knowledge()
 	for i, shard := range shards {
-		surveys[i] = survey{Round: f.Survey(master.Probe(shard)), shard: shard, ledgers: make([]master.Ledger, len(f.masters))}
+		surveys[i] = survey{Round: f.Survey(ledger.Probe(shard)), shard: shard, ledgers: make([]ledger.State, len(f.masters))}
 	}
 	for i := range surveys {
 		s := &surveys[i]
-		var trusted []master.Ledger
+		var trusted []ledger.State
 		for index, ballot := range heard(s.Round, ctx).Ballots() {
-			probed, err := master.ParseProbe(ballot.Value.Text)
+			probed, err := ledger.ParseProbe(ballot.Reply.Text)
 			if err != nil {
 				continue
 			}
-			s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), probed.Ledger, max(s.top, probed.Top)
-			if ballot.Value.View.Trusted() {
-				trusted = append(trusted, probed.Ledger)
+			s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), probed.State, max(s.top, probed.Top)
+			if ballot.Reply.View.Trusted() {
+				trusted = append(trusted, probed.State)
 			}
 		}
 		s.plan = makePlan(len(f.masters), trusted, own)
@@ -66,30 +67,30 @@ const (
 	admit
 )
 
-func (f *Fleet) nextStep(s *survey, index int) (step, master.QuarantineTerms) {
-	ledger, view := s.ledgers[index], s.Ballots()[index].Value.View
-	if !s.answered.Has(index) || ledger.Standing == master.Admitted || !view.Trusted() || s.plan.barred {
-		return leave, master.QuarantineTerms{}
+func (f *Fleet) nextStep(s *survey, index int) (step, ledger.QuarantineTerms) {
+	state, view := s.ledgers[index], s.Ballots()[index].Reply.View
+	if !s.answered.Has(index) || state.Standing == ledger.Admitted || !view.Trusted() || s.plan.barred {
+		return leave, ledger.QuarantineTerms{}
 	}
-	terms, differs := s.plan.terms(ledger, view.QuarantineFor(&f.shared, s.plan.longest))
+	terms, differs := s.plan.terms(state, view.QuarantineFor(&f.shared, s.plan.longest))
 	switch {
 	case differs:
 		return stamp, terms
-	case ledger.Left == 0 && !s.plan.contested:
+	case state.Left == 0 && !s.plan.contested:
 		return admit, terms
 	}
 	return leave, terms
 }
 
-// tend starts, amends and ends the quarantines that need it, and reports whether any did.
-func (f *Fleet) tend(ctx context.Context, shards []int) (changed bool) {
+// advance starts, amends and ends the quarantines that need it, and reports whether any did.
+func (f *Fleet) advance(ctx context.Context, shards []int) (changed bool) {
 	for chunk := range slices.Chunk(shards, surveyChunk) {
-		changed = f.tendSurveyed(ctx, f.survey(ctx, chunk)) || changed
+		changed = f.advanceSurveyed(ctx, f.survey(ctx, chunk)) || changed
 	}
 	return changed
 }
 
-func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed bool) {
+func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed bool) {
 	var told []*Round
 	var timed []survey // each with the masters whose quarantine is over as answered
 	var shards []int
@@ -98,10 +99,10 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 	}
 	for _, s := range surveys {
 		var over quorum.Set
-		for index, ledger := range s.ledgers {
+		for index, state := range s.ledgers {
 			switch next, terms := f.nextStep(&s, index); next {
 			case stamp:
-				told = append(told, f.Tell(master.Stamp(s.shard, ledger, terms), quorum.Of(index)))
+				told = append(told, f.Tell(ledger.Stamp(s.shard, state, terms), quorum.Of(index)))
 			case admit:
 				over |= quorum.Of(index)
 			}
@@ -119,10 +120,10 @@ func (f *Fleet) tendSurveyed(ctx context.Context, surveys []survey) (changed boo
 	}
 	for i, s := range later {
 		floor, known := f.floor(&s)
-		for index, ledger := range timed[i].ledgers {
+		for index, state := range timed[i].ledgers {
 			next, _ := f.nextStep(&s, index)
 			if known && ctx.Err() == nil && timed[i].answered.Has(index) && next == admit {
-				told = append(told, f.Tell(master.Admit(s.shard, ledger, floor), quorum.Of(index)))
+				told = append(told, f.Tell(ledger.Admit(s.shard, state, floor), quorum.Of(index)))
 			}
 		}
 	}
@@ -143,26 +144,26 @@ func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 		for i := range f.masters {
 			fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))
 		}
-		floor = max(floor, (master.Monotonic(now) + fastest).Microseconds())
+		floor = max(floor, (server.Monotonic(now) + fastest).Microseconds())
 	}
 	return max(floor, s.top), known
 }
 
-// Unready tends the shards from a given position on, until it comes to one on which no
+// Unready advances the quarantines of the shards from a given position on, until it comes to one on which no
 // majority can vote. It returns that shard's survey, or nil, and where to go on.
 // The fleet must be active.
 func (f *Fleet) Unready(ctx context.Context, from int) (unready *Round, next int) {
 	next = from
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards()[from:], surveyChunk) {
 		surveys := f.survey(ctx, chunk)
-		changed := f.tendSurveyed(ctx, surveys)
+		changed := f.advanceSurveyed(ctx, surveys)
 		if changed {
 			surveys = f.survey(ctx, chunk)
 		}
 		for _, s := range surveys {
 			if s.Outcome() != quorum.Won {
 				if changed {
-					f.warden.wantAll() // the later shards' quarantines run meanwhile
+					f.upkeep.wantAll() // the later shards' quarantines run meanwhile
 				}
 				return s.Round, next
 			}

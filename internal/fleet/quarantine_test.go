@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -17,7 +18,7 @@ import (
 const maxTTL = time.Minute
 
 // pair is a fleet of two new masters. It is not active, so the test takes each
-// step of the warden itself; and no survey ends without one that may not vote.
+// step of the upkeep itself; and no survey ends without one that may not vote.
 type pair struct {
 	*Fleet
 	t       *testing.T
@@ -39,11 +40,11 @@ func newPair(t *testing.T) *pair {
 }
 
 func (p *pair) admit(index int, stored time.Duration) {
-	require.NoError(p.t, master.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), master.Layout{}, stored))
+	require.NoError(p.t, server.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), ledger.Layout{}, stored))
 }
 
 func (p *pair) set(index int, field, value string) {
-	require.NoError(p.t, p.servers[index].Admin().HSet(p.t.Context(), p.Layout().Ledger(0), master.Namespace+field, value).Err())
+	require.NoError(p.t, p.servers[index].Admin().HSet(p.t.Context(), p.Layout().Ledger(0), ledger.Namespace+field, value).Err())
 }
 
 // outwait gives a master a quarantine for that MaxTTL, which has just run out.
@@ -55,7 +56,7 @@ func (p *pair) outwait(index int, stored time.Duration) {
 
 func (p *pair) look() []survey { return p.surveyUntil(p.t.Context(), []int{0}, (*Round).heardAll) }
 
-func (p *pair) ledger(index int) master.Ledger { return p.look()[0].ledgers[index] }
+func (p *pair) ledger(index int) ledger.State { return p.look()[0].ledgers[index] }
 
 func TestFloorCoversATokenGivenAsTheQuarantineEnded(t *testing.T) {
 	t.Parallel()
@@ -65,9 +66,9 @@ func TestFloorCoversATokenGivenAsTheQuarantineEnded(t *testing.T) {
 	seen := p.look()
 	p.set(0, "top", "4000000000000000")
 
-	require.True(t, p.tendSurveyed(t.Context(), seen))
-	require.Equal(t, master.Admitted, p.ledger(1).Standing)
-	require.Equal(t, "4000000000000000", p.servers[1].Admin().HGet(t.Context(), p.Layout().Ledger(0), master.Namespace+"floor").Val())
+	require.True(t, p.advanceSurveyed(t.Context(), seen))
+	require.Equal(t, ledger.Admitted, p.ledger(1).Standing)
+	require.Equal(t, "4000000000000000", p.servers[1].Admin().HGet(t.Context(), p.Layout().Ledger(0), ledger.Namespace+"floor").Val())
 }
 
 func TestQuarantineForTooSmallAMaxTTLIsLengthened(t *testing.T) {
@@ -76,10 +77,10 @@ func TestQuarantineForTooSmallAMaxTTLIsLengthened(t *testing.T) {
 	p.admit(0, maxTTL)
 	p.outwait(1, time.Second)
 
-	require.True(t, p.tend(t.Context(), []int{0}))
-	ledger := p.ledger(1)
-	require.Equal(t, master.Quarantined, ledger.Standing)
-	require.Greater(t, ledger.Left, maxTTL/2)
+	require.True(t, p.advance(t.Context(), []int{0}))
+	state := p.ledger(1)
+	require.Equal(t, ledger.Quarantined, state.Standing)
+	require.Greater(t, state.Left, maxTTL/2)
 }
 
 func TestLargerMaxTTLThatShowsAtTheLastLookStopsTheAdmission(t *testing.T) {
@@ -90,31 +91,31 @@ func TestLargerMaxTTLThatShowsAtTheLastLookStopsTheAdmission(t *testing.T) {
 	seen := p.look()
 	p.admit(0, time.Hour)
 
-	require.False(t, p.tendSurveyed(t.Context(), seen))
-	require.Equal(t, master.Quarantined, p.ledger(1).Standing)
+	require.False(t, p.advanceSurveyed(t.Context(), seen))
+	require.Equal(t, ledger.Quarantined, p.ledger(1).Standing)
 }
 
 // The two ledgers are alike, but the length of a quarantine depends on the server.
 func TestStampAppliesOnlyOnTheServerThatWasProbed(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	stamp := master.Stamp(0, p.ledger(0), master.QuarantineTerms{
-		Length: maxTTL, Limits: master.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, Basis: master.Set,
+	stamp := ledger.Stamp(0, p.ledger(0), ledger.QuarantineTerms{
+		Length: maxTTL, Limits: ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, Basis: ledger.Set,
 	})
 
 	require.Equal(t, quorum.Of(0), p.Tell(stamp, p.All()).heardAll(t.Context()).Tally().Yes)
-	require.Equal(t, master.Quarantined, p.ledger(0).Standing)
-	require.Equal(t, master.Unmarked, p.ledger(1).Standing)
+	require.Equal(t, ledger.Quarantined, p.ledger(0).Standing)
+	require.Equal(t, ledger.Unmarked, p.ledger(1).Standing)
 }
 
 func TestAmendmentShortensNoQuarantine(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	require.True(t, p.tend(t.Context(), []int{0}))
+	require.True(t, p.advance(t.Context(), []int{0}))
 	before := p.ledger(0)
-	shorter := master.QuarantineTerms{Length: time.Second, Limits: master.Limits{MaxTTL: time.Second, TTLCap: time.Second}, Basis: master.Set}
+	shorter := ledger.QuarantineTerms{Length: time.Second, Limits: ledger.Limits{MaxTTL: time.Second, TTLCap: time.Second}, Basis: ledger.Set}
 
-	require.Equal(t, quorum.Of(0), p.Tell(master.Stamp(0, before, shorter), quorum.Of(0)).heardAll(t.Context()).Tally().Yes)
+	require.Equal(t, quorum.Of(0), p.Tell(ledger.Stamp(0, before, shorter), quorum.Of(0)).heardAll(t.Context()).Tally().Yes)
 	require.Equal(t, shorter.Limits, p.ledger(0).Limits)
 	require.Equal(t, before.Length, p.ledger(0).Length)
 }

@@ -3,309 +3,266 @@ package fleet
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
+// ErrNoAnswer is the cause of a master that a round ended without.
+var ErrNoAnswer = errors.New("no answer in time")
+
 // Why a master that could vote did not say yes. None has a cause, as none is the master's fault.
 var (
-	errHeld     = master.Faultf("", "held")
-	errBuried   = master.Faultf("", "the hold was revoked or released")
-	errGone     = master.Faultf("", "the vote is not there")
-	errRefilled = master.Faultf("", "the vote was missing, and has been put back")
-	errNotAsked = master.Faultf("", "not asked")
+	errHeld       = server.Faultf("", "held")
+	errTombstoned = server.Faultf("", "the hold was revoked or released")
+	errGone       = server.Faultf("", "the vote is not there")
+	errRefilled   = server.Faultf("", "the vote was missing, and has been put back")
+	errNotAsked   = server.Faultf("", "not asked")
 )
 
-// purpose says how a round's replies are counted, and how long it waits for them.
-type purpose uint8
+var errSameServer = server.Faultf(server.CauseDuplicate, "the same server has already voted under another address")
 
-const (
-	voting     purpose = iota // only admitted masters count; ends when decided
-	surveying                 // only admitted masters count; waits for all that answer
-	confirming                // any master that did it counts; waits for all that answer
-	contacting                // any master that answers counts; ends a moment after it is decided
-	releasing                 // any master that did it counts; ends when decided
-)
-
-// Round is one operation put to the masters.
-type Round struct {
-	quorum.Round[master.Reply]
-	fleet   *Fleet
-	op      master.Op
-	purpose purpose
-	patient bool // waits for silent masters too; only the one who awaits it looks
-	// sawConfig says that the verdict may yet be a matter of configuration.
-	sawConfig atomic.Bool
-	// unlisted says that a master cannot vouch for this client's list, so others should be heard.
-	unlisted atomic.Bool
-	// Of a release, which goes on after its round is sealed:
-	confirmed, failed atomic.Int32
-	absent            atomic.Uint32 // the set of masters that did not have the vote
+// Ballot is one master's reply, as a round has counted it.
+type Ballot struct {
+	Answer quorum.Answer
+	Err    error // why the answer is not Yes
+	Reply  server.Reply
 }
 
-func (f *Fleet) ask(op master.Op, why purpose, whom quorum.Set, expires time.Time, then func(*Round)) *Round {
-	r := &Round{fleet: f, op: op, purpose: why}
-	r.op.Sink, r.op.Expires = r, expires
-	var sealed func()
-	if then != nil {
-		sealed = func() { then(r) }
+// Round is one request put to the masters. It starts no goroutine: their lanes call
+// Deliver, and the asker waits or passes a callback.
+type Round struct {
+	fleet  *Fleet
+	op     server.Op
+	policy *policy
+	then   func(*Round)  // called by the goroutine that seals it; or else
+	done   chan struct{} // is closed by that one
+
+	sawConfig atomic.Bool   // the verdict may yet be a matter of configuration
+	unlisted  atomic.Bool   // a master cannot vouch for this client's list
+	absent    atomic.Uint32 // the set of masters that did not have the vote
+
+	mu      sync.Mutex
+	heard   quorum.Tally // goes on after the round is sealed
+	sealed  atomic.Bool  // set under mu
+	tally   quorum.Tally // fixed once sealed
+	ballots []Ballot     // fixed once sealed
+}
+
+func (f *Fleet) newRound(op server.Op, p *policy, then func(*Round)) *Round {
+	r := &Round{fleet: f, op: op, policy: p, then: then, ballots: make([]Ballot, len(f.masters))}
+	r.op.Sink, r.heard.N, r.tally.N = r, len(f.masters), len(f.masters)
+	if then == nil {
+		r.done = make(chan struct{})
 	}
-	r.Open(len(f.masters), r, sealed)
+	return r
+}
+
+func (f *Fleet) start(op server.Op, p *policy, whom quorum.Set, then func(*Round)) *Round {
+	r := f.newRound(op, p, then)
 	for i, m := range f.masters {
 		if whom.Has(i) {
 			m.Submit(&r.op)
 		} else {
-			r.Cast(i, quorum.Ballot[master.Reply]{Err: errNotAsked})
+			r.Deliver(i, server.Reply{Err: errNotAsked})
 		}
 	}
 	return r
 }
 
-// Vote puts an operation to some masters, and waits until its outcome is decided.
-func (f *Fleet) Vote(ctx context.Context, op master.Op, whom quorum.Set, timeout time.Duration) *Round {
-	return f.ask(op, voting, whom, time.Now().Add(timeout), nil).Await(ctx, timeout)
+func within(timeout time.Duration, request ledger.Request) server.Op {
+	return server.Op{Request: request, Expires: time.Now().Add(timeout)}
 }
 
-// VoteThen puts an operation to all masters, and has one of their goroutines call
-// then with the outcome. That may happen before VoteThen returns.
-func (f *Fleet) VoteThen(op master.Op, expires time.Time, then func(*Round)) *Round {
-	return f.ask(op, voting, f.All(), expires, then)
+// Ask asks some masters for their votes, and waits until the outcome is decided.
+func (f *Fleet) Ask(ctx context.Context, request ledger.Request, whom quorum.Set, timeout time.Duration) *Round {
+	return f.start(within(timeout, request), voting, whom, nil).Await(ctx, timeout)
+}
+
+// AskThen asks all masters for their votes, and has one of their goroutines call then
+// with the outcome. That may happen before AskThen returns.
+func (f *Fleet) AskThen(request ledger.Request, timeout time.Duration, then func(*Round)) *Round {
+	return f.start(within(timeout, request), voting, f.All(), then)
 }
 
 // Release puts a release to all masters, where it is repeated until it is
 // confirmed or expires, whether or not anyone awaits the round.
-func (f *Fleet) Release(op master.Op, expires time.Time) *Round {
+func (f *Fleet) Release(request ledger.Request, expiresAfter time.Duration) *Round {
 	f.undecided.Add(1)
 	for i := range f.masters {
 		f.unanswered[i].Add(1)
 	}
-	return f.ask(op, releasing, f.All(), expires, nil)
+	return f.start(within(expiresAfter, request), releasing, f.All(), nil)
 }
 
-// Tell puts an operation to some masters, admitted or not. It does not wait.
-func (f *Fleet) Tell(op master.Op, whom quorum.Set) *Round {
-	return f.ask(op, confirming, whom, time.Now().Add(f.cfg.RoundTimeout), nil)
+// Tell puts a request to some masters, admitted or not. It does not wait.
+func (f *Fleet) Tell(request ledger.Request, whom quorum.Set) *Round {
+	return f.start(within(f.cfg.RoundTimeout, request), telling, whom, nil)
 }
 
 // Survey puts a question to all masters. It does not wait.
-func (f *Fleet) Survey(op master.Op) *Round {
-	return f.ask(op, surveying, f.All(), time.Now().Add(f.cfg.RoundTimeout), nil)
+func (f *Fleet) Survey(request ledger.Request) *Round {
+	return f.start(within(f.cfg.RoundTimeout, request), surveying, f.All(), nil)
 }
 
-// Contact learns the identities and clocks of a shard's masters. It lingers for a
-// moment after the majority, so that a duplicate shows before the first vote.
+// Contact learns the identities and clocks of a shard's masters.
 func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
-	timeout := f.cfg.RoundTimeout
-	return f.ask(master.Probe(shard), contacting, f.All(), time.Now().Add(timeout), nil).Await(ctx, timeout)
+	return f.start(within(f.cfg.RoundTimeout, ledger.Probe(shard)), contacting, f.All(), nil).Heard(ctx)
 }
 
-// Await waits until the round has heard enough, for timeout at most.
-func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
-	// A context that ends during the doze is noticed a few milliseconds late.
-	if r.purpose == voting || r.purpose == releasing {
-		if ctx.Err() == nil && r.Doze(&r.fleet.alarm) {
-			return r
+// Deliver implements server.Sink.
+func (r *Round) Deliver(index int, reply server.Reply) {
+	if reply.Err != nil && server.IsConfig(reply.Err) {
+		r.sawConfig.Store(true)
+	}
+	if reply.View != nil && !reply.View.Listed {
+		r.unlisted.Store(true)
+	}
+	if reply.Absent {
+		r.absent.Or(uint32(quorum.Of(index)))
+	}
+	if r.policy == voting && server.QuarantineDue(reply.Err) {
+		r.fleet.upkeep.want(r.op.Shard)
+	}
+	switch sealed := r.cast(index, r.policy.count(reply)); {
+	case sealed && r.then != nil:
+		r.then(r)
+	case sealed:
+		close(r.done)
+	}
+}
+
+func (p *policy) count(reply server.Reply) Ballot {
+	if reply.Err != nil && (p.asVotes || reply.Status != ledger.Done) {
+		return Ballot{quorum.Failed, reply.Err, reply}
+	}
+	switch reply.Status {
+	case ledger.Done:
+		return Ballot{quorum.Yes, nil, reply}
+	case ledger.Held:
+		return Ballot{quorum.No, errHeld, reply}
+	case ledger.Tombstoned:
+		return Ballot{quorum.No, errTombstoned, reply}
+	case ledger.Gone:
+		return Ballot{quorum.No, errGone, reply}
+	case ledger.Refilled:
+		return Ballot{quorum.Failed, errRefilled, reply}
+	default:
+		return Ballot{quorum.Failed, ErrNoAnswer, reply}
+	}
+}
+
+// cast records a master's ballot, and reports whether that has sealed the round. A
+// master's later ballots, and all that come after the seal, count for nothing.
+func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.heard.Open().Has(index) {
+		return false
+	}
+	if r.policy == voting && ballot.Answer == quorum.Yes && r.hasVoteOf(ballot.Reply.View.Server) {
+		ballot.Answer, ballot.Err = quorum.Failed, errSameServer
+	}
+	before := r.heard
+	r.heard = before.With(index, ballot.Answer)
+	if r.policy == releasing {
+		r.fleet.unanswered[index].Add(-1)
+		if before.Outcome() == quorum.Pending && r.heard.Outcome() != quorum.Pending {
+			r.fleet.undecided.Add(-1)
 		}
 	}
-	return r.await(ctx, timeout, timeout)
-}
-
-// await waits for left, and then for another timeout while masters are being reached.
-func (r *Round) await(ctx context.Context, left, timeout time.Duration) *Round {
-	for range mostConnectTimeouts {
-		ended := r.Watch(ctx, left)
-		if ended || !r.connectedSince(time.Now().Add(-timeout)) {
-			break
-		}
-		left = timeout
+	if r.sealed.Load() {
+		return false
 	}
-	r.Seal()
-	return r
+	r.ballots[index], r.tally = ballot, r.heard
+	sealed = r.tally.Open() == 0 || r.policy.enough(r, r.tally)
+	r.sealed.Store(sealed)
+	return sealed
 }
 
-// mostConnectTimeouts bounds a round whose masters are still being reached. That takes
-// several round trips, each with a timeout of its own, and must not use up the round's.
-const mostConnectTimeouts = 10
-
-func (r *Round) connectedSince(t time.Time) bool {
-	open := r.Tally().Open()
-	for i, m := range r.fleet.masters {
-		if open.Has(i) && m.ConnectedSince(r.op.Shard(), t) {
+func (r *Round) hasVoteOf(id *server.Identity) bool {
+	for i := range r.ballots {
+		if r.ballots[i].Answer == quorum.Yes && r.ballots[i].Reply.View.Server.RunID == id.RunID {
 			return true
 		}
 	}
 	return false
 }
 
-// Heard awaits the round for as long as its operation may still be sent.
+// Await waits until the round has heard enough, for timeout at most.
+func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
+	return r.wait(ctx, timeout, timeout, r.policy.giveUp != nil)
+}
+
+// Heard awaits the round for as long as its request may still be sent.
 func (r *Round) Heard(ctx context.Context) *Round {
-	return r.await(ctx, time.Until(r.op.Expires), r.fleet.cfg.RoundTimeout)
+	return r.wait(ctx, time.Until(r.op.Expires), r.fleet.cfg.RoundTimeout, true)
 }
 
 // heardAll is Heard for a round that needs every master, however slow.
 func (r *Round) heardAll(ctx context.Context) *Round {
-	r.patient = true
-	return r.Heard(ctx)
+	return r.wait(ctx, time.Until(r.op.Expires), r.fleet.cfg.RoundTimeout, false)
 }
 
-// Deliver implements master.Sink.
-func (r *Round) Deliver(index int, reply master.Reply) {
-	ballot := quorum.Ballot[master.Reply]{Value: reply, Err: reply.Err}
-	countsAnyway := r.purpose != voting && r.purpose != surveying && reply.Status == master.Done
-	if reply.Err == nil || countsAnyway {
-		ballot.Vote, ballot.Err = count(reply.Status)
+const (
+	// reviewEvery is how often a wait asks whether the open masters are worth it.
+	reviewEvery = 5 * time.Millisecond
+	// Reaching a master takes several round trips, each with a timeout of its own, and
+	// must not use up the round's. So a round may have this many timeouts.
+	mostTimeouts = 10
+)
+
+// wait seals the round, with the open masters as failed, unless that happens by itself
+// before ctx ends, its policy gives up, or the time is over: left, and then another
+// timeout while masters are being reached.
+func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp bool) *Round {
+	if r.sealed.Load() {
+		return r
 	}
-	if reply.Err != nil && master.IsConfig(reply.Err) {
-		r.sawConfig.Store(true)
-	}
-	if r.purpose == contacting && reply.View != nil && !reply.View.Listed {
-		r.unlisted.Store(true)
-	}
-	if reply.Absent {
-		r.absent.Or(uint32(quorum.Of(index)))
-	}
-	if r.purpose == voting && reply.View != nil {
-		ballot.Identity = reply.View.Server.RunID
-		if master.NeedsTending(reply.Err) {
-			r.fleet.warden.want(r.op.Shard())
+	start, review := time.Now(), time.NewTimer(min(reviewEvery, left))
+	defer review.Stop()
+	for waiting, timeouts := true, 1; waiting; {
+		select {
+		case <-r.done:
+			return r
+		case <-ctx.Done():
+			waiting = false
+		case <-review.C:
+			waited, t := time.Since(start), r.Tally()
+			if waited >= left && timeouts < mostTimeouts && r.connecting(t.Open(), timeout) {
+				left, timeouts = waited+timeout, timeouts+1
+			}
+			waiting = waited < left && (!mayGiveUp || !r.policy.giveUp(r, t, t.Open()&^r.silent() == 0))
+			// Thousands of slow rounds must not add load by their reviews.
+			review.Reset(min(max(reviewEvery, waited/2), left-waited))
 		}
 	}
-	if r.Cast(index, ballot) && r.purpose == releasing {
-		r.fleet.unanswered[index].Add(-1)
-		// Exactly one of the two counts reaches its threshold.
-		count, threshold := &r.confirmed, r.fleet.Majority()
-		if ballot.Vote != quorum.Yes {
-			count, threshold = &r.failed, len(r.fleet.masters)-threshold+1
-		}
-		if int(count.Add(1)) == threshold {
-			r.fleet.undecided.Add(-1)
-		}
-	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sealed.Store(true)
+	return r
 }
 
-func count(status master.Status) (quorum.Vote, error) {
-	switch status {
-	case master.Done:
-		return quorum.Yes, nil
-	case master.Held:
-		return quorum.No, errHeld
-	case master.Buried:
-		return quorum.No, errBuried
-	case master.Gone:
-		return quorum.No, errGone
-	case master.Refilled:
-		return quorum.Failed, errRefilled
-	default:
-		return quorum.Failed, quorum.ErrNoAnswer
-	}
-}
-
-// Enough implements quorum.Rule.
-func (r *Round) Enough(t quorum.Tally) bool {
-	switch r.purpose {
-	case voting:
-		// Without a quorum, the rest may still show that it is a matter of configuration.
-		return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused
-	case releasing:
-		return t.Outcome() != quorum.Pending && !r.mayShowAbsence(t)
-	default:
-		return false
-	}
-}
-
-// Absent returns the masters that did not have the vote, as master.Reply has it.
-func (r *Round) Absent() quorum.Set { return quorum.Set(r.absent.Load()) }
-
-// mayShowAbsence reports whether it hangs on the open masters if a majority lacked the vote.
-func (r *Round) mayShowAbsence(t quorum.Tally) bool {
-	absent, majority := r.Absent(), r.fleet.Majority()
-	return absent.Len() < majority && (absent|t.Open()).Len() >= majority
-}
-
-// GiveUp implements quorum.Rule. A silent master is waited for only while the
-// verdict hangs on it.
-func (r *Round) GiveUp(t quorum.Tally) bool {
-	if r.purpose == releasing || r.patient {
-		return false
-	}
-	if r.fleet.closing.Load() && r.purpose == voting {
-		return true
-	}
-	silent := r.fleet.silent(r.op.Shard())
-	restSilent := t.Open()&^silent == 0
-	switch r.purpose {
-	case voting:
-		// A refused acquire loses nothing by starting over, and frees its votes for a rival.
-		refused := r.op.Acquires() && t.Without(silent).Outcome() == quorum.Refused
-		return refused || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
-	case contacting:
-		return t.Outcome() == quorum.Won && (restSilent || !r.unlisted.Load()) || t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load() || r.fleet.closing.Load()
-	default:
-		return t.Outcome() == quorum.Won && restSilent
-	}
-}
-
-// Causes returns a multierror of why each master did not say yes, or nil.
-func (r *Round) Causes() error { return r.Round.Causes(r.fleet.names) }
-
-// Misconfigured reports whether faults that no retry mends leave no majority.
-func (r *Round) Misconfigured() bool {
-	lasting := 0
-	for _, ballot := range r.Ballots() {
-		if master.IsConfig(ballot.Err) {
-			lasting++
+func (r *Round) connecting(open quorum.Set, within time.Duration) bool {
+	for i, m := range r.fleet.masters {
+		if open.Has(i) && m.ConnectedSince(r.op.Shard, time.Now().Add(-within)) {
+			return true
 		}
 	}
-	return len(r.Ballots())-lasting < r.fleet.Majority()
+	return false
 }
 
-// ValidUntil returns the end of a lease that rests on this round, which was won and
-// began at start; and its TTL, which the deployment's limits may have cut.
-func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Time, ttl time.Duration) {
-	ttl = asked
-	for _, ballot := range r.Ballots() {
-		if ballot.Vote != quorum.Yes {
-			continue
-		}
-		end, allowed := ballot.Value.View.ValidUntil(&r.fleet.shared, start, asked)
-		if until.IsZero() || end.Before(until) {
-			until = end
-		}
-		ttl = min(ttl, allowed)
-	}
-	return until, ttl
-}
-
-// NeedsTending reports whether a master's quarantine has to be started or ended.
-func (r *Round) NeedsTending() bool {
-	return slices.ContainsFunc(r.Ballots(), func(b quorum.Ballot[master.Reply]) bool { return master.NeedsTending(b.Err) })
-}
-
-// Refilled reports whether a renewal put the vote back on some master.
-func (r *Round) Refilled() bool {
-	return slices.ContainsFunc(r.Ballots(), func(b quorum.Ballot[master.Reply]) bool { return b.Value.Status == master.Refilled })
-}
-
-// OnlySlow reports whether a round is open, and every master that is answering has
-// said yes or is still to be heard. Asking again would then only add to their load.
-func (r *Round) OnlySlow() bool {
-	t := r.Tally()
-	return !r.Sealed() && (t.No|t.Failed)&^r.fleet.silent(r.op.Shard()) == 0
-}
-
-// Late returns the masters that the round ended without, though they are answering.
-func (r *Round) Late() quorum.Set { return r.Tally().Open() &^ r.fleet.silent(r.op.Shard()) }
-
-// QuarantineLeft returns the time until the first quarantine ends, if there is any.
-func (r *Round) QuarantineLeft() (left time.Duration, found bool) {
-	for _, ballot := range r.Ballots() {
-		if quarantine, ok := errors.AsType[*master.QuarantineError](ballot.Err); ok && (!found || quarantine.Left < left) {
-			left, found = quarantine.Left, true
+func (r *Round) silent() (set quorum.Set) {
+	for i, m := range r.fleet.masters {
+		if m.Silent(r.op.Shard) {
+			set |= quorum.Of(i)
 		}
 	}
-	return left, found
+	return set
 }
+
+func (r *Round) acquires() bool { return r.op.Verb == ledger.VerbAcquire }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -15,41 +16,31 @@ const (
 	firstSpreadPause, lastSpreadPause = 10 * time.Millisecond, 160 * time.Millisecond
 )
 
-// Spread puts an operation to every master that is not failing, however slow, and again
+// Spread puts a request to every master that is not failing, however slow, and again
 // where another's vote is in the way. The channel is closed when that is over, within
 // longestSpread. Stop waits for it.
-func (f *Fleet) Spread(op master.Op) <-chan struct{} {
+func (f *Fleet) Spread(request ledger.Request) <-chan struct{} {
 	var whom quorum.Set
 	for i, m := range f.masters {
-		if !m.Failing(op.Shard()) {
+		if !m.Failing(request.Shard) {
 			whom |= quorum.Of(i)
 		}
 	}
 	f.undecided.Add(1)
-	round, done := f.Tell(op, whom), make(chan struct{})
+	round, done := f.Tell(request, whom), make(chan struct{})
 	go func() {
 		defer f.undecided.Add(-1)
 		defer close(done)
 		ctx, cancel := context.WithTimeout(f.ctx, longestSpread)
 		defer cancel()
 		for pause := firstSpreadPause; ; pause *= 2 {
-			blocked := round.heardAll(ctx).held()
+			blocked := round.heardAll(ctx).With(ledger.Held)
 			if blocked == 0 || pause > lastSpreadPause || ctx.Err() != nil {
 				return
 			}
-			master.Sleep(ctx, pause)
-			round = f.Tell(op, blocked)
+			server.Sleep(ctx, pause)
+			round = f.Tell(request, blocked)
 		}
 	}()
 	return done
-}
-
-// held returns the masters on which another's vote was in the way.
-func (r *Round) held() (set quorum.Set) {
-	for i, ballot := range r.Ballots() {
-		if ballot.Value.Status == master.Held {
-			set |= quorum.Of(i)
-		}
-	}
-	return set
 }

@@ -11,15 +11,18 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
-// censusPause is the least time between two look-ups of a Cluster.
-const censusPause = 50 * time.Millisecond
+// lookUpPause is the least time between two look-ups of a Cluster.
+const lookUpPause = 50 * time.Millisecond
 
 var (
 	errNoMap     = errors.New("the Cluster's map is not known yet")
 	errUncovered = errors.New("no node of the Cluster serves this slot")
-	errDisputed  = Faultf(CauseUnconfirmed, "no majority of the Cluster's masters gives this slot to one node")
+	errDisputed  = server.Faultf(server.CauseUnconfirmed, "no majority of the Cluster's masters gives this slot to one node")
 )
 
 // cluster is a master that is a whole Redis Cluster, with a lane to each node. One
@@ -31,7 +34,7 @@ type cluster struct {
 	peers   *peers
 	kick    chan struct{}
 
-	owners [Slots]atomic.Pointer[lane]
+	owners [ledger.Slots]atomic.Pointer[server.Lane]
 	latest atomic.Pointer[clusterMap]
 	// thorough has the next look-up wait for every master: a quarantine cannot begin
 	// without the slower ones.
@@ -40,10 +43,10 @@ type cluster struct {
 	lastViews lastViews
 
 	mu        sync.Mutex
-	nodes     map[string]*lane // by address
-	slots     [][]int          // of each node
-	parked    []*Op            // wait for the next map
-	published chan struct{}    // closed when the next map is in
+	nodes     map[string]*server.Lane // by address
+	slots     [][]int                 // of each node
+	parked    []*server.Op            // wait for the next map
+	published chan struct{}           // closed when the next map is in
 }
 
 func clusterSource(options *redis.ClusterOptions) (Source, error) {
@@ -61,12 +64,13 @@ func clusterSource(options *redis.ClusterOptions) (Source, error) {
 		newClient, node.ReadTimeout = redis.NewClient, options.ReadTimeout // as a URL gave it
 	}
 	return Source{Name: "cluster@" + seeds[0], Cluster: true, open: func(m *Master) topology {
-		c := &cluster{master: m, seeds: seeds, kick: make(chan struct{}, 1), nodes: map[string]*lane{}, published: make(chan struct{})}
+		c := &cluster{master: m, seeds: seeds, kick: make(chan struct{}, 1), nodes: map[string]*server.Lane{}, published: make(chan struct{})}
 		c.connect = func(addr string) *redis.Client { return connectNode(m, node, addr, newClient) }
+		m.InGroup = true
 		c.peers = newPeers(m, c.connect)
 		c.lastViews.byID = map[string]clusterView{}
 		c.latest.Store(&clusterMap{err: errNoMap})
-		m.running.Go(c.run)
+		m.Running.Go(c.run)
 		return c
 	}}, nil
 }
@@ -86,7 +90,7 @@ func connectNode(m *Master, options redis.Options, addr string, newClient func(*
 	})
 }
 
-func (c *cluster) lane(slot int) (*lane, error) {
+func (c *cluster) lane(slot int) (*server.Lane, error) {
 	latest := c.latest.Load() // first, as it is stored after the owners
 	if l := c.owners[slot].Load(); l != nil {
 		return l, nil
@@ -94,32 +98,30 @@ func (c *cluster) lane(slot int) (*lane, error) {
 	return nil, latest.whyNoLane(slot)
 }
 
-func (c *cluster) lanes() []*lane {
+func (c *cluster) lanes() []*server.Lane {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.nodes))
 }
 
-func (c *cluster) beacons(turn int) (beacons []int) {
+func (c *cluster) sampleShards(turn int) (sample []int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, slots := range c.slots {
-		beacons = append(beacons, slots[turn%len(slots)])
+		sample = append(sample, slots[turn%len(slots)])
 	}
-	if beacons == nil {
+	if sample == nil {
 		return []int{0}
 	}
-	return beacons
+	return sample
 }
-
-func (c *cluster) describe(id *Identity) { id.replaceable = true }
 
 func (c *cluster) warning() error { return nil }
 
-func (c *cluster) park(op *Op) bool {
+func (c *cluster) park(op *server.Op) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.parked) >= maxBacklog || c.master.ctx.Err() != nil {
+	if len(c.parked) >= server.MaxBacklog || c.master.Ctx.Err() != nil {
 		return false
 	}
 	c.parked = append(c.parked, op)
@@ -127,44 +129,40 @@ func (c *cluster) park(op *Op) bool {
 	return true
 }
 
-// troubled does not follow a redirection, which is the word of one node. The slot's
+// Moved does not follow a redirection, which is the word of one node. The slot's
 // operations wait for the next map.
-func (c *cluster) troubled(slot int, movedTo string) {
-	if movedTo != "" {
-		c.owners[slot].Store(nil)
-	}
+func (c *cluster) Moved(slot int) bool {
+	c.owners[slot].Store(nil)
 	c.ask()
+	return true
 }
 
-func (c *cluster) ask() {
-	select {
-	case c.kick <- struct{}{}:
-	default:
-	}
-}
+func (c *cluster) Failed() { c.ask() }
+
+// ask asks for a look-up.
+func (c *cluster) ask() { server.Signal(c.kick) }
 
 // node returns the lane to an address, under mu.
-func (c *cluster) node(addr string) *lane {
+func (c *cluster) node(addr string) *server.Lane {
 	if c.nodes[addr] == nil {
-		c.nodes[addr] = c.master.startLane(c.connect(addr), true, trust{})
-		c.nodes[addr].addr = addr
+		c.nodes[addr] = c.master.StartLane(c.connect(addr), server.LaneOptions{Addr: addr})
 	}
 	return c.nodes[addr]
 }
 
 // reconnect replaces a lane whose address leads to another server than its connection.
-func (c *cluster) reconnect(old *lane) {
+func (c *cluster) reconnect(old *server.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if old.ctx.Err() != nil {
+	if old.Context().Err() != nil {
 		return
 	}
-	delete(c.nodes, old.addr)
-	fresh := c.node(old.addr)
+	delete(c.nodes, old.Addr)
+	fresh := c.node(old.Addr)
 	for slot := range c.owners {
 		c.owners[slot].CompareAndSwap(old, fresh)
 	}
-	old.stop()
+	old.Stop()
 }
 
 // publish puts a map to use, and sends on what was waiting for it.
@@ -186,21 +184,17 @@ func (c *cluster) publish(found *clusterMap) {
 	c.mu.Unlock()
 
 	for _, op := range parked {
-		l, err := c.lane(op.shard)
-		switch {
-		case err == nil:
-			l.submit(op)
-		case errors.Is(err, errNoMap):
-			c.master.Submit(op) // it has moved again
-		default:
-			c.master.deliver(op, Reply{Err: err})
+		if _, err := c.lane(op.Shard); err == nil || errors.Is(err, errNoMap) { // it may have moved again
+			c.master.Submit(op)
+		} else {
+			c.master.Deliver(op, server.Reply{Err: err})
 		}
 	}
 }
 
 // route gives each slot its lane, and stops the lanes that have none left, under mu.
 func (c *cluster) route(ranges slotRanges, addrs map[string]string) {
-	owners, slots := make([]*lane, Slots), map[*lane][]int{}
+	owners, slots := make([]*server.Lane, ledger.Slots), map[*server.Lane][]int{}
 	for _, r := range ranges {
 		l := c.node(addrs[r.owner])
 		for slot := r.first; slot <= r.last; slot++ {
@@ -214,7 +208,7 @@ func (c *cluster) route(ranges slotRanges, addrs map[string]string) {
 	for addr, l := range c.nodes {
 		if slots[l] == nil {
 			delete(c.nodes, addr)
-			l.stop()
+			l.Stop()
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -20,29 +21,29 @@ func (c *cluster) run() {
 	// The masters are asked; the seeds and replicas too if that was not enough.
 	var masters []string
 	reserve, enough := c.seeds, false
-	for c.master.ctx.Err() == nil {
+	for c.master.Ctx.Err() == nil {
 		select {
 		case <-c.kick:
-		case <-c.master.ctx.Done():
+		case <-c.master.Ctx.Done():
 			continue
 		}
 		addrs := masters
 		if !enough {
 			addrs = slices.Concat(masters, reserve)
 		}
-		found := c.lookUp(addrs)
+		found := c.readMap(addrs)
 		enough = found.final && len(found.mastersViews()) > 0
 		if found.size > 0 {
 			masters = slices.Collect(maps.Values(found.view.masters))
 			reserve = slices.AppendSeq(slices.Clone(c.seeds), maps.Values(found.view.others))
 		}
 		c.publish(found)
-		Sleep(c.master.ctx, censusPause)
+		server.Sleep(c.master.Ctx, lookUpPause)
 	}
-	c.publish(&clusterMap{err: ErrStopped})
+	c.publish(&clusterMap{err: server.ErrStopped})
 }
 
-func (c *cluster) lookUp(addrs []string) *clusterMap {
+func (c *cluster) readMap(addrs []string) *clusterMap {
 	began, thorough := time.Now(), c.thorough.Swap(false)
 	answers, failure := askPeers(c.peers, addrs, c.askNode, func(answers map[string]clusterView) time.Duration {
 		return c.patience(newClusterMap(answers), thorough)
@@ -76,7 +77,7 @@ func (c *cluster) patience(soFar *clusterMap, thorough bool) time.Duration {
 	case soFar.agreeing() >= quorum.Majority(soFar.size) && !thorough:
 		return stragglerGrace
 	}
-	return forever
+	return server.Forever
 }
 
 // askNode returns a node's view, and the addresses of the nodes that must be asked as well.
@@ -93,12 +94,12 @@ func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string
 	return view, next, nil
 }
 
-// endorse confirms a lane's server if every slot that it would serve is confirmed as
+// LookUp confirms a lane's server if every slot that it would serve is confirmed as
 // its own. The map alone is not enough: the lane may hold operations from an older one.
-func (c *cluster) endorse(l *lane, id *Identity) (endorsement, error) {
-	needsFinal := l.witness.unconfirmed.Load()
+func (c *cluster) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, error) {
+	needsFinal := l.NeedsFinal()
 	found := c.latest.Load() // the lanes share a recent one
-	if found.err != nil || time.Since(found.began) >= lookAgainAt/2 || needsFinal && !found.final {
+	if found.err != nil || time.Since(found.began) >= server.LookAgainAt/2 || needsFinal && !found.final {
 		found = c.nextMap(l, needsFinal)
 	}
 	disputed, err := c.checkNode(l, id, found)
@@ -106,15 +107,15 @@ func (c *cluster) endorse(l *lane, id *Identity) (endorsement, error) {
 		err = c.checkSettled(l, id, disputed)
 	}
 	if err != nil {
-		return endorsement{}, err
+		return server.LookUp{}, err
 	}
 	// Any node may be handed the slots of a deposed master, and one that has restarted
 	// does not remember that it was promoted.
-	return endorsement{since: found.began, final: found.final, promoted: !found.hasOneNode()}, nil
+	return server.LookUp{Since: found.began, Server: id, Final: found.final, Promoted: !found.hasOneNode()}, nil
 }
 
 // nextMap asks for a look-up, and waits for it.
-func (c *cluster) nextMap(l *lane, thorough bool) *clusterMap {
+func (c *cluster) nextMap(l *server.Lane, thorough bool) *clusterMap {
 	c.thorough.CompareAndSwap(false, thorough)
 	c.mu.Lock()
 	published := c.published
@@ -123,14 +124,14 @@ func (c *cluster) nextMap(l *lane, thorough bool) *clusterMap {
 	select {
 	case <-published:
 		return c.latest.Load()
-	case <-l.ctx.Done():
-		return &clusterMap{err: errDeposed}
+	case <-l.Context().Done():
+		return &clusterMap{err: server.ErrDeposed}
 	}
 }
 
 // checkNode returns an error unless the lane's server is the node that the map has at
 // its address. It returns the slots that this node disputes.
-func (c *cluster) checkNode(l *lane, id *Identity, m *clusterMap) (disputed []int, err error) {
+func (c *cluster) checkNode(l *server.Lane, id *server.Identity, m *clusterMap) (disputed []int, err error) {
 	if m.err != nil {
 		return nil, m.err
 	}
@@ -140,38 +141,38 @@ func (c *cluster) checkNode(l *lane, id *Identity, m *clusterMap) (disputed []in
 		return nil, err
 	case node.runID != id.RunID:
 		c.reconnect(l)
-		return nil, errDeposed
-	case m.addrs[node.self] != l.addr:
-		return nil, errDeposed
+		return nil, server.ErrDeposed
+	case m.addrs[node.self] != l.Addr:
+		return nil, server.ErrDeposed
 	}
 	return m.disputed(node), nil
 }
 
 // viewOf returns the view of a lane's server, or else of the one that its address leads to now.
-func (c *cluster) viewOf(l *lane, id *Identity, m *clusterMap) (clusterView, error) {
+func (c *cluster) viewOf(l *server.Lane, id *server.Identity, m *clusterMap) (clusterView, error) {
 	for _, view := range m.views {
 		if view.runID == id.RunID {
 			return view, nil
 		}
 	}
-	view, err := readView(l.ctx, c.peers.client(l.addr), l.addr)
+	view, err := readView(l.Context(), c.peers.client(l.Addr), l.Addr)
 	if err == nil && view.runID != id.RunID {
-		c.peers.disconnect(l.addr) // it may be this connection that is out of date
-		view, err = readView(l.ctx, c.peers.client(l.addr), l.addr)
+		c.peers.disconnect(l.Addr) // it may be this connection that is out of date
+		view, err = readView(l.Context(), c.peers.client(l.Addr), l.Addr)
 	}
-	if isReply(err) {
-		err = explain(err)
+	if server.IsReply(err) {
+		err = server.Explain(err)
 	}
 	return view, err
 }
 
 // checkSettled returns an error if one of these slots is still disputed in the next
 // look-up. A slot that migrates is disputed only while the news spreads.
-func (c *cluster) checkSettled(l *lane, id *Identity, disputed []int) error {
+func (c *cluster) checkSettled(l *server.Lane, id *server.Identity, disputed []int) error {
 	still, err := c.checkNode(l, id, c.nextMap(l, true))
 	for _, slot := range still {
 		if _, lasting := slices.BinarySearch(disputed, slot); lasting {
-			return Faultf(CauseUnconfirmed, "it serves slot %d, which no majority of the Cluster's masters gives to it: "+
+			return server.Faultf(server.CauseUnconfirmed, "it serves slot %d, which no majority of the Cluster's masters gives to it: "+
 				"see redis-cli --cluster check", slot)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
 
@@ -38,7 +40,7 @@ func TestParseNodes(t *testing.T) {
 	}, nodes)
 
 	_, err = parseNodes("a 10.0.0.1:7000@17000 master\n")
-	require.ErrorIs(t, err, errMalformed)
+	require.ErrorIs(t, err, ledger.ErrMalformed)
 }
 
 // mapOf confirms the answers of nodes whose ids are letters. Each answer has the
@@ -87,14 +89,14 @@ func TestClusterKnowsWhileItHasOneShard(t *testing.T) {
 	bed := bedtest.Cluster(t, 1, 0)
 	source, err := Parse("redis+cluster://" + bed.Nodes[0].Front.Addr())
 	require.NoError(t, err)
-	m := Start(source, 0, &Config{Timeout: 10 * time.Second})
+	m := Start(source, 0, &server.Config{Timeout: 10 * time.Second})
 	t.Cleanup(m.Stop)
 	c := m.topology.(*cluster)
 	awaitOneShard := func(want bool) {
 		require.Eventually(t, func() bool {
 			c.ask()
-			return (c.lag() == hostNameLag) == want
-		}, 30*time.Second, censusPause)
+			return (c.Lag() == server.HostNameLag) == want
+		}, 30*time.Second, lookUpPause)
 	}
 	awaitOneShard(true)
 
@@ -108,7 +110,7 @@ func TestOneShardNeedsOneNewestMaster(t *testing.T) {
 	confirm := func(epochOfA, epochOfB uint64) *clusterMap {
 		claim := func(self, other string, epoch uint64) clusterView {
 			return clusterView{
-				self: self, masterIDs: self, epoch: epoch, ranges: slotRanges{{0, Slots - 1, self}},
+				self: self, masterIDs: self, epoch: epoch, ranges: slotRanges{{0, ledger.Slots - 1, self}},
 				masters: map[string]string{self: self}, others: map[string]string{other: other},
 			}
 		}
@@ -118,5 +120,5 @@ func TestOneShardNeedsOneNewestMaster(t *testing.T) {
 	}
 	require.Equal(t, "a", confirm(2, 1).confirmed.owner(0))
 	require.Equal(t, "b", confirm(1, 2).confirmed.owner(0))
-	require.Equal(t, CauseUnconfirmed, CauseOf(confirm(1, 1).err))
+	require.Equal(t, server.CauseUnconfirmed, server.CauseOf(confirm(1, 1).err))
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // clusterView is what one node of a Cluster knows.
@@ -43,27 +46,25 @@ func (ranges slotRanges) owner(slot int) string {
 // readView asks the node at addr what it knows.
 func readView(ctx context.Context, client *redis.Client, addr string) (clusterView, error) {
 	self, slots := redis.NewStringCmd(ctx, "cluster", "myid"), redis.NewClusterSlotsCmd(ctx, "cluster", "slots")
-	server := newInfoCall(ctx, "server")
+	info := redis.NewStringCmd(ctx, "info", "server")
 	pipe := client.Pipeline()
-	_ = pipe.BatchProcess(ctx, self, slots, server) // only queues
-	_, _ = pipe.Exec(ctx)                           // each command has its own error
+	_ = pipe.BatchProcess(ctx, self, slots, info) // only queues
+	_, _ = pipe.Exec(ctx)                         // each command has its own error
 	err := cmp.Or(self.Err(), slots.Err())
 	switch {
 	case err != nil && strings.Contains(err.Error(), "cluster support disabled"):
-		return clusterView{}, Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
+		return clusterView{}, server.Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
 	case err != nil:
 		return clusterView{}, err
-	case isReply(server.Err()):
-		return clusterView{}, explainInfo(server.Err())
-	case server.Err() != nil:
-		return clusterView{}, server.Err()
+	case info.Err() != nil:
+		return clusterView{}, server.ExplainInfo(info.Err())
 	}
 
 	view, err := parseSlots(slots.Val(), addr)
 	if err != nil {
 		return clusterView{}, err
 	}
-	view.self, view.runID = self.Val(), infoField(server.Val(), "run_id")
+	view.self, view.runID = self.Val(), server.InfoField(info.Val(), "run_id")
 	if len(view.masters) == 1 {
 		err = view.addNodes(ctx, client, addr)
 	}
@@ -74,8 +75,8 @@ func readView(ctx context.Context, client *redis.Client, addr string) (clusterVi
 func parseSlots(slots []redis.ClusterSlot, via string) (clusterView, error) {
 	view := clusterView{masters: map[string]string{}, others: map[string]string{}}
 	for _, slot := range slots {
-		if len(slot.Nodes) == 0 || slot.Nodes[0].ID == "" || slot.Start < 0 || slot.End >= Slots {
-			return clusterView{}, errMalformed
+		if len(slot.Nodes) == 0 || slot.Nodes[0].ID == "" || slot.Start < 0 || slot.End >= ledger.Slots {
+			return clusterView{}, ledger.ErrMalformed
 		}
 		owner := slot.Nodes[0]
 		view.masters[owner.ID] = nodeAddr(owner.Addr, via)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -16,7 +15,7 @@ func (m *Master) connect(options redis.Options, addr string, newClient func(*red
 	options.Addr, options.Protocol, options.DisableIdentity = addr, 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	options.MaxRetries, options.DialerRetries, options.PipelinePoolSize = -1, 1, -1
-	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.cfg.Timeout)
+	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.Timeout)
 	// go-redis's own limit must not come first; a dial may include a look-up.
 	options.Dialer, options.DialTimeout = m.dialer(m.baseDialer(options)), -1
 	return newClient(&options)
@@ -28,15 +27,13 @@ func (m *Master) baseDialer(options redis.Options) dialFunc {
 	if dial == nil {
 		dial = redis.NewDialer(&redis.Options{TLSConfig: options.TLSConfig})
 	}
-	timeout := cmp.Or(max(options.DialTimeout, 0), m.cfg.dialTimeout())
+	timeout := cmp.Or(max(options.DialTimeout, 0), m.DialTimeout())
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return dial(ctx, network, addr)
 	}
 }
-
-func (cfg *Config) dialTimeout() time.Duration { return max(cfg.Timeout, time.Second) }
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
 
@@ -45,12 +42,12 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 // and after a few of them take up to a second to notice that the server is back.
 func (m *Master) dialer(dial dialFunc) dialFunc {
 	return func(_ context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dial(m.ctx, network, addr)
+		conn, err := dial(m.Ctx, network, addr)
 		if err != nil {
 			closed, _ := net.Pipe()
 			return failedConn{closed, err}, nil
 		}
-		return ownedConn{conn, context.AfterFunc(m.wires, func() { _ = conn.Close() })}, nil
+		return ownedConn{conn, context.AfterFunc(m.open, func() { _ = conn.Close() })}, nil
 	}
 }
 

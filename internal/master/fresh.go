@@ -6,30 +6,25 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // SkipQuarantine lets a server vote at once. That is safe only if the caller has
 // just started it, and no lease that it may have voted for can be alive; so only
 // the demo, the benchmarks and the test helpers use it. For a Cluster, it is
 // called on each master node.
-func SkipQuarantine(ctx context.Context, server *redis.Client, layout Layout, maxTTL time.Duration) error {
-	var info string
-	for _, section := range []string{"server", "replication"} {
-		text, err := server.Info(ctx, section).Result()
-		if err != nil {
-			return fmt.Errorf("reading the identity: %w", err)
-		}
-		info += text + "\n"
-	}
-	id, err := parseIdentity(info, layout.Cluster)
+func SkipQuarantine(ctx context.Context, node *redis.Client, layout ledger.Layout, maxTTL time.Duration) error {
+	id, err := server.ReadIdentity(ctx, node, layout.Cluster)
 	if err != nil {
 		return err
 	}
-	writes, _ := server.Pipelined(ctx, func(pipe redis.Pipeliner) error { // each write has its own error
+	writes, _ := node.Pipelined(ctx, func(pipe redis.Pipeliner) error { // each write has its own error
 		for _, shard := range layout.Shards() {
-			pipe.HDel(ctx, layout.Ledger(shard), Namespace+"quarantine", Namespace+"stamp")
-			pipe.HSet(ctx, layout.Ledger(shard), Namespace+"marker", id.marker(),
-				Namespace+"maxttl", maxTTL.Milliseconds(), Namespace+"ttlcap", maxTTL.Milliseconds())
+			pipe.HDel(ctx, layout.Ledger(shard), ledger.Namespace+"quarantine", ledger.Namespace+"stamp")
+			pipe.HSet(ctx, layout.Ledger(shard), ledger.Namespace+"marker", id.Marker(),
+				ledger.Namespace+"maxttl", maxTTL.Milliseconds(), ledger.Namespace+"ttlcap", maxTTL.Milliseconds())
 		}
 		return nil
 	})

@@ -1,6 +1,5 @@
-// Package master speaks to one Redis master: it batches operations, runs the
-// ledger's Lua, and checks with every batch that the server is the one whose
-// memory the ledger is. It knows nothing of majorities.
+// Package master says which server stands for a master now: the one at an address, the
+// one that a Sentinel group names, or for each slot a node of a Redis Cluster.
 package master
 
 import (
@@ -11,154 +10,100 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/clock"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/server"
 )
 
-// MaxMasters is how many masters a client may have.
-const MaxMasters = 15
-
-// Config is shared by all masters of a client, and never changed after Start.
-type Config struct {
-	Layout   Layout
-	MaxTTL   time.Duration
-	Drift    clock.Drift
-	Timeout  time.Duration // of one call to a server
-	ClientID string
-	Masters  int           // how many the client lists
-	Lag      time.Duration // of every address, if the user has stated it
-
-	// These are called on the masters' goroutines, and must not block.
-	OnIdentity func() // a server's identity was read or forgotten
-	OnStep     func(master int, step clock.Step)
-	OnWake     func(Wake)
-}
-
-// topology says which server stands for a master.
+// topology is what a master needs of it, beside what its lanes do.
 type topology interface {
+	server.Topology
 	// lane returns the lane to the server that has a shard, or why there is none.
-	lane(shard int) (*lane, error)
-	lanes() []*lane
-	// beacons returns a shard of each server; with each turn, the next one.
-	beacons(turn int) []int
+	lane(shard int) (*server.Lane, error)
+	lanes() []*server.Lane
+	// sampleShards returns a shard of each server; with each turn, the next one.
+	sampleShards(turn int) []int
 	// park keeps an operation that has no lane until there may be one, if it can.
-	park(*Op) bool
-	// troubled says that a shard's server failed, or that the shard has moved.
-	troubled(shard int, movedTo string)
-	// describe adds what the topology knows to a new identity.
-	describe(*Identity)
-	// endorse looks up whether a lane's server is still the master.
-	endorse(*lane, *Identity) (endorsement, error)
-	// lag is how far apart clients may learn of another server, or 0 if all go by one majority.
-	lag() time.Duration
+	park(*server.Op) bool
 	// warning returns what may stop look-ups later, or nil.
 	warning() error
 }
 
-// Master is one voter.
+// Master is one of those whose majority holds a lock.
 type Master struct {
-	name     string
-	index    int
-	bit      uint32
-	cfg      *Config
+	server.Shared
+	Name     string // its address, without credentials
 	topology topology
 	peers    *peers // nil unless the topology has any
 	borrowed bool
-
-	// replicated is set once it has shown a replica, or a server that outlived its place.
-	replicated   atomic.Bool
-	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger
 
 	listening   sync.Once
 	listener    sync.WaitGroup
 	listenShard atomic.Int32
 
-	ctx     context.Context // ends every goroutine in running
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	// wires ends the master's own connections, and so any call that hangs on one.
-	wires    context.Context
-	cutWires context.CancelFunc
+	stop context.CancelFunc
+	// open ends the master's own connections, and so any call that hangs on one.
+	open     context.Context
+	closeAll context.CancelFunc
 }
 
 // Start starts a master's goroutines. It does no I/O itself.
-func Start(source Source, index int, cfg *Config) *Master {
-	m := &Master{name: source.Name, index: index, bit: 1 << index, cfg: cfg, borrowed: source.borrowed != nil && !source.Cluster}
-	m.ctx, m.stop = context.WithCancel(context.Background())
-	m.wires, m.cutWires = context.WithCancel(context.Background())
+func Start(source Source, index int, cfg *server.Config) *Master {
+	m := &Master{Name: source.Name, borrowed: source.borrowed != nil && !source.Cluster}
+	m.Config, m.Index, m.Resubmit = cfg, index, m.Submit
+	m.Ctx, m.stop = context.WithCancel(context.Background())
+	m.open, m.closeAll = context.WithCancel(context.Background())
 	m.topology = source.open(m)
+	m.Topology = m.topology
 	return m
 }
 
-// Name returns the master's address, without credentials.
-func (m *Master) Name() string { return m.name }
-
 // Submit queues an operation. Its sink gets at least one reply, perhaps before
 // Submit returns.
-func (m *Master) Submit(op *Op) {
-	l, err := m.topology.lane(op.shard)
-	switch {
-	case err != nil:
-		if !m.topology.park(op) {
-			m.deliver(op, Reply{Err: err})
-		}
-	case op.verb != verbRelease || !op.needless(m.bit):
-		l.submit(op)
-	case l.silent():
-		// Confirmations stand for masters that are ready for the next holder.
-		m.deliver(op, Reply{Err: errSilent})
-	default:
-		m.deliver(op, neverHeld)
+func (m *Master) Submit(op *server.Op) {
+	l, err := m.topology.lane(op.Shard)
+	if err == nil {
+		l.Submit(op)
+		return
+	}
+	parked := m.topology.park(op)
+	if !parked {
+		m.Deliver(op, server.Reply{Err: err})
 	}
 }
-
-func (m *Master) deliver(op *Op, reply Reply) { op.Sink.Deliver(m.index, reply) }
 
 // Silent reports whether the server of a shard is failing or overdue.
 func (m *Master) Silent(shard int) bool {
 	l, err := m.topology.lane(shard)
-	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.silent()
+	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.Silent()
 }
 
 // Failing reports whether the last call to the server of a shard failed.
 func (m *Master) Failing(shard int) bool {
 	l, err := m.topology.lane(shard)
-	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.failure.Load() != nil
+	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.Failure() != nil
 }
 
 // ConnectedSince reports whether the master has spent time since t on reaching the
 // server of a shard, and has not failed at it.
 func (m *Master) ConnectedSince(shard int, t time.Time) bool {
 	l, err := m.topology.lane(shard)
-	return errors.Is(err, errNoMap) || err == nil && l.connectedSince(t)
-}
-
-// Limits returns those of the last admitted ledger that answered, or the zero value.
-func (m *Master) Limits() Limits {
-	if view := m.lastAdmitted.Load(); view != nil {
-		return view.Limits
-	}
-	return Limits{}
-}
-
-// OtherList returns an error if the master serves clients that list other masters.
-func (m *Master) OtherList() error {
-	if view := m.lastAdmitted.Load(); view != nil && view.OtherList > 0 {
-		return otherList(m.cfg.Masters, view.OtherList)
-	}
-	return nil
+	return errors.Is(err, errNoMap) || err == nil && l.ConnectedSince(t)
 }
 
 // Warning returns what does not keep the master from voting yet, or nil.
 func (m *Master) Warning() error { return m.topology.warning() }
 
 // AnySilent reports whether any of the master's servers is failing or overdue.
-func (m *Master) AnySilent() bool { return slices.ContainsFunc(m.topology.lanes(), (*lane).silent) }
+func (m *Master) AnySilent() bool {
+	return slices.ContainsFunc(m.topology.lanes(), (*server.Lane).Silent)
+}
 
-// Offset returns the offset of the clock of a shard's server from Monotonic, if
+// Offset returns the offset of the clock of a shard's server from server.Monotonic, if
 // that server is answering.
 func (m *Master) Offset(shard int) (offset time.Duration, known bool) {
 	if l, err := m.topology.lane(shard); err == nil {
-		offset = time.Duration(l.offset.Load())
+		offset = l.Offset()
 	}
 	return offset, offset != 0
 }
@@ -166,7 +111,7 @@ func (m *Master) Offset(shard int) (offset time.Duration, known bool) {
 // Latency returns how long the last call to the server of a shard took.
 func (m *Master) Latency(shard int) time.Duration {
 	if l, err := m.topology.lane(shard); err == nil {
-		return time.Duration(l.latency.Load())
+		return l.Latency()
 	}
 	return 0
 }
@@ -174,20 +119,44 @@ func (m *Master) Latency(shard int) time.Duration {
 // RunIDs returns the run ids of the master's servers that are answering.
 func (m *Master) RunIDs() (ids []string) {
 	for _, l := range m.topology.lanes() {
-		if id := l.identity.Load(); id != nil {
+		if id := l.Identity(); id != nil {
 			ids = append(ids, id.RunID)
 		}
 	}
 	return ids
 }
 
-// Beacons returns one shard on each of the master's servers. Successive turns go
+// SampleShards returns one shard on each of the master's servers. Successive turns go
 // through all shards.
-func (m *Master) Beacons(turn int) []int {
-	if shards := m.cfg.Layout.Shards(); len(shards) == 1 {
+func (m *Master) SampleShards(turn int) []int {
+	if shards := m.Layout.Shards(); len(shards) == 1 {
 		return shards
 	}
-	return m.topology.beacons(turn)
+	return m.topology.sampleShards(turn)
+}
+
+// Waiters fall back on their timers during these pauses.
+const resubscribeAfter, deniedPause = 250 * time.Millisecond, 30 * time.Second
+
+// Listen subscribes to this client's wake-ups, if it has not yet. A Cluster passes
+// messages on to all its nodes, so the server of any one shard will do.
+func (m *Master) Listen(shard int) {
+	m.listenShard.Store(int32(shard))
+	m.listening.Do(func() { m.listener.Go(m.listen) })
+}
+
+func (m *Master) listen() {
+	for m.Ctx.Err() == nil {
+		l, err := m.topology.lane(int(m.listenShard.Load()))
+		if err == nil && l.Failure() == nil {
+			err = l.Subscribe()
+		}
+		pause := resubscribeAfter
+		if redis.HasErrorPrefix(err, "NOPERM") {
+			pause = deniedPause
+		}
+		server.Sleep(m.Ctx, pause)
+	}
 }
 
 // Stop fails what is still queued, and ends the master's goroutines. A call on a
@@ -196,15 +165,16 @@ func (m *Master) Stop() {
 	m.stop()
 	m.listening.Do(func() {})
 	// A subscription should hang up by itself, or go-redis logs a bad connection.
-	endsWithin(overdueAfter, m.listener.Wait)
-	m.cutWires()
-	patience := forever
+	endsWithin(server.OverdueAfter, m.listener.Wait)
+	m.closeAll()
+	patience := server.Forever
 	if m.borrowed {
-		patience = 2 * overdueAfter
+		patience = 2 * server.OverdueAfter
 	}
 	endsWithin(patience, func() {
 		m.listener.Wait()
-		if m.running.Wait(); m.peers != nil {
+		m.Running.Wait()
+		if m.peers != nil {
 			m.peers.forget(0)
 		}
 	})

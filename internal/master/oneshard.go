@@ -12,31 +12,34 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // A Cluster of one shard has no other master to say that its master was deposed. So
 // its look-up asks every node, and the master with the highest epoch wins. A silent
 // node may be dead, or may have taken over; then the seeds must name the winner.
 
-// lag is that of a host name where the Cluster has one shard, as clients may then have
+// Lag is that of a host name where the Cluster has one shard, as clients may then have
 // only their seeds to go by.
-func (c *cluster) lag() time.Duration {
+func (c *cluster) Lag() time.Duration {
 	if !c.oneShard.Load() {
 		return 0
 	}
-	return cmp.Or(c.master.cfg.Lag, hostNameLag)
+	return cmp.Or(c.master.Config.Lag, server.HostNameLag)
 }
 
 // nodePatience is how long a node of such a Cluster may take before it counts as
 // silent. It leaves a round the time to ask the seeds, and then the master.
-func (c *cluster) nodePatience() time.Duration { return min(c.master.cfg.Timeout, time.Second) / 3 }
+func (c *cluster) nodePatience() time.Duration { return min(c.master.Timeout, time.Second) / 3 }
 
 // addNodes completes a view that has one master from CLUSTER NODES, since CLUSTER
 // SLOTS has no epochs, and leaves out a replica that is cut off.
 func (view *clusterView) addNodes(ctx context.Context, client *redis.Client, via string) error {
 	text, err := client.ClusterNodes(ctx).Result()
 	if redis.HasErrorPrefix(err, "NOPERM") {
-		return Faultf(CauseAccess, "a Cluster of one shard needs CLUSTER NODES to notice a takeover: add +cluster|nodes to the user's ACL")
+		return server.Faultf(server.CauseAccess, "a Cluster of one shard needs CLUSTER NODES to notice a takeover: add +cluster|nodes to the user's ACL")
 	}
 	if err != nil {
 		return err
@@ -74,14 +77,14 @@ func parseNodes(text string) (map[string]listedNode, error) {
 	for line := range strings.Lines(strings.TrimSpace(text)) {
 		fields := strings.Fields(line)
 		if len(fields) < 7 {
-			return nil, errMalformed
+			return nil, ledger.ErrMalformed
 		}
 		endpoints, flags := strings.Split(fields[1]+",", ","), strings.Split(fields[2], ",")
 		addr, _, _ := strings.Cut(endpoints[0], "@")
 		colon := strings.LastIndex(addr, ":") // an IPv6 address has no brackets here
 		epoch, err := strconv.ParseUint(fields[6], 10, 64)
 		if colon < 0 || err != nil {
-			return nil, errMalformed
+			return nil, ledger.ErrMalformed
 		}
 		if !slices.Contains(flags, "master") {
 			epoch = 0
@@ -111,13 +114,13 @@ func (c *cluster) confirmOneShard(m *clusterMap) {
 		seeds := c.askSeeds()
 		m.view, views = newestView(m.view, seeds), append(views, seeds...)
 		if !slices.ContainsFunc(seeds, func(seed clusterView) bool { return seed.masterIDs == m.view.masterIDs }) {
-			m.err = Faultf(CauseUnconfirmed, "a node of this one-shard Cluster is silent, and no address that the client was given "+
+			m.err = server.Faultf(server.CauseUnconfirmed, "a node of this one-shard Cluster is silent, and no address that the client was given "+
 				"names its master: give the address of every node, or a host name that follows the master")
 			return
 		}
 	}
 	if slices.ContainsFunc(views, m.view.contradictedBy) {
-		m.err = Faultf(CauseUnconfirmed, "the Cluster's nodes disagree on its master: let them reach each other, or stop the old master")
+		m.err = server.Faultf(server.CauseUnconfirmed, "the Cluster's nodes disagree on its master: let them reach each other, or stop the old master")
 		return
 	}
 	m.confirmed, m.addrs, m.final = m.view.ranges, m.view.masters, true
@@ -145,7 +148,7 @@ func (c *cluster) askSeeds() []clusterView {
 	// Its failure adds nothing to "no seed names the master".
 	views, _ := askPeers(seeds, c.seeds, ask, func(views map[string]clusterView) time.Duration {
 		if len(views) == 0 {
-			return forever
+			return server.Forever
 		}
 		return min(c.nodePatience(), stragglerGrace)
 	})

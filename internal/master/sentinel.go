@@ -13,6 +13,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -70,9 +72,9 @@ func sentinelSource(options *redis.FailoverOptions, borrowed *redis.Client) (Sou
 			if err != nil {
 				return nil, err
 			}
-			return dial(m.ctx, network, addr) // with a timeout of its own
+			return dial(m.Ctx, network, addr) // with a timeout of its own
 		}
-		return openSingle(m, borrowed, group, func() *redis.Client { return m.connect(located, "sentinel", redis.NewClient) })
+		return openGroup(m, borrowed, group, func() *redis.Client { return m.connect(located, "sentinel", redis.NewClient) })
 	}}, nil
 }
 
@@ -91,9 +93,9 @@ func (g *sentinels) locate() (addr string, err error) {
 		if g.tally(views).won() {
 			return 0
 		}
-		return forever
+		return server.Forever
 	})
-	if len(views) == 0 && IsConfig(failure) {
+	if len(views) == 0 && server.IsConfig(failure) {
 		return "", failure
 	}
 	t := g.tally(views)
@@ -157,7 +159,7 @@ func (g *sentinels) noMajority(t sentinelTally, failure error) error {
 	if len(t.down) > 0 {
 		msg += "; " + g.resetAdvice(t.down)
 	}
-	return Faultf(CauseSentinels, "%s", msg)
+	return server.Faultf(server.CauseSentinels, "%s", msg)
 }
 
 // warning returns a fault if the Sentinels remembered some that were down at the last
@@ -167,7 +169,7 @@ func (g *sentinels) warning() error {
 	if len(down) == 0 {
 		return nil
 	}
-	return Faultf(CauseSentinels, "%s", g.resetAdvice(down))
+	return server.Faultf(server.CauseSentinels, "%s", g.resetAdvice(down))
 }
 
 func (g *sentinels) resetAdvice(down []string) string {
@@ -185,20 +187,20 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 	_, _ = pipe.Exec(ctx)                              // each command has its own error
 	switch err = cmp.Or(id.Err(), state.Err(), addr.Err(), group.Err()); {
 	case redis.HasErrorPrefix(err, "No such master"):
-		return view, nil, Misconfigured("this Sentinel knows no master named %q", g.name)
+		return view, nil, server.Misconfigured("this Sentinel knows no master named %q", g.name)
 	case redis.HasErrorPrefix(err, "unknown command"):
-		return view, nil, Misconfigured("this is no Sentinel: list the Sentinels' addresses, or use a redis:// URL")
+		return view, nil, server.Misconfigured("this is no Sentinel: list the Sentinels' addresses, or use a redis:// URL")
 	case err != nil || len(addr.Val()) != 2:
-		return view, nil, cmp.Or(err, errMalformed)
+		return view, nil, cmp.Or(err, ledger.ErrMalformed)
 	}
 	view = sentinelView{id: id.Val(), master: net.JoinHostPort(addr.Val()[0], addr.Val()[1])}
 	view.quorum, err = strconv.Atoi(state.Val()["quorum"])
 	if err != nil {
-		return view, nil, errMalformed
+		return view, nil, ledger.ErrMalformed
 	}
 	// SENTINEL MONITOR can put another server in the master's place with no failover.
 	watchedMillis, _ := strconv.ParseInt(state.Val()["role-reported-time"], 10, 64) // 0 is the safe side
-	view.failedOver = state.Val()["config-epoch"] != "0" || watchedMillis < deposedWithin.Milliseconds()
+	view.failedOver = state.Val()["config-epoch"] != "0" || watchedMillis < server.DeposedWithin.Milliseconds()
 	for _, other := range group.Val() {
 		otherAddr := net.JoinHostPort(other["ip"], other["port"])
 		view.others = append(view.others, otherAddr)

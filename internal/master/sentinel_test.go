@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
@@ -18,11 +19,11 @@ func TestReplacedSentinelsCallForAReset(t *testing.T) {
 	m := Start(Source{open: func(m *Master) topology {
 		group = newSentinels(m, testbed.SentinelMasterName, testbed.FrontAddrs(bed.Sentinels[:2]), redis.Options{})
 		return nil
-	}}, 0, &Config{Timeout: 10 * time.Second})
+	}}, 0, &server.Config{Timeout: 10 * time.Second})
 	t.Cleanup(m.Stop)
 	requireAdvice := func(err error) {
 		t.Helper()
-		require.Equal(t, CauseSentinels, CauseOf(err))
+		require.Equal(t, server.CauseSentinels, server.CauseOf(err))
 		require.ErrorContains(t, err, "SENTINEL RESET "+testbed.SentinelMasterName)
 	}
 

@@ -146,7 +146,7 @@ func checkURL(address string) error {
 	}
 	firstKey, _, _ := strings.Cut(u.RawQuery, "=")
 	switch {
-	case u.Scheme == "unix" && (u.Host != "" || strings.Contains(u.Path, "@/")):
+	case u.Scheme == "unix" && (u.Host != "" || u.Fragment != "" || strings.Contains(u.Path, "@/")):
 		return errors.New("a socket's URL is unix:///path or unix://user:password@/path; " + escapeAdvice)
 	case u.Scheme == "unix":
 		return nil

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
 // lasting matches the fields of a ledger that stay when nothing is held.
-var lasting = regexp.MustCompile("^" + master.Namespace + "(marker|quarantine|maxttl|ttlcap|masters|latest|top|floor|[0-9a-f]{3})$")
+var lasting = regexp.MustCompile("^" + ledger.Namespace + "(marker|quarantine|maxttl|ttlcap|masters|latest|top|floor|[0-9a-f]{3})$")
 
-var ledgerKey = regexp.MustCompile("^" + master.Namespace + `\{\d+\}$`)
+var ledgerKey = regexp.MustCompile("^" + ledger.Namespace + `\{\d+\}$`)
 
 // onlyLedgers returns a server's keys, if all of them are ledgers.
 func onlyLedgers(ctx context.Context, server testbed.Node) ([]string, error) {

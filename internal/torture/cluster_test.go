@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -19,7 +20,7 @@ import (
 
 const clusterMasters = 3
 
-var clusterLayout = master.Layout{Cluster: true}
+var clusterLayout = ledger.Layout{Cluster: true}
 
 // sharded is the topology of a Redis Cluster with a replica for each master.
 type sharded struct {

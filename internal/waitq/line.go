@@ -1,25 +1,29 @@
 // Package waitq is the waiting that happens inside one client: a line per name,
-// of which only the front talks to the masters, and the bells that the masters'
-// wake-ups ring.
+// of which only the front talks to the masters, and the inboxes of the masters'
+// wake-ups.
 package waitq
 
-import "sync"
+import (
+	"sync"
 
-// Lines holds a line for each name that is being waited for or held. The zero
-// value is ready.
-type Lines[T any] struct {
+	"github.com/quorate/quorate/internal/server"
+)
+
+// Lines holds a line for each name that is being waited for or held. A waiter is
+// a W, and passes a T on with the turn. The zero value is ready.
+type Lines[W, T any] struct {
 	mu    sync.Mutex
-	lines map[string]*Line[T]
+	lines map[string]*Line[W, T]
 }
 
 // Line is the goroutines that want one name. Exactly one has the turn, and must
 // pass it on with Next; the line exists until none is left to take it.
-type Line[T any] struct {
-	owner *Lines[T]
+type Line[W, T any] struct {
+	owner *Lines[W, T]
 	key   string
 
 	// Under owner.mu:
-	first, last *Place[T]
+	first, last *Place[W, T]
 	behind      int
 	unshared    int           // of those behind, how many are not Shared
 	joined      chan struct{} // made by Joined
@@ -28,33 +32,34 @@ type Line[T any] struct {
 }
 
 // Place is one goroutine's place in a line.
-type Place[T any] struct {
-	Value  T
+type Place[W, T any] struct {
+	Waiter W
 	Shared bool // it wants a read lock
 
-	line       *Line[T]
-	turn       chan struct{}
-	prev, next *Place[T]
+	line       *Line[W, T]
+	turn       chan T
+	prev, next *Place[W, T]
 	queued     bool
 }
 
 // Join puts p at the end of the line for key. If that makes it first, it has the
 // turn at once. It returns nil if there are already limit waiters.
-func (ls *Lines[T]) Join(key string, p *Place[T], limit int) (line *Line[T], first bool) {
+func (ls *Lines[W, T]) Join(key string, p *Place[W, T], limit int) (line *Line[W, T], first bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if line = ls.lines[key]; line == nil {
+	line = ls.lines[key]
+	if line == nil {
 		if ls.lines == nil {
-			ls.lines = map[string]*Line[T]{}
+			ls.lines = map[string]*Line[W, T]{}
 		}
-		line = &Line[T]{owner: ls, key: key}
+		line = &Line[W, T]{owner: ls, key: key}
 		ls.lines[key] = line
 		return line, true
 	}
 	if line.behind >= limit || !line.holding && line.behind+1 >= limit {
 		return nil, false
 	}
-	p.line, p.turn, p.prev, p.queued = line, make(chan struct{}), line.last, true
+	p.line, p.turn, p.prev, p.queued = line, make(chan T, 1), line.last, true
 	if line.last == nil {
 		line.first = p
 	} else {
@@ -65,32 +70,36 @@ func (ls *Lines[T]) Join(key string, p *Place[T], limit int) (line *Line[T], fir
 	if !p.Shared {
 		line.unshared++
 	}
-	select {
-	case line.joined <- struct{}{}:
-	default:
-	}
+	server.Signal(line.joined)
 	return line, false
 }
 
-// Behind returns how many wait for the turn on key, and whether it has a line.
-func (ls *Lines[T]) Behind(key string) (n int, exists bool) {
+// Behind returns how many wait for the turn on key.
+func (ls *Lines[W, T]) Behind(key string) int {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if line := ls.lines[key]; line != nil {
-		return line.behind, true
+		return line.behind
 	}
-	return 0, false
+	return 0
 }
 
-// Turn is closed when the place has been given the turn.
-func (p *Place[T]) Turn() <-chan struct{} { return p.turn }
+// Exists reports whether key has a line.
+func (ls *Lines[W, T]) Exists(key string) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.lines[key] != nil
+}
+
+// Turn yields what the one ahead passes on with the turn.
+func (p *Place[W, T]) Turn() <-chan T { return p.turn }
 
 // Call tells a place returned by Next that it has the turn.
-func (p *Place[T]) Call() { close(p.turn) }
+func (p *Place[W, T]) Call(passed T) { p.turn <- passed }
 
-// Leave gives up the place. If it returns false it was too late: Turn is about to
-// be closed, and the turn must be used or passed on.
-func (p *Place[T]) Leave() bool {
+// Leave gives up the place. If it returns false it was too late: the turn is about to
+// come, and must be used or passed on.
+func (p *Place[W, T]) Leave() bool {
 	p.line.owner.mu.Lock()
 	defer p.line.owner.mu.Unlock()
 	if !p.queued {
@@ -100,7 +109,7 @@ func (p *Place[T]) Leave() bool {
 	return true
 }
 
-func (l *Line[T]) unlink(p *Place[T]) {
+func (l *Line[W, T]) unlink(p *Place[W, T]) {
 	if p.prev == nil {
 		l.first = p.next
 	} else {
@@ -120,7 +129,7 @@ func (l *Line[T]) unlink(p *Place[T]) {
 
 // Next gives up the turn. It returns the place that gets it, which the caller
 // must then Call, or nil if the line has ended.
-func (l *Line[T]) Next() *Place[T] {
+func (l *Line[W, T]) Next() *Place[W, T] {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
 	next := l.first
@@ -132,22 +141,15 @@ func (l *Line[T]) Next() *Place[T] {
 	return next
 }
 
-// Pass is Next and Call in one.
-func (l *Line[T]) Pass() {
-	if next := l.Next(); next != nil {
-		next.Call()
-	}
-}
-
 // Crowded reports whether anyone waits for the turn.
-func (l *Line[T]) Crowded() bool {
+func (l *Line[W, T]) Crowded() bool {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
 	return l.first != nil
 }
 
 // OnlyShared reports whether all who wait for the turn, if any, are Shared.
-func (l *Line[T]) OnlyShared() bool {
+func (l *Line[W, T]) OnlyShared() bool {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
 	return l.unshared == 0
@@ -155,7 +157,7 @@ func (l *Line[T]) OnlyShared() bool {
 
 // Joined returns a channel that tells the one with the turn of those who join after
 // the first call.
-func (l *Line[T]) Joined() <-chan struct{} {
+func (l *Line[W, T]) Joined() <-chan struct{} {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
 	if l.joined == nil {
@@ -166,16 +168,17 @@ func (l *Line[T]) Joined() <-chan struct{} {
 
 // Report tells those behind whether the one with the turn has the lock, and what
 // is in their way. A nil obstacle leaves the last one standing.
-func (l *Line[T]) Report(holding bool, obstacle error) {
+func (l *Line[W, T]) Report(holding bool, obstacle error) {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
-	if l.holding = holding; obstacle != nil {
+	l.holding = holding
+	if obstacle != nil {
 		l.obstacle = obstacle
 	}
 }
 
 // Obstacle returns what was last reported, or nil.
-func (l *Line[T]) Obstacle() error {
+func (l *Line[W, T]) Obstacle() error {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
 	return l.obstacle

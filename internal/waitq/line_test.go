@@ -20,19 +20,25 @@ func signalled(c <-chan struct{}) bool {
 	}
 }
 
+func pass(line *Line[int, struct{}]) {
+	if next := line.Next(); next != nil {
+		next.Call(struct{}{})
+	}
+}
+
 // naiveLine is a slice of those behind the turn, beside the Line that it models.
 type naiveLine struct {
-	line    *Line[int]
-	behind  []*Place[int]
+	line    *Line[int, struct{}]
+	behind  []*Place[int, struct{}]
 	holding bool
 }
 
-func (m *naiveLine) join(t *testing.T, lines *Lines[int], key string, limit int) {
+func (m *naiveLine) join(t *testing.T, lines *Lines[int, struct{}], key string, limit int) {
 	waiters := len(m.behind)
 	if !m.holding {
 		waiters++
 	}
-	place := &Place[int]{Shared: limit%2 == 0}
+	place := &Place[int, struct{}]{Shared: limit%2 == 0}
 	line, first := lines.Join(key, place, limit)
 	require.Equal(t, m.line == nil, first)
 	switch {
@@ -49,7 +55,7 @@ func (m *naiveLine) join(t *testing.T, lines *Lines[int], key string, limit int)
 }
 
 func (m *naiveLine) pass(t *testing.T) {
-	m.line.Pass()
+	pass(m.line)
 	if len(m.behind) == 0 {
 		m.line = nil
 		return
@@ -62,7 +68,7 @@ func (m *naiveLine) pass(t *testing.T) {
 func TestLinesAgreeWithANaiveModel(t *testing.T) {
 	for seed := range uint64(50) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		var lines Lines[int]
+		var lines Lines[int, struct{}]
 		models := map[string]*naiveLine{"a": {}, "b": {}}
 		for range 300 {
 			key := []string{"a", "b"}[rng.IntN(2)]
@@ -80,26 +86,26 @@ func TestLinesAgreeWithANaiveModel(t *testing.T) {
 				require.True(t, m.behind[i].Leave(), "seed %d", seed)
 				m.behind = slices.Delete(m.behind, i, i+1)
 			}
-			behind, exists := lines.Behind(key)
+			behind, exists := lines.Behind(key), lines.Exists(key)
 			require.Equal(t, len(m.behind), behind, "seed %d", seed)
 			require.Equal(t, m.line != nil, exists, "seed %d", seed)
 			require.Equal(t, behind > 0, exists && m.line.Crowded(), "seed %d", seed)
-			unshared := slices.ContainsFunc(m.behind, func(p *Place[int]) bool { return !p.Shared })
+			unshared := slices.ContainsFunc(m.behind, func(p *Place[int, struct{}]) bool { return !p.Shared })
 			require.Equal(t, unshared, exists && !m.line.OnlyShared(), "seed %d", seed)
-			require.False(t, slices.ContainsFunc(m.behind, func(p *Place[int]) bool { return signalled(p.Turn()) }), "seed %d", seed)
+			require.False(t, slices.ContainsFunc(m.behind, func(p *Place[int, struct{}]) bool { return signalled(p.Turn()) }), "seed %d", seed)
 		}
 	}
 }
 
 func TestOneGoroutineHasTheTurnWhileOthersLeave(t *testing.T) {
-	var lines Lines[int]
+	var lines Lines[int, struct{}]
 	var all sync.WaitGroup
 	turns := 0 // guarded by the turn alone
 	taken := make([]int, 8)
 	for g := range taken {
 		all.Go(func() {
 			for i := range 1000 {
-				var place Place[int]
+				var place Place[int, struct{}]
 				line, first := lines.Join("a", &place, math.MaxInt)
 				if !first {
 					if i%3 == 0 && place.Leave() {
@@ -109,7 +115,7 @@ func TestOneGoroutineHasTheTurnWhileOthersLeave(t *testing.T) {
 				}
 				turns++
 				taken[g]++
-				line.Pass()
+				pass(line)
 			}
 		})
 	}
@@ -122,8 +128,8 @@ func TestOneGoroutineHasTheTurnWhileOthersLeave(t *testing.T) {
 }
 
 func TestTheLastObstacleStands(t *testing.T) {
-	var lines Lines[int]
-	line, _ := lines.Join("a", &Place[int]{}, 1)
+	var lines Lines[int, struct{}]
+	line, _ := lines.Join("a", &Place[int, struct{}]{}, 1)
 	require.NoError(t, line.Obstacle())
 	held := errors.New("held")
 	line.Report(false, held)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
@@ -45,7 +46,7 @@ func exampleClients(ctx context.Context) (*redlock.Client, *redis.Client, func()
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := master.SkipQuarantine(ctx, server.Admin(), master.Layout{}, redlock.DefaultMaxTTL); err != nil {
+	if err := master.SkipQuarantine(ctx, server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL); err != nil {
 		log.Fatal(err)
 	}
 	client, err := redlock.Dial(ctx, []string{server.Addr()})

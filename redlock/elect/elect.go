@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -117,7 +117,7 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 				e.logger.WarnContext(ctx, "elect: the masters refuse this candidate, which keeps trying", "reason", err.Error())
 				logged = time.Now()
 			}
-			master.Sleep(ctx, shortestPause+rand.N(longestPause-shortestPause))
+			server.Sleep(ctx, shortestPause+rand.N(longestPause-shortestPause))
 		case !deposed:
 			return err
 		}

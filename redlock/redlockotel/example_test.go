@@ -8,6 +8,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
@@ -21,7 +22,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer server.Close()
-	if err := master.SkipQuarantine(ctx, server.Admin(), master.Layout{}, redlock.DefaultMaxTTL); err != nil {
+	if err := master.SkipQuarantine(ctx, server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL); err != nil {
 		log.Fatal(err)
 	}
 	addrs, spans := []string{server.Addr()}, tracetest.NewSpanRecorder()

@@ -3,11 +3,12 @@ package redlocktest
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -47,7 +48,7 @@ func (b *Bed) lose(lease *redlock.Lease) error {
 	err = lease.Extend(ctx)
 	// A release goes only where its claim has been, so a renewal, which is refused, leads the way.
 	f.Tell(claim.Renew(0), f.All()).Heard(ctx)
-	f.Tell(claim.Release(master.Parting{}), f.All()).Heard(ctx)
+	f.Tell(claim.Release(ledger.ReleaseOptions{}), f.All()).Heard(ctx)
 	return err
 }
 
@@ -61,23 +62,23 @@ func (b *Bed) startFleet() (*fleet.Fleet, error) {
 		}
 	}
 	return fleet.Start(sources, fleet.Config{
-		Layout: master.Layout{Prefix: b.deployment.Prefix}, MaxTTL: b.deployment.MaxTTL,
-		Drift: clock.DefaultDrift, RoundTimeout: patience, ClientID: master.NewIDs().Client(),
-		OnWake: func(master.Wake) {}, OnHealth: func(int, error) {}, OnWallJump: func() {}, OnTimeLost: func() {},
+		Layout: ledger.Layout{Prefix: b.deployment.Prefix}, MaxTTL: b.deployment.MaxTTL,
+		Drift: clock.DefaultDrift, RoundTimeout: patience, ClientID: ledger.NewIDs().Client(),
+		OnWake: func(server.Wake) {}, OnHealth: func(int, error) {}, OnWallJump: func() {}, OnTimeLost: func() {},
 	}), nil
 }
 
 // findClaim returns the vote behind a lease, with every key that it stands on.
-func findClaim(ctx context.Context, f *fleet.Fleet, key string, token int64) (*master.Claim, error) {
+func findClaim(ctx context.Context, f *fleet.Fleet, key string, token int64) (*ledger.Claim, error) {
 	keys, missed := f.Keys(ctx)
 	if missed != nil {
-		return nil, fmt.Errorf("a majority of the masters must be up: %w", missed.Causes())
+		return nil, errors.New("a majority of the masters must be up")
 	}
-	claim, most := &master.Claim{Layout: f.Layout()}, 0
+	claim, most := &ledger.Claim{Layout: f.Layout()}, 0
 	for _, seen := range votesOn(ctx, f, key) {
 		// After a local hand-over, the masters still show an earlier token. A rival's
 		// try may stand beside it, but on fewer masters.
-		if (seen.Token == token || seen.Kind == master.Exclusive && seen.Token < token) && seen.masters > most {
+		if (seen.Token == token || seen.Kind == ledger.Exclusive && seen.Token < token) && seen.masters > most {
 			claim.Vote, most = seen.Vote, seen.masters
 		}
 	}
@@ -96,14 +97,14 @@ func findClaim(ctx context.Context, f *fleet.Fleet, key string, token int64) (*m
 }
 
 type sighting struct {
-	master.Vote // with the highest token that a master shows
+	ledger.Vote // with the highest token that a master shows
 	masters     int
 }
 
-func votesOn(ctx context.Context, f *fleet.Fleet, key string) map[master.ID]sighting {
-	votes := map[master.ID]sighting{}
-	for _, ballot := range f.Survey(master.Inspect(f.Layout(), key)).Heard(ctx).Ballots() {
-		record, _ := master.ParseRecord(ballot.Value.Text) // empty for a master that is down
+func votesOn(ctx context.Context, f *fleet.Fleet, key string) map[ledger.ID]sighting {
+	votes := map[ledger.ID]sighting{}
+	for _, ballot := range f.Survey(ledger.Inspect(f.Layout(), key)).Heard(ctx).Ballots() {
+		record, _ := ledger.ParseRecord(ballot.Reply.Text) // empty for a master that is down
 		for _, vote := range record.Votes {
 			vote.Token = max(vote.Token, votes[vote.ID].Token)
 			votes[vote.ID] = sighting{vote.Vote, votes[vote.ID].masters + 1}

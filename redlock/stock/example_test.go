@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
@@ -49,7 +50,7 @@ func Example() {
 func exampleServers() (locks *redlock.Client, rdb *redis.Client, stop func()) {
 	server, err := testbed.Start()
 	check(err)
-	check(master.SkipQuarantine(context.Background(), server.Admin(), master.Layout{}, redlock.DefaultMaxTTL))
+	check(master.SkipQuarantine(context.Background(), server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL))
 	locks, err = redlock.Dial(context.Background(), []string{server.Addr()})
 	check(err)
 	return locks, server.Admin(), func() { check(errors.Join(locks.Close(), server.Close())) }

@@ -6,7 +6,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
@@ -30,7 +30,7 @@ func Cluster(n int) Spec {
 			return err
 		}
 		s.Addrs = []string{"redis+cluster://" + s.Nodes[0].Addr()}
-		return s.admit(ctx, master.Layout{Cluster: true})
+		return s.admit(ctx, ledger.Layout{Cluster: true})
 	}}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
@@ -41,7 +42,7 @@ func (s *Set) Own(c io.Closer) { s.owned = append(s.owned, c) }
 // Close stops every server.
 func (s *Set) Close() error { return testbed.CloseAll(s.owned) }
 
-func (s *Set) admit(ctx context.Context, layout master.Layout) error {
+func (s *Set) admit(ctx context.Context, layout ledger.Layout) error {
 	for _, node := range s.Nodes {
 		if err := master.SkipQuarantine(ctx, node.Admin(), layout, redlock.DefaultMaxTTL); err != nil {
 			return err
@@ -65,7 +66,7 @@ func Masters(n int) Spec {
 		if err != nil {
 			return err
 		}
-		return s.admit(ctx, master.Layout{})
+		return s.admit(ctx, ledger.Layout{})
 	}}
 }
 

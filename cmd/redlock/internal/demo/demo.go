@@ -27,7 +27,7 @@ const (
 
 type demo struct {
 	narrator
-	servers []server
+	servers []node
 	watcher *redlock.Client // takes no lock
 	shop    shop
 	acts    int // begun so far

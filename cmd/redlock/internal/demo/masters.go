@@ -5,12 +5,13 @@ import (
 	"fmt"
 
 	"github.com/quorate/quorate/internal/embedded"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
-// server is a master that the demo has started.
-type server interface {
+// node is a master that the demo has started.
+type node interface {
 	Addr() string
 	Kill() error
 	Close() error
@@ -23,7 +24,7 @@ type process struct{ *testbed.Process }
 func (p process) restartEmpty() error { return p.Restart(testbed.Empty) }
 
 func (p process) skipQuarantine(ctx context.Context) error {
-	return master.SkipQuarantine(ctx, p.Admin(), master.Layout{}, maxTTL)
+	return master.SkipQuarantine(ctx, p.Admin(), ledger.Layout{}, maxTTL)
 }
 
 type inProcess struct{ *embedded.Master }
@@ -43,15 +44,15 @@ func (m inProcess) skipQuarantine(ctx context.Context) error {
 }
 
 // startServers starts the masters, and says what they are.
-func startServers() (servers []server, kind string, err error) {
+func startServers() (servers []node, kind string, err error) {
 	kind = "embedded miniredis servers, as redis-server is not on PATH"
-	start := func() (server, error) {
+	start := func() (node, error) {
 		m, err := embedded.Start()
 		return inProcess{m}, err
 	}
 	if path, err := testbed.ServerPath(); err == nil {
 		kind = fmt.Sprintf("processes of %s", path)
-		start = func() (server, error) {
+		start = func() (node, error) {
 			p, err := testbed.Start()
 			return process{p}, err
 		}

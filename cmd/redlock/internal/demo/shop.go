@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // checkoutTime lies between reading the stock and writing it back.
@@ -38,7 +38,8 @@ func (s *shop) sell(ctx context.Context, order sale) error {
 	if stock == 0 {
 		return errSoldOut
 	}
-	if master.Sleep(ctx, checkoutTime); ctx.Err() != nil {
+	server.Sleep(ctx, checkoutTime)
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	s.mu.Lock()

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -82,7 +82,7 @@ func (d *demo) serve(ctx context.Context) error {
 	// A sale that is under way got its votes in the act before.
 	first := len(before) + min(len(before), 1)
 	d.acts++
-	for shown, goal := 0, d.acts*ordersPerAct; ctx.Err() == nil; master.Sleep(ctx, pollEvery) {
+	for shown, goal := 0, d.acts*ordersPerAct; ctx.Err() == nil; server.Sleep(ctx, pollEvery) {
 		stock, sales := d.shop.books()
 		for ; shown < salesShown && first+shown < len(sales); shown++ {
 			d.sale(sales[first+shown])
@@ -97,7 +97,7 @@ func (d *demo) serve(ctx context.Context) error {
 
 // awaitState waits until the restarted master is in a state.
 func (d *demo) awaitState(ctx context.Context, want redlock.MasterState) (redlock.MasterStatus, error) {
-	for ; ; master.Sleep(ctx, pollEvery) {
+	for ; ; server.Sleep(ctx, pollEvery) {
 		status, err := d.watcher.Status(ctx)
 		if err != nil {
 			return redlock.MasterStatus{}, fmt.Errorf("waiting for master %d to be %s: %w", restarted+1, want, err)

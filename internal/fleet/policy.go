@@ -1,0 +1,59 @@
+package fleet
+
+import "github.com/quorate/quorate/quorum"
+
+// policy says how a round's replies are counted, and how long it waits for them. Any
+// round ends once all masters have answered, or its time is up.
+type policy struct {
+	// asVotes counts only replies that have no objection, and each server once.
+	// Otherwise any master that did what was asked says yes.
+	asVotes bool
+	enough  func(*Round, quorum.Tally) bool // asked after each answer
+	// giveUp is asked every few milliseconds, with whether all open masters are silent.
+	giveUp func(r *Round, t quorum.Tally, restSilent bool) bool
+}
+
+var (
+	voting     = &policy{asVotes: true, enough: wonOrRefused, giveUp: hopeless}
+	surveying  = &policy{asVotes: true, enough: never, giveUp: heardAllThatAnswer}
+	telling    = &policy{asVotes: false, enough: never, giveUp: heardAllThatAnswer}
+	contacting = &policy{asVotes: false, enough: never, giveUp: introduced}
+	releasing  = &policy{asVotes: false, enough: releaseDecided, giveUp: nil}
+)
+
+func never(*Round, quorum.Tally) bool { return false }
+
+// Without a quorum, the rest may still show that it is a matter of configuration.
+func wonOrRefused(_ *Round, t quorum.Tally) bool {
+	return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused
+}
+
+// A silent master is waited for only while the verdict hangs on it.
+func hopeless(r *Round, t quorum.Tally, restSilent bool) bool {
+	// A refused acquire loses nothing by starting over, and frees its votes for a rival.
+	refused := r.acquires() && t.Without(r.silent()).Outcome() == quorum.Refused
+	return refused || r.fleet.closing.Load() || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
+}
+
+func heardAllThatAnswer(_ *Round, t quorum.Tally, restSilent bool) bool {
+	return t.Outcome() == quorum.Won && restSilent
+}
+
+// A first contact lingers for a moment after the majority, so that a duplicate shows
+// before the first vote; and for all that answer if a master cannot vouch for the list.
+func introduced(r *Round, t quorum.Tally, restSilent bool) bool {
+	switch {
+	case r.fleet.closing.Load():
+		return true
+	case t.Outcome() == quorum.Won:
+		return restSilent || !r.unlisted.Load()
+	}
+	return t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load()
+}
+
+// A release also waits while it hangs on the open masters whether a majority lacked the vote.
+func releaseDecided(r *Round, t quorum.Tally) bool {
+	absent, majority := r.Absent(), r.fleet.Majority()
+	mayShowAbsence := absent.Len() < majority && (absent|t.Open()).Len() >= majority
+	return t.Outcome() != quorum.Pending && !mayShowAbsence
+}

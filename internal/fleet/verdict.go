@@ -1,0 +1,115 @@
+package fleet
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Tally returns the tally so far.
+func (r *Round) Tally() quorum.Tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tally
+}
+
+// Sealed reports whether the round has ended.
+func (r *Round) Sealed() bool { return r.sealed.Load() }
+
+// OnlySlow reports whether a round is open, and every master that is answering has
+// said yes or is still to be heard. Asking again would then only add to their load.
+func (r *Round) OnlySlow() bool {
+	t := r.Tally()
+	return !r.Sealed() && (t.No|t.Failed)&^r.silent() == 0
+}
+
+// Absent returns the masters that did not have the vote, as ledger.Result has it.
+func (r *Round) Absent() quorum.Set { return quorum.Set(r.absent.Load()) }
+
+// The rest is for a sealed round.
+
+// Outcome is never Pending.
+func (r *Round) Outcome() quorum.Outcome { return r.tally.Without(r.tally.Open()).Outcome() }
+
+// Ballots returns the ballots by master; that of one that did not answer is zero.
+func (r *Round) Ballots() []Ballot { return r.ballots }
+
+// Cause returns why a master did not say yes, or nil.
+func (r *Round) Cause(index int) error {
+	if r.tally.Open().Has(index) {
+		return ErrNoAnswer
+	}
+	return r.ballots[index].Err
+}
+
+// Name returns the address of one of the round's masters.
+func (r *Round) Name(index int) string { return r.fleet.masters[index].Name }
+
+// ValidUntil returns the end of a lease that rests on this round, which was won and
+// began at start; and its TTL, which the deployment's limits may have cut.
+func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Time, ttl time.Duration) {
+	ttl = asked
+	for i := range r.ballots {
+		if r.ballots[i].Answer != quorum.Yes {
+			continue
+		}
+		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.shared, start, asked)
+		if until.IsZero() || end.Before(until) {
+			until = end
+		}
+		ttl = min(ttl, allowed)
+	}
+	return until, ttl
+}
+
+// HighestMark returns the highest token mark that a master which said yes has reported.
+func (r *Round) HighestMark() (highest int64) {
+	for i := range r.ballots {
+		if r.ballots[i].Answer == quorum.Yes {
+			highest = max(highest, r.ballots[i].Reply.Mark)
+		}
+	}
+	return highest
+}
+
+// Misconfigured reports whether faults that no retry mends leave no majority.
+func (r *Round) Misconfigured() bool {
+	lasting := r.mastersWith(func(b Ballot) bool { return server.IsConfig(b.Err) })
+	return len(r.ballots)-lasting.Len() < r.fleet.Majority()
+}
+
+// QuarantineDue reports whether a master's quarantine has to be started or ended.
+func (r *Round) QuarantineDue() bool {
+	return slices.ContainsFunc(r.ballots, func(b Ballot) bool { return server.QuarantineDue(b.Err) })
+}
+
+// With returns the masters whose result had a status.
+func (r *Round) With(status ledger.Status) quorum.Set {
+	return r.mastersWith(func(b Ballot) bool { return b.Reply.Status == status })
+}
+
+func (r *Round) mastersWith(has func(Ballot) bool) (set quorum.Set) {
+	for i, ballot := range r.ballots {
+		if has(ballot) {
+			set |= quorum.Of(i)
+		}
+	}
+	return set
+}
+
+// Late returns the masters that the round ended without, though they are answering.
+func (r *Round) Late() quorum.Set { return r.tally.Open() &^ r.silent() }
+
+// QuarantineLeft returns the time until the first quarantine ends, if there is any.
+func (r *Round) QuarantineLeft() (left time.Duration, found bool) {
+	for _, ballot := range r.ballots {
+		if quarantine, ok := errors.AsType[*server.QuarantineError](ballot.Err); ok && (!found || quarantine.Left < left) {
+			left, found = quarantine.Left, true
+		}
+	}
+	return left, found
+}

@@ -1,0 +1,130 @@
+package hold
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/clock"
+)
+
+// Look ends the leases if their time has passed.
+func (h *Hold) Look(now time.Time) Effects {
+	switch {
+	case h.state != Held || !clock.Passed(now, h.Until()):
+		return Effects{}
+	case h.Until().Equal(h.cutoff):
+		return h.Lose(CutOff)
+	}
+	return h.Lose(Expired)
+}
+
+// Lose ends the leases for good, unless they have ended.
+func (h *Hold) Lose(why End) Effects {
+	if h.state != Held {
+		return Effects{}
+	}
+	h.state = Lost
+	return Effects{End: why}
+}
+
+// Tick is the watchdog. It depends on no master, so a lease ends on time whatever the
+// network does. If the last renewal is only slow, another would just add to the load.
+func (h *Hold) Tick(now time.Time, onlySlow bool) Effects {
+	effects := h.Look(now)
+	switch {
+	case h.state == Gone:
+	case clock.Passed(now, h.Until()):
+		effects.Unused = true
+	case h.renews() && !now.Before(h.renewAt):
+		h.renewAt = now.Add(h.ttl / 6) // to look again, should the renewal hang
+		effects.Renew, effects.Reschedule = !onlySlow, true
+	default:
+		effects.Reschedule = true
+	}
+	return effects
+}
+
+// Renewal is the outcome of one.
+type Renewal struct {
+	Won, Refused bool  // by a majority; neither if there was none
+	Grant        Grant // if it was won
+	ByHolder     bool  // it is an Extend, not the watchdog's
+}
+
+// Renewed takes the outcome of a renewal. A majority that answers after the old
+// validity has ended revives nothing.
+func (h *Hold) Renewed(now time.Time, r Renewal) Effects {
+	effects := h.Look(now)
+	switch {
+	case h.state != Held:
+		return effects
+	case r.Won:
+		if asked := h.drift.ValidUntil(r.Grant.Start, h.terms.TTL); r.ByHolder && asked.After(h.asked) {
+			h.asked = asked
+		}
+		h.extend(r.Grant)
+	case r.Refused:
+		effects = h.Lose(Refused)
+	default:
+		if retry := now.Add(min(h.ttl/20, longestRetryPause)); retry.Before(h.renewAt) {
+			h.renewAt = retry
+		}
+	}
+	effects.Reschedule = true
+	return effects
+}
+
+// Enter adds a lease. Close waits for a guarded one to leave.
+func (h *Hold) Enter(guarded bool) {
+	h.leases++
+	if guarded {
+		h.guarded++
+	}
+}
+
+// Leave takes off a lease that has been unlocked.
+func (h *Hold) Leave(guarded bool) Effects {
+	h.leases--
+	if guarded {
+		h.guarded--
+	}
+	return Effects{Unused: h.state != Gone && (h.leases == 0 || h.state == Closing && h.guarded == 0)}
+}
+
+// Close ends the leases because the client is closing.
+func (h *Hold) Close() Effects {
+	if h.state == Gone {
+		return Effects{}
+	}
+	effects := h.Lose(Closed)
+	h.state, effects.Unused = Closing, h.guarded == 0
+	return effects
+}
+
+// HandOver keeps an unused hold for another lease, with the next token and no round
+// trip. It reports false if it is too late for that.
+func (h *Hold) HandOver(now time.Time) (effects Effects, ok bool) {
+	if h.state != Held || h.spareTokens == 0 || now.Sub(h.granted) >= HandOverWindow {
+		return Effects{}, false
+	}
+	h.spareTokens--
+	h.startCutoff(now)
+	// The last heir may keep it for long, and the masters should show its token.
+	if soon := h.granted.Add(10 * HandOverWindow); soon.Before(h.renewAt) {
+		h.renewAt, effects.Reschedule = soon, true
+	}
+	return effects, true
+}
+
+// Release gives an unused hold back to the masters. A quarantine covers only the TTL, so
+// what remains beyond that must outlast the loss of a master.
+func (h *Hold) Release(now time.Time) Effects {
+	h.state = Gone
+	return Effects{Gone: true, Release: true, Spread: h.Remain(now) > h.ttl && !clock.Passed(now, h.valid)}
+}
+
+// Abandon leaves the vote on the masters.
+func (h *Hold) Abandon() Effects {
+	effects := Effects{Gone: h.state != Gone}
+	h.state = Gone
+	return effects
+}

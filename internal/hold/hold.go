@@ -1,0 +1,148 @@
+// Package hold is the life of a vote that has won, from its grant to its release, as
+// named states. It reads no clock and does no I/O: each event takes the time, and
+// returns what its caller must do.
+//
+//	        ,-- validity ends, a majority refuses, --> Lost ---.
+//	Held --+    or the process was suspended            |       +--> Gone
+//	        `-- the client closes -----------------> Closing --'
+//
+// A hold is Gone once it is released or abandoned. It is released from any state when no
+// lease needs it, or its validity has ended.
+package hold
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/clock"
+)
+
+// HandOverWindow is how long after its grant a hold may pass between local waiters.
+const HandOverWindow = 2 * time.Millisecond
+
+const longestRetryPause = 250 * time.Millisecond
+
+// State is where a hold is in its life.
+type State uint8
+
+// The states. In Lost and Closing the leases have ended, and the vote stays because
+// their holders may still be at work.
+const (
+	Held    State = iota // its leases are valid, and it is renewed
+	Lost                 // it waits for every lease to be unlocked
+	Closing              // it waits only for the guarded ones
+	Gone
+)
+
+// End is why a hold's leases end.
+type End uint8
+
+// The reasons.
+const (
+	NoEnd     End = iota
+	Expired       // its validity ended without a renewal
+	CutOff        // AtMost has passed
+	Refused       // a majority refused to renew it
+	Suspended     // more time may have passed than the monotonic clock shows
+	Closed
+)
+
+// Effects are what an event asks of the caller.
+type Effects struct {
+	End        End  // end every lease
+	Unused     bool // no lease needs the hold: HandOver or Release must follow
+	Renew      bool // send a renewal, and pass its outcome to Renewed
+	Reschedule bool // call Tick after UntilTick
+	Release    bool // take the vote back
+	Spread     bool // first, bring Remain to every master
+	Gone       bool // the hold has just become so
+}
+
+// Terms are those of a hold that bear on its life.
+type Terms struct {
+	TTL             time.Duration
+	AtMost, AtLeast time.Duration // 0: no such bound
+	Manual          bool
+}
+
+// Grant is what a majority has given in a round.
+type Grant struct {
+	Start time.Time     // of the round
+	Until time.Time     // the end of validity
+	TTL   time.Duration // as far as the masters allow it; it sets the pace of renewal
+}
+
+// Hold is not safe for concurrent use.
+type Hold struct {
+	terms Terms
+	drift clock.Drift
+	state State
+
+	granted   time.Time
+	valid     time.Time // the end of validity, which only a counted renewal moves
+	asked     time.Time // where the TTL of the grant or the last Extend ends
+	cutoff    time.Time // of AtMost, or zero
+	keepUntil time.Time // of AtLeast
+	renewAt   time.Time
+	ttl       time.Duration // of the last grant
+
+	leases, guarded int32 // not yet unlocked; and of those, the ones that Close waits for
+	spareTokens     int32 // reserved for hand-over
+}
+
+// New begins a hold that has no lease yet. It reports false if the grant came too late.
+func New(terms Terms, drift clock.Drift, grant Grant, spareTokens int64, now time.Time) (h Hold, inTime bool) {
+	h = Hold{terms: terms, drift: drift, granted: now, keepUntil: now.Add(terms.AtLeast), spareTokens: int32(max(spareTokens, 0))}
+	h.asked = drift.ValidUntil(grant.Start, terms.TTL)
+	h.extend(grant)
+	h.startCutoff(now)
+	return h, !clock.Passed(now, h.valid)
+}
+
+// Granted returns when the hold began.
+func (h *Hold) Granted() time.Time { return h.granted }
+
+// TTL returns that of the last grant.
+func (h *Hold) TTL() time.Duration { return h.ttl }
+
+// Valid returns the end of the vote's validity.
+func (h *Hold) Valid() time.Time { return h.valid }
+
+// Until returns when the leases end unless the hold is renewed.
+func (h *Hold) Until() time.Time {
+	if !h.cutoff.IsZero() && h.cutoff.Before(h.valid) {
+		return h.cutoff
+	}
+	return h.valid
+}
+
+// Remain returns how much longer the name must stay taken, which may be negative.
+func (h *Hold) Remain(now time.Time) time.Duration { return h.keepUntil.Sub(now) }
+
+// UntilTick returns how long the hold needs no Tick.
+func (h *Hold) UntilTick(now time.Time) time.Duration {
+	if h.renews() {
+		return min(h.renewAt.Sub(now), clock.Left(now, h.valid))
+	}
+	return clock.Left(now, h.Until())
+}
+
+// A manual hold is renewed only where the masters' limits have cut its TTL short.
+func (h *Hold) renews() bool {
+	return h.state == Held && h.Until().Equal(h.valid) && (!h.terms.Manual || h.valid.Before(h.asked))
+}
+
+func (h *Hold) startCutoff(now time.Time) {
+	if h.terms.AtMost > 0 {
+		h.cutoff = now.Add(h.terms.AtMost)
+	}
+}
+
+func (h *Hold) extend(grant Grant) {
+	if h.terms.Manual && grant.Until.After(h.asked) {
+		grant.Until = h.asked
+	}
+	if grant.Until.After(h.valid) {
+		h.valid = grant.Until
+	}
+	h.ttl, h.renewAt = grant.TTL, grant.Start.Add(grant.TTL/3)
+}

@@ -1,0 +1,121 @@
+package ledger
+
+import "time"
+
+// Claim is one vote on its keys, from the acquire to the release. All keys lie
+// in one shard.
+type Claim struct {
+	Layout *Layout
+	Keys   []string
+	Vote   Vote
+	// AtLeast is the most that a request of the claim keeps the name for, beyond its TTL.
+	AtLeast time.Duration
+
+	sends   sends
+	swapped bool
+	queued  bool // its acquire stores a ticket where it is refused
+}
+
+var (
+	headerKeys                      = fieldAt("header.keys")
+	bidMark, bidTicket              = fieldAt("bid.mark"), fieldAt("bid.ticket")
+	bidBucket, bidVote              = fieldAt("bid.bucket"), fieldAt("bid.vote")
+	renewalLeast, renewalVote       = fieldAt("renewal.least"), fieldAt("renewal.vote")
+	releaseTombstone, releaseRemain = fieldAt("release.tombstone"), fieldAt("release.remain")
+	releaseDrop, releaseStore       = fieldAt("release.drop"), fieldAt("release.store")
+	releaseVote, revocationVote     = fieldAt("release.vote"), fieldAt("revocation.vote")
+)
+
+// buffer is room on the stack for a request with a label of the usual length.
+type buffer [256]byte
+
+// begin writes a request's header, and its vote without the label. A lower-case verb
+// lets the script try its shortcut.
+func (c *Claim) begin(room *buffer, verb Verb, shortcut bool, vote field) []byte {
+	if shortcut && len(c.Keys) == 1 {
+		verb += 'a' - 'A'
+	}
+	b := room[:vote.at+vote.width]
+	b[0] = byte(verb)
+	headerKeys.putNumber(b, int64(len(c.Keys)))
+	c.Vote.put(vote.in(b))
+	return b
+}
+
+func (c *Claim) request(verb Verb, wire []byte) Request {
+	return Request{Verb: verb, Shard: c.Layout.Shard(c.Keys[0]), Keys: c.Keys, wire: string(wire), sends: &c.sends}
+}
+
+func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {
+	b := c.begin(new(buffer), verb, verb == VerbAcquire, bidVote)
+	bidMark.putNumber(b, mark)
+	ticket.put(bidTicket.in(b))
+	c.Layout.appendBucket(b[:bidBucket.at], c.Keys[0])
+	b = append(b, c.Vote.Label...)
+	for _, key := range c.Keys[1:] {
+		b = c.Layout.appendBucket(b, key)
+	}
+	return c.request(verb, b)
+}
+
+// Acquire asks for the vote, and raises the token mark to mark where it is
+// granted. Where it is refused, the ticket is stored. The ticket may be nil.
+func (c *Claim) Acquire(mark int64, ticket *Ticket) Request {
+	c.queued = ticket != nil && ticket.Life > 0
+	return c.bid(VerbAcquire, mark, ticket)
+}
+
+// Swap asks for the vote in exchange for another, where that one still stands. The
+// other's id travels as the ticket's.
+func (c *Claim) Swap(old ID) Request {
+	return c.bid(VerbSwap, c.Vote.Token, &Ticket{ID: old, Kind: c.Vote.Kind})
+}
+
+// Raise lifts the token mark to the vote's token, where the vote still stands.
+func (c *Claim) Raise() Request { return c.bid(VerbRaise, c.Vote.Token, nil) }
+
+// Renew extends the vote by its TTL, or by atLeast if that is longer, and puts
+// it back where it is absent.
+func (c *Claim) Renew(atLeast time.Duration) Request {
+	b := c.begin(new(buffer), VerbRenew, atLeast <= c.Vote.TTL, renewalVote)
+	renewalLeast.putNumber(b, ceilMillis(atLeast))
+	return c.request(VerbRenew, append(b, c.Vote.Label...))
+}
+
+// Keep is a renewal that is sent even after the claim's release.
+func (c *Claim) Keep(atLeast time.Duration) Request {
+	r := c.Renew(atLeast)
+	r.sends = nil
+	return r
+}
+
+// ReleaseOptions are what a release does besides taking the vote back.
+type ReleaseOptions struct {
+	Remain time.Duration // the vote stands this much longer
+	Drop   *Ticket       // gives up its place
+	Stale  bool          // Drop may be stored where this claim was never sent
+	Store  *Ticket       // takes or keeps its place
+}
+
+// Release takes the vote back. No other request of the claim is sent after this call.
+func (c *Claim) Release(o ReleaseOptions) Request {
+	c.sends.ended.Store(true)
+	b := c.begin(new(buffer), VerbRelease, o.Store == nil, releaseVote)
+	releaseTombstone.putNumber(b, 0)
+	releaseRemain.putNumber(b, ceilMillis(o.Remain))
+	o.Drop.put(releaseDrop.in(b))
+	o.Store.put(releaseStore.in(b))
+	r := c.request(VerbRelease, b)
+	r.stores, r.drops = o.Store != nil, o.Drop != nil && o.Stale
+	r.corrects = c.queued && o.Drop != nil || !c.queued && o.Store != nil
+	return r
+}
+
+// Revoke makes the vote unrenewable.
+func (c *Claim) Revoke() Request {
+	r := c.request(VerbRevoke, c.begin(new(buffer), VerbRevoke, false, revocationVote))
+	r.sends = nil
+	return r
+}
+
+func ceilMillis(d time.Duration) int64 { return (max(d, 0) + time.Millisecond - 1).Milliseconds() }

@@ -1,0 +1,109 @@
+// Package ledger is what a server stores and is told: keys, votes, requests and
+// results, and the Lua that Redis runs. It does no I/O.
+package ledger
+
+import (
+	"strconv"
+	"strings"
+)
+
+// shapes gives every text that is read by position. Go encodes by it, and the Lua's
+// ${shape.field} is filled in from it. A field is name:width, or the name of an earlier
+// shape, or name:shape. The last may be name:0, and runs to the end.
+//
+// Numbers are decimal, with leading zeros. Times and tokens are in microseconds.
+var shapes = [][2]string{
+	// These are stored, so a change to one is a new format.
+	{"id", "client:12 count:10"},
+	{"rank", "time:16 id"},
+	{"vote", "id kind:1 seat:4 limit:4 ttl:9 token:16 label:0"},
+	{"record", "deadline:16 vote"},
+	{"ticketBody", "kind:1 limit:4 flags:0"},
+	{"group", "deadline:16 keys:0"},
+	{"quarantine", "start:16 slash:1 length:0"},
+	{"sized", "size:4 text:0"},
+
+	// These are only sent.
+	{"ticket", "rank kind:1 limit:4 life:4"},
+	{"request", "verb:1 keys:3 arguments:0"},
+	{"header", "verb:1 keys:3"},
+	{"bid", "header mark:16 ticket bucket:14 vote"}, // further names' buckets follow the vote
+	{"renewal", "header least:16 vote"},
+	{"release", "header tombstone:1 remain:11 drop:ticket store:ticket vote"},
+	{"revocation", "header vote"},
+	{"inspected", "left:16 revoked:1 vote"},
+}
+
+// field is a place in a text. An open one has a fixed part of width bytes, and then
+// runs to the end.
+type field struct {
+	at, width int
+	open      bool
+}
+
+// fields has each shape by its name, and each of its fields by a path, such as bid.vote.ttl.
+var fields = layOut(shapes)
+
+func layOut(shapes [][2]string) map[string]field {
+	all := map[string]field{}
+	for _, shape := range shapes {
+		var whole field
+		for part := range strings.FieldsSeq(shape[1]) {
+			name, kind, named := strings.Cut(part, ":")
+			if !named {
+				kind = name
+			}
+			path, one := shape[0]+"."+name, all[kind]
+			if width, err := strconv.Atoi(kind); err == nil {
+				one = field{width: width, open: width == 0}
+			}
+			for inner, f := range all {
+				if rest, nested := strings.CutPrefix(inner, kind+"."); nested {
+					all[path+"."+rest] = field{whole.width + f.at, f.width, f.open}
+				}
+			}
+			all[path] = field{whole.width, one.width, one.open}
+			whole.width, whole.open = whole.width+one.width, one.open
+		}
+		all[shape[0]] = whole
+	}
+	return all
+}
+
+func fieldAt(path string) field {
+	f, found := fields[path]
+	if !found {
+		panic("ledger: no field " + path)
+	}
+	return f
+}
+
+// inLua returns the arguments of string.sub for a path, or for #path its width.
+func inLua(path string) string {
+	path, wantsWidth := strings.CutPrefix(path, "#")
+	switch f := fieldAt(path); {
+	case wantsWidth:
+		return strconv.Itoa(f.width)
+	case f.open:
+		return strconv.Itoa(f.at + 1)
+	default:
+		return strconv.Itoa(f.at+1) + ", " + strconv.Itoa(f.at+f.width)
+	}
+}
+
+// in returns the field's part of b.
+func (f field) in(b []byte) []byte { return b[f.at : f.at+f.width] }
+
+// of returns the field's part of text.
+func (f field) of(text string) string {
+	if f.open {
+		return text[f.at:]
+	}
+	return text[f.at : f.at+f.width]
+}
+
+func (f field) putNumber(b []byte, n int64) {
+	for i := f.at + f.width - 1; i >= f.at; i, n = i-1, n/10 {
+		b[i] = byte('0' + n%10)
+	}
+}

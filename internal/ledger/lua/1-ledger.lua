@@ -1,0 +1,131 @@
+-- The files of this folder, joined in order, are one script. It runs a batch of
+-- requests against one ledger; docs/protocol.md gives the stored layout.
+--
+--   KEYS   the ledger, then each request's plain keys
+--   ARGV   the identity that the client believes this server to have, the
+--          client's MaxTTL in ms, how many masters it lists, then one string
+--          per request
+--   reply  this server's time, the ledger's state ('' if it is admitted, with the
+--          client's own MaxTTL and list), then a position and a result for each
+--          request that was not simply done
+--
+-- A name in braces after a dollar sign is a field of the table in fields.go. It becomes
+-- the field's first and last position, or with # before it, its width.
+--
+-- Times and tokens are microseconds. Lua prints only 14 digits of a number, so
+-- they are stored as 16 digits, which also compare correctly as strings.
+
+local call, sub, byte, format = redis.call, string.sub, string.byte, string.format
+local KEYS, ARGV, tonumber, unpack = KEYS, ARGV, tonumber, unpack
+
+local LEDGER = KEYS[1] -- also the value of every plain key that the ledger stands behind
+local OWN = 'quorate:v1:' -- begins each field that is not a name's; no name contains it
+local MARKER, QUARANTINE, STAMP = 'quorate:v1:marker', 'quorate:v1:quarantine', 'quorate:v1:stamp'
+local MAXTTL, TTLCAP = 'quorate:v1:maxttl', 'quorate:v1:ttlcap'
+local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'
+local MASTERS, LATEST = 'quorate:v1:masters', 'quorate:v1:latest'
+local ZERO = '0000000000000000'
+local FIRST_OP, OWN_FIELDS = 4, 8
+local SECOND = 1000000
+
+-- A lower-case verb has one key, and may take a shortcut.
+local ACQUIRE, RENEW, RELEASE = 97, 110, 114 -- a, n, r
+local LISTS = 42 -- *, which begins the record of a name that has more than one vote
+
+-- One read serves the ledger's state and every shortcut.
+local fields, plainKeys = { MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST }, {}
+do
+  local f, p, key = OWN_FIELDS, 0, 2
+  for i = FIRST_OP, #ARGV do
+    local op = ARGV[i]
+    local verb = byte(op)
+    if verb == ACQUIRE then
+      fields[f + 1], fields[f + 2] = KEYS[key], sub(op, ${bid.bucket})
+      f, key = f + 2, key + 1
+    elseif verb == RELEASE or verb == RENEW then
+      f, p = f + 1, p + 1
+      fields[f], plainKeys[p] = KEYS[key], KEYS[key]
+      key = key + 1
+    else
+      key = key + tonumber(sub(op, ${header.keys}))
+    end
+  end
+end
+local stored = call('HMGET', LEDGER, unpack(fields))
+local marker, quarantine = stored[1], stored[2]
+local maxTTL, ttlCap = tonumber(stored[3] or 0), tonumber(stored[4] or 0)
+local top, floor = stored[5] or ZERO, stored[6] or ZERO
+local masters = stored[7]
+local latest = tonumber(stored[8] or 0) -- no vote was written over a SECOND after this
+
+local time = call('TIME')
+local now = time[1] * SECOND + time[2]
+
+-- An identity is the run id, and after a promotion also the history that ended
+-- then. The server forgets that second part when it frees its backlog, which
+-- loses no data; so a marker with more than the identity still matches.
+local identity = ARGV[1]
+local own = marker == identity or (marker and sub(marker, 1, #identity + 1) == identity .. ':')
+
+local start, length = now, 0 -- of the quarantine
+if own and quarantine then
+  local stamped = tonumber(sub(quarantine, ${quarantine.start}))
+  own = stamped <= now -- a start in the future times nothing, and is stamped anew
+  if own then start, length = stamped, tonumber(sub(quarantine, ${quarantine.length})) end
+end
+local admitted = own and not quarantine
+
+-- Majorities of two lists of masters are sure to meet only if their sizes differ by
+-- one at most. The ledger has the last client's size, and while the list is being
+-- changed also the other size, with the time until which a lease may rest on it.
+local otherList = 0 -- the size that rules this client's out
+if own and masters ~= ARGV[3] then
+  local size = tonumber(ARGV[3])
+  local last, other, ends = string.match(masters or ARGV[3], '^(%d+) ?(%d*) ?(%d*)$')
+  local changing = other ~= '' and tonumber(ends) > now
+  local record = changing and masters or last
+  if math.abs(last - size) > 1 then
+    otherList = tonumber(last)
+  elseif changing and math.abs(other - size) > 1 then
+    otherList = tonumber(other)
+  elseif last ~= ARGV[3] then
+    record = format('%d %s %016d', size, last, now + maxTTL * 1000)
+  end
+  if otherList == 0 and record ~= masters then
+    -- A look changes nothing, and a sweep does not speak for a ledger that has no size yet.
+    local recording = masters and '^[AaNnSW]' or '^[AaNnS]'
+    for i = FIRST_OP, #ARGV do
+      if string.find(ARGV[i], recording) then
+        redis.pcall('HSET', LEDGER, MASTERS, record) -- a server that is out of memory still renews
+        masters = record
+        break
+      end
+    end
+  end
+end
+
+-- A client whose MaxTTL is too low keeps its leases, and gets no new one.
+local clientMaxTTL = tonumber(ARGV[2])
+local granting = admitted and otherList == 0 and clientMaxTTL >= maxTTL
+
+-- Returns what the quarantine's limits rest on, and whether its address has not moved.
+-- The note is of this quarantine only if it has the same start.
+local function readStamp()
+  local note = own and quarantine and call('HGET', LEDGER, STAMP)
+  if not note or sub(note, ${quarantine.start}) ~= sub(quarantine, ${quarantine.start}) then return 'set', '0' end
+  return string.match(note, '^%d+ (%a+) (%d)$')
+end
+
+-- What a stamp or an admission must still find, for it to apply. The server is
+-- part of it, since the length of a quarantine depends on which server it is.
+local function version()
+  return format('%s/%s/%s/%d/%s', identity, marker or '-', quarantine or '-', maxTTL, (readStamp()))
+end
+
+local function describe()
+  local state = not own and 'unmarked' or quarantine and 'quarantined' or 'admitted'
+  return format('%s %d %d %d %d %s %d %s %s %s', state, math.max(0, start + length - now), length,
+    maxTTL, ttlCap, top, masters and otherList or -1, version(), readStamp())
+end
+
+local reply = { now, granting and masters and ttlCap == clientMaxTTL and '' or describe() }

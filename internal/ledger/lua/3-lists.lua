@@ -1,0 +1,109 @@
+-- Sorted, doubly linked lists inside the ledger, one field per node, so that an
+-- request costs the same beside ten readers or waiters as beside ten thousand.
+-- A node is { id, deadline, body }. Tickets sort by id, all else by deadline.
+
+local match = string.match
+local NOW = format('%016d', now)
+local NONE = '-'
+
+local function after(ms) return format('%016d', now + ms * 1000) end
+
+local function sized(text) return format('%0${#sized.size}d', #text) .. text end
+
+-- Writes wait here until the request ends; false deletes the field.
+local pending = {}
+
+local function flush()
+  local writes, dropped = {}, {}
+  for field, value in pairs(pending) do
+    if value then
+      writes[#writes + 1] = field
+      writes[#writes + 1] = value
+    else
+      dropped[#dropped + 1] = field
+    end
+  end
+  pending = {}
+  -- Deleting first lets a release through on a server that is out of memory.
+  for i = 1, #dropped, 1000 do call('HDEL', LEDGER, unpack(dropped, i, math.min(i + 999, #dropped))) end
+  for i = 1, #writes, 1000 do call('HSET', LEDGER, unpack(writes, i, math.min(i + 999, #writes))) end
+end
+
+local function newList(letter, key, first, last, sortBy)
+  return { letter = letter, key = key, first = first, last = last, sortBy = sortBy, nodes = {} }
+end
+
+local function nodeField(list, id) return OWN .. list.letter .. ':' .. id .. ':' .. list.key end
+
+local function find(list, id)
+  if id == NONE or list.first == NONE then return nil end
+  local node = list.nodes[id]
+  if node == nil and list.first == list.last and id ~= list.first then return nil end
+  if node == nil then
+    local value = call('HGET', LEDGER, nodeField(list, id))
+    node = false
+    if value then
+      local deadline, prev, next, body = match(value, '^(%d+) (%S+) (%S+) (.*)$')
+      node = { id = id, deadline = deadline, body = body, prev = prev, next = next, stored = true }
+    end
+    list.nodes[id] = node
+  end
+  return node and not node.removed and node or nil
+end
+
+local function link(list, before, behind)
+  local beforeID, behindID = before and before.id or NONE, behind and behind.id or NONE
+  if before then before.next, before.changed = behindID, true else list.first = behindID end
+  if behind then behind.prev, behind.changed = beforeID, true else list.last = beforeID end
+end
+
+local function remove(list, node)
+  link(list, find(list, node.prev), find(list, node.next))
+  node.removed, list.changed = true, true
+end
+
+-- Adds a node, or replaces the one with its id. The search starts from the end,
+-- where a new deadline or ticket nearly always belongs.
+local function put(list, id, deadline, body)
+  local old, by = find(list, id), list.sortBy
+  if old and by == 'id' then
+    old.deadline, old.body, old.changed = deadline, body, true
+    return
+  end
+  if old then remove(list, old) end
+  local node = { id = id, deadline = deadline, body = body, stored = list.nodes[id] and list.nodes[id].stored }
+  local before, behind = find(list, list.last), nil
+  if before and before[by] > node[by] and find(list, list.first)[by] > node[by] then
+    before, behind = nil, find(list, list.first)
+  end
+  while before and before[by] > node[by] do
+    behind = before -- two statements, as the Lua of miniredis gets a swapping assignment wrong
+    before = find(list, behind.prev)
+  end
+  list.nodes[id], list.changed = node, true
+  link(list, before, node)
+  link(list, node, behind)
+end
+
+-- Returns the first live node from id on, and removes the expired ones it passes.
+-- A deadline beyond the list's horizon is from before the clock was set back.
+local function live(list, id)
+  local node = find(list, id)
+  while node and (node.deadline <= NOW or list.horizon and node.deadline > list.horizon) do
+    remove(list, node)
+    if list.onExpiry then list.onExpiry(node) end
+    node = find(list, node.next)
+  end
+  return node
+end
+
+-- Queues the list's changes, except for a node that its owner stores elsewhere.
+local function saveList(list, except)
+  for id, node in pairs(list.nodes) do
+    if node and (node.removed or node == except) then
+      if node.stored then pending[nodeField(list, id)] = false end
+    elseif node and (node.changed or not node.stored) then
+      pending[nodeField(list, id)] = node.deadline .. ' ' .. node.prev .. ' ' .. node.next .. ' ' .. node.body
+    end
+  end
+end

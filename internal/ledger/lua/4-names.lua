@@ -1,0 +1,148 @@
+-- A name's record: its votes, its tickets and its tombstones, and the plain key
+-- that stands beside them.
+
+local EXCLUSIVE, SHARED, PERMIT = 'x', 's', 'p'
+
+-- A vote's node is what it occupies in the list: a semaphore's seat, or else its own id.
+local function parseVote(text)
+  local vote = { id = sub(text, ${vote.id}), kind = sub(text, ${vote.kind}), text = text }
+  vote.node = vote.kind == PERMIT and sub(text, ${vote.seat}) or vote.id
+  vote.limit, vote.ttl = tonumber(sub(text, ${vote.limit})), tonumber(sub(text, ${vote.ttl}))
+  return vote
+end
+
+-- name.seats has a character per seat of a semaphore, '1' where it is taken.
+local function setSeat(name, text, taken)
+  if sub(text, ${vote.kind}) ~= PERMIT then return end
+  local seat, limit = tonumber(sub(text, ${vote.seat})), tonumber(sub(text, ${vote.limit}))
+  local seats = #name.seats == limit and name.seats or string.rep('0', limit)
+  name.seats = sub(seats, 1, seat) .. taken .. sub(seats, seat + 2)
+end
+
+-- After the clock is set back, the votes from before would stand that much longer.
+-- Each is cut to its TTL from now, which no lease outlasts. One that is meant to stand
+-- longer is spared: by its distance from that time, or else by a field that says so.
+local setBack = latest > now
+
+local function keptField(id) return OWN .. 'kept:' .. id end
+
+local function cutStaleDeadlines(votes)
+  local node = find(votes, votes.last)
+  while node do
+    local vote, earlier = parseVote(node.body), find(votes, node.prev)
+    local most = vote.ttl * 1000 + SECOND
+    local deadline = tonumber(node.deadline)
+    if deadline <= now + most then return end
+    if deadline <= latest + most and not call('HGET', LEDGER, keptField(vote.id)) then
+      put(votes, node.id, format('%016d', now + most), node.body)
+    end
+    node = earlier
+  end
+end
+
+local function openName(key)
+  local record = call('HGET', LEDGER, key)
+  local v1, v2, t1, t2, b1, b2, seats, only = NONE, NONE, NONE, NONE, NONE, NONE, '', record or ''
+  if record and byte(record) == LISTS then
+    v1, v2, t1, t2, b1, b2, seats, only = match(record, '^%*(%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%d*) (.*)$')
+  end
+  local name = {
+    key = key, record = record, seats = seats,
+    votes = newList('vote', key, v1, v2, 'deadline'),
+    tickets = newList('ticket', key, t1, t2, 'id'),
+    tombstones = newList('tombstone', key, b1, b2, 'deadline'),
+  }
+  local votes = name.votes
+  if only ~= '' then
+    local text = sub(only, ${record.vote})
+    local id = parseVote(text).node
+    votes.nodes[id] = { id = id, deadline = sub(only, ${record.deadline}), body = text, prev = NONE, next = NONE }
+    votes.first, votes.last = id, id
+    setSeat(name, text, '1')
+  end
+  if setBack then
+    cutStaleDeadlines(votes)
+    name.tickets.horizon = after(2000) -- twice a ticket's life
+  end
+  -- From here on every vote and tombstone in the lists is live.
+  votes.onExpiry = function(node) setSeat(name, node.body, '0') end
+  live(votes, votes.first)
+  live(name.tombstones, name.tombstones.first)
+  return name
+end
+
+local function findVote(name, vote)
+  local node = find(name.votes, vote.node)
+  return node and sub(node.body, ${vote.id}) == vote.id and node or nil
+end
+
+-- No vote's deadline is shortened by this.
+local function putVote(name, vote, deadline)
+  local old = findVote(name, vote)
+  put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, vote.text)
+  setSeat(name, vote.text, '1')
+  if now > latest + SECOND then latest, pending[LATEST] = now, NOW end
+  if setBack and deadline > after(vote.ttl) then pending[keptField(vote.id)] = deadline end
+end
+
+local function removeVote(name, node)
+  remove(name.votes, node)
+  setSeat(name, node.body, '0')
+end
+
+-- Returns nil if the plain key is absent or the ledger's, or else what it is.
+local function foreignKey(name)
+  if name.plain == nil then name.plain = redis.pcall('GET', name.key) end
+  local plain = name.plain
+  if not plain or plain == LEDGER then return nil end
+  if type(plain) == 'table' then
+    if not string.find(plain.err, 'WRONGTYPE', 1, true) then error(plain.err) end
+    return 'type'
+  end
+  return call('PTTL', name.key) == -1 and 'lasting' or 'lock'
+end
+
+local function saveName(name)
+  local votes, tickets, tombstones = name.votes, name.tickets, name.tombstones
+  local last = find(votes, votes.last)
+  if votes.changed and not foreignKey(name) then
+    if last then
+      call('SET', name.key, LEDGER, 'PX', format('%d', math.ceil((tonumber(last.deadline) - now) / 1000)))
+    elseif name.plain then
+      call('DEL', name.key)
+    end
+  end
+
+  local only = votes.first == votes.last and last or nil
+  local several = last and not only
+  saveList(votes, only)
+  saveList(tickets)
+  saveList(tombstones)
+  local record = only and only.deadline .. only.body or false
+  if several or tickets.first ~= NONE or tombstones.first ~= NONE then
+    record = '*' .. (several and votes.first .. ' ' .. votes.last or '- -') .. ' ' .. tickets.first .. ' ' .. tickets.last
+      .. ' ' .. tombstones.first .. ' ' .. tombstones.last .. ' ' .. (several and name.seats or '') .. ' ' .. (record or '')
+  end
+  if record ~= name.record then pending[name.key] = record end
+end
+
+-- The one conflict test. Returns the result that refuses a hold of this kind
+-- beside the name's votes, or nil. A permit must also find its seat free.
+local function conflict(name, kind, limit, seat)
+  local other = find(name.votes, name.votes.last)
+  if not other then return nil end
+  local held = sub(other.body, ${vote.kind})
+  if kind == EXCLUSIVE or kind ~= held then
+    return 'h' .. (held == EXCLUSIVE and other.id or held)
+  end
+  if kind ~= PERMIT then return nil end
+  if #name.seats ~= limit then return 'l' .. #name.seats end
+  other = seat and find(name.votes, seat)
+  return other and 'h' .. sub(other.body, ${vote.id}) or nil
+end
+
+local function freeSeats(name, limit)
+  if name.votes.first == NONE then return limit end
+  local _, free = string.gsub(name.seats, '0', '0')
+  return free
+end

@@ -1,0 +1,266 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// model is the ledger as maps, searched from end to end. Times are microseconds.
+type model struct {
+	now   int64
+	names map[string]*modelName
+}
+
+type modelName struct {
+	votes      map[ID]modelVote
+	tickets    map[string]modelTicket // by rank
+	tombstones map[ID]tombstone
+	foreign    int64 // when another library's key expires
+	mark       int64
+}
+
+type modelVote struct {
+	Vote
+	deadline int64
+}
+
+type modelTicket struct {
+	Ticket
+	keys     []string
+	deadline int64
+}
+
+type tombstone struct {
+	revoked  bool
+	deadline int64
+}
+
+// result is the part of a Result that the model predicts.
+type result struct {
+	Status Status
+	Mark   int64
+}
+
+func newModel(keys []string) *model {
+	m := &model{now: 1_800_000_000_000_000, names: map[string]*modelName{}}
+	for _, key := range keys {
+		m.names[key] = &modelName{votes: map[ID]modelVote{}, tickets: map[string]modelTicket{}, tombstones: map[ID]tombstone{}}
+	}
+	return m
+}
+
+func rankOf(t *Ticket) string {
+	b := make([]byte, len(noTicket))
+	t.put(b)
+	return string(b[:ticketKind.at])
+}
+
+func (m *model) after(d time.Duration) int64 { return m.now + d.Microseconds() }
+
+func (m *model) advance(d time.Duration) {
+	m.now = m.after(d)
+	for _, n := range m.names {
+		maps.DeleteFunc(n.votes, func(_ ID, v modelVote) bool { return v.deadline <= m.now })
+		maps.DeleteFunc(n.tickets, func(_ string, t modelTicket) bool { return t.deadline <= m.now })
+		maps.DeleteFunc(n.tombstones, func(_ ID, t tombstone) bool { return t.deadline <= m.now })
+	}
+}
+
+func (m *model) of(c *Claim) (names []*modelName) {
+	for _, key := range c.Keys {
+		names = append(names, m.names[key])
+	}
+	return names
+}
+
+// conflict returns Done if the vote fits beside the others, and OtherLimit for another limit.
+func (n *modelName) conflict(v Vote) Status {
+	for _, other := range n.votes {
+		switch {
+		case v.Kind == Exclusive || v.Kind != other.Kind:
+			return Held
+		case v.Limit != other.Limit:
+			return OtherLimit
+		case v.Kind == Permit && v.Seat == other.Seat:
+			return Held
+		}
+	}
+	return Done
+}
+
+func (m *model) obstacle(c *Claim, v Vote) (status Status, standing, foreign bool) {
+	standing = true
+	for _, n := range m.of(c) {
+		if _, buried := n.tombstones[v.ID]; buried {
+			return Tombstoned, false, false
+		}
+		if _, has := n.votes[v.ID]; !has {
+			if standing = false; n.conflict(v) != Done {
+				return n.conflict(v), false, false
+			}
+		}
+		if n.foreign > m.now {
+			return Held, false, true
+		}
+	}
+	return Done, standing, false
+}
+
+// behind returns Done unless earlier tickets leave no room for the vote.
+func (n *modelName) behind(v Vote, rank string, counts map[string]bool) Status {
+	room := v.Limit - len(n.votes)
+	for _, earlier := range slices.Sorted(maps.Keys(n.tickets)) {
+		t := n.tickets[earlier]
+		if earlier >= rank || !counts[earlier] {
+			continue
+		}
+		if t.Kind == Permit && v.Kind == Permit && t.Limit != v.Limit {
+			return OtherLimit
+		}
+		room--
+		if t.Kind == Exclusive || t.Kind != v.Kind || t.Leads || v.Kind == Permit && room <= 0 {
+			return Held
+		}
+	}
+	return Done
+}
+
+// counting returns the ranks of the tickets that are for one name, or could be granted
+// all of their names. That depends only on earlier tickets, so it goes through them in order.
+func (m *model) counting() map[string]bool {
+	tickets, counts := map[string]modelTicket{}, map[string]bool{}
+	for _, n := range m.names {
+		maps.Copy(tickets, n.tickets)
+	}
+	for _, rank := range slices.Sorted(maps.Keys(tickets)) {
+		t := tickets[rank]
+		blocked := func(key string) bool {
+			n, vote := m.names[key], Vote{Kind: t.Kind}
+			return n.conflict(vote) != Done || n.behind(vote, rank, counts) != Done
+		}
+		counts[rank] = len(t.keys) == 1 || !slices.ContainsFunc(t.keys, blocked)
+	}
+	return counts
+}
+
+func (m *model) storeTicket(c *Claim, t *Ticket) {
+	for _, n := range m.of(c) {
+		if t != nil && t.Life > 0 {
+			n.tickets[rankOf(t)] = modelTicket{*t, c.Keys, m.after(t.Life)}
+		}
+	}
+}
+
+func (m *model) dropTicket(c *Claim, t *Ticket) {
+	for _, n := range m.of(c) {
+		delete(n.tickets, rankOf(t))
+	}
+}
+
+func (m *model) put(c *Claim, deadline int64) {
+	for _, n := range m.of(c) {
+		n.votes[c.Vote.ID] = modelVote{c.Vote, max(deadline, n.votes[c.Vote.ID].deadline)}
+	}
+}
+
+func (m *model) grant(c *Claim, mark, deadline int64) result {
+	m.put(c, deadline)
+	granted := result{Status: Done}
+	for _, n := range m.of(c) {
+		if n.mark >= c.Vote.Token {
+			granted.Mark = max(granted.Mark, n.mark)
+		}
+		n.mark = max(n.mark, mark)
+	}
+	return granted
+}
+
+func (m *model) putTombstone(n *modelName, id ID, d time.Duration, revoked bool) {
+	if !n.tombstones[id].revoked {
+		n.tombstones[id] = tombstone{revoked, m.after(d)}
+	}
+}
+
+func (m *model) acquire(c *Claim, mark int64, t *Ticket) result {
+	status, standing, foreign := m.obstacle(c, c.Vote)
+	for _, n := range m.of(c) {
+		if status == Done && !standing {
+			status = n.behind(c.Vote, rankOf(t), m.counting())
+		}
+	}
+	switch {
+	case status == Done:
+		if t == nil || !t.Leads {
+			m.dropTicket(c, t)
+		}
+		return m.grant(c, mark, m.after(c.Vote.TTL))
+	case foreign && len(c.Keys) > 1:
+		m.dropTicket(c, t)
+	case status == Held:
+		m.storeTicket(c, t)
+	}
+	return result{Status: status}
+}
+
+func (m *model) renew(c *Claim, atLeast time.Duration) result {
+	status, standing, _ := m.obstacle(c, c.Vote)
+	if status == Done {
+		if m.put(c, m.after(max(atLeast, c.Vote.TTL))); !standing {
+			status = Refilled
+		}
+	}
+	return result{Status: status}
+}
+
+func (m *model) raise(c *Claim) result {
+	if _, standing, _ := m.obstacle(c, c.Vote); !standing {
+		return result{Status: Gone}
+	}
+	m.grant(c, c.Vote.Token, m.now)
+	return result{Status: Done}
+}
+
+func (m *model) swap(c *Claim, old Vote) result {
+	first, deadline := m.of(c)[0], m.after(c.Vote.TTL)
+	if _, repeated := first.votes[c.Vote.ID]; !repeated {
+		_, buried := first.tombstones[c.Vote.ID]
+		if _, standing, _ := m.obstacle(c, old); buried || !standing {
+			return result{Status: Gone}
+		}
+		for _, n := range m.of(c) {
+			deadline = max(deadline, n.votes[old.ID].deadline)
+			delete(n.votes, old.ID)
+			m.putTombstone(n, old.ID, c.Vote.TTL, false)
+		}
+	}
+	return m.grant(c, c.Vote.Token, deadline)
+}
+
+// shorten makes a vote, if it is there, end within d.
+func (m *model) shorten(n *modelName, id ID, d time.Duration) {
+	if vote, has := n.votes[id]; has {
+		n.votes[id] = modelVote{vote.Vote, min(vote.deadline, m.after(d))}
+	}
+}
+
+func (m *model) release(c *Claim, p ReleaseOptions, straggling bool) result {
+	m.dropTicket(c, p.Drop)
+	m.storeTicket(c, p.Store)
+	for _, n := range m.of(c) {
+		if m.shorten(n, c.Vote.ID, p.Remain); p.Remain == 0 || n.tombstones[c.Vote.ID].revoked {
+			delete(n.votes, c.Vote.ID)
+		}
+		if straggling {
+			m.putTombstone(n, c.Vote.ID, c.Vote.TTL, false)
+		}
+	}
+	return result{Status: Done}
+}
+
+func (m *model) revoke(c *Claim) result {
+	n := m.of(c)[0]
+	m.shorten(n, c.Vote.ID, c.Vote.TTL)
+	m.putTombstone(n, c.Vote.ID, 2*c.Vote.TTL, true)
+	return result{Status: Done}
+}

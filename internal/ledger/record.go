@@ -1,0 +1,83 @@
+package ledger
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// StoredVote is a vote as one master has it.
+type StoredVote struct {
+	Vote
+	Left    time.Duration
+	Revoked bool
+}
+
+// Record is what one master has on one key.
+type Record struct {
+	Votes   []StoredVote
+	Waiters int
+	// Foreign is set if the plain key is not ours. ForeignLeft is negative if it never expires.
+	Foreign     bool
+	ForeignLeft time.Duration
+}
+
+var inspectedLeft, inspectedRevoked, inspectedVote = fieldAt("inspected.left"), fieldAt("inspected.revoked"), fieldAt("inspected.vote")
+
+// ParseRecord reads the answer to Inspect.
+func ParseRecord(text string) (r Record, err error) {
+	parts := splitSized(text)
+	var foreign string
+	var millis int64
+	if len(parts) == 0 {
+		return r, ErrMalformed
+	}
+	if _, err := fmt.Sscanf(parts[0], "%d %s %d", &r.Waiters, &foreign, &millis); err != nil {
+		return r, ErrMalformed
+	}
+	r.Foreign, r.ForeignLeft = foreign != "-", time.Duration(millis)*time.Millisecond
+	for _, part := range parts[1:] {
+		if len(part) < inspectedVote.at {
+			return r, ErrMalformed
+		}
+		left, _ := strconv.ParseInt(inspectedLeft.of(part), 10, 64)
+		vote, err := ParseVote(inspectedVote.of(part))
+		if err != nil {
+			return r, err
+		}
+		r.Votes = append(r.Votes, StoredVote{vote, time.Duration(left) * time.Microsecond, inspectedRevoked.of(part) == "1"})
+	}
+	return r, nil
+}
+
+// ParsePage reads the answer to List. The last page has cursor 0.
+func ParsePage(text string) (cursor uint64, keys []string) {
+	parts := splitSized(text)
+	if len(parts) == 0 {
+		return 0, nil
+	}
+	cursor, _ = strconv.ParseUint(parts[0], 10, 64)
+	return cursor, parts[1:]
+}
+
+// ParseSweep reads the answer to Sweep.
+func ParseSweep(text string) (cursor uint64, swept int) {
+	first, second, _ := strings.Cut(text, " ")
+	cursor, _ = strconv.ParseUint(first, 10, 64)
+	swept, _ = strconv.Atoi(second)
+	return cursor, swept
+}
+
+// splitSized splits strings that each follow their length in four digits.
+func splitSized(text string) (parts []string) {
+	for len(text) >= 4 {
+		size, err := strconv.ParseUint(text[:4], 10, 16)
+		end := 4 + int(size)
+		if err != nil || end > len(text) {
+			break
+		}
+		parts, text = append(parts, text[4:end]), text[end:]
+	}
+	return parts
+}

@@ -1,0 +1,98 @@
+package ledger
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Status is what a master did with a request.
+type Status uint8
+
+// The statuses.
+const (
+	NotDone    Status = iota // after a network fault it may be done all the same
+	Done                     // granted, renewed, released or answered
+	Refilled                 // the vote was absent, and has been put back
+	Held                     // another's vote, key or ticket is in the way
+	Tombstoned               // the vote was released or revoked
+	Gone                     // the vote, or the ledger that was seen, is no longer there
+	OtherLimit               // the semaphore is in use with the limit in Text
+	NoLock                   // the name's key is an application's; Text says how that shows
+)
+
+// Result is what the script says of one request.
+type Result struct {
+	Status Status
+	// Absent is set if a release did not find the vote, or a revocation found it replaced or released.
+	Absent bool
+	// Mark is the previous token mark, if that was not below the vote's token.
+	Mark int64
+	// Text is an answer, or for Held who is in the way; see Blocker.
+	Text string
+}
+
+// Blocker returns what a Held result ran into. For a semaphore, seats has a character
+// per seat, '0' where it is free; it is empty if a Held result has no room, or a
+// grant no company.
+func (r Result) Blocker() (who, seats string) {
+	who, seats, _ = strings.Cut(r.Text, " ")
+	return who, seats
+}
+
+// Output is the reply of one run of the script.
+type Output struct {
+	Time    int64  // the server's, in microseconds
+	State   string // see ParseOutputState
+	results []string
+}
+
+// ParseOutput sorts a script's results, which come in any order, to its n requests. As
+// no result means "done", one that finds no place spoils them all.
+func ParseOutput(values []string, n int) (Output, error) {
+	if len(values) < 2 || len(values)%2 != 0 {
+		return Output{}, ErrMalformed
+	}
+	micros, err := strconv.ParseInt(values[0], 10, 64)
+	if err != nil {
+		return Output{}, ErrMalformed
+	}
+	out := Output{Time: micros, State: values[1]}
+	if len(values) > 2 {
+		out.results = make([]string, n)
+	}
+	for pair := range slices.Chunk(values[2:], 2) {
+		at, err := strconv.Atoi(pair[0])
+		if err != nil || at < 0 || at >= n || out.results[at] != "" || pair[1] == "" {
+			return Output{}, ErrMalformed
+		}
+		out.results[at] = pair[1]
+	}
+	return out, nil
+}
+
+// Result returns that of the request at a position.
+func (out Output) Result(at int) Result {
+	if out.results == nil {
+		return Result{Status: Done}
+	}
+	return parseResult(out.results[at])
+}
+
+// statuses has the first letters of results; 6-votes.lua lists the forms.
+var statuses = [256]Status{
+	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Held, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
+}
+
+func parseResult(text string) Result {
+	if text == "" {
+		return Result{Status: Done}
+	}
+	r := Result{Status: statuses[text[0]], Absent: text[0] == 'a', Text: text[1:]}
+	if text[0] == 'm' {
+		digits, _, _ := strings.Cut(r.Text, " ")
+		r.Mark, _ = strconv.ParseInt(digits, 10, 64)
+		r.Text = r.Text[len(digits):]
+	}
+	return r
+}

@@ -1,0 +1,108 @@
+package ledger
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Standing says whether a ledger may vote.
+type Standing string
+
+// The standings.
+const (
+	Unmarked    Standing = "unmarked"    // no marker, or another incarnation's: needs a stamp
+	Quarantined Standing = "quarantined" // stamped: needs time, and then an admission
+	Admitted    Standing = "admitted"
+)
+
+// Limits are a deployment's bounds on leases. TTLCap is below MaxTTL only while
+// MaxTTL is being changed.
+type Limits struct {
+	MaxTTL time.Duration // no lease is valid for longer; a client with less gets no new one
+	TTLCap time.Duration // no grant or renewal from now on is valid for longer
+}
+
+func (l Limits) wire() string { return fmt.Sprint(l.MaxTTL.Milliseconds(), l.TTLCap.Milliseconds()) }
+
+// Basis is where a ledger's limits come from.
+type Basis string
+
+// The bases, from the weakest.
+const (
+	Guessed    Basis = "guessed"    // from a client's settings, or a stale ledger
+	Remembered Basis = "remembered" // a client saw them on an admitted ledger
+	Set        Basis = "set"        // by SetLimits, or copied from an admitted ledger
+)
+
+// QuarantineTerms are what a stamp writes.
+type QuarantineTerms struct {
+	Length time.Duration
+	Limits // zero if none are stored
+	Basis  Basis
+	// Unmoved says that a client saw the address lead to the same peer before the loss.
+	Unmoved bool
+}
+
+// State is that of one ledger on one master.
+type State struct {
+	Standing Standing
+	QuarantineTerms
+	Left time.Duration // of the quarantine
+	Top  int64         // no token mark is above it
+	// OtherList is the size of a list of masters that rules this client's out, or 0.
+	OtherList int
+	Listed    bool   // it has the size of any list
+	Version   string // changes with every stamp and admission
+}
+
+// ParseOutputState reads an Output's State, for a client with this MaxTTL.
+func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
+	if text == "" {
+		return State{Standing: Admitted, Listed: true, QuarantineTerms: QuarantineTerms{Limits: Limits{maxTTL, maxTTL}, Basis: Set}}, nil
+	}
+	return parseState(text)
+}
+
+// parseState reads what describe in the Lua returns.
+func parseState(text string) (State, error) {
+	fields := strings.Fields(text)
+	if len(fields) != 10 {
+		return State{}, ErrMalformed
+	}
+	var numbers [6]int64
+	for i := range numbers {
+		n, err := strconv.ParseInt(fields[1+i], 10, 64)
+		if err != nil {
+			return State{}, ErrMalformed
+		}
+		numbers[i] = n
+	}
+	return State{
+		Standing: Standing(fields[0]), Left: time.Duration(numbers[0]) * time.Microsecond,
+		QuarantineTerms: QuarantineTerms{
+			Length: time.Duration(numbers[1]) * time.Microsecond,
+			Limits: Limits{time.Duration(numbers[2]) * time.Millisecond, time.Duration(numbers[3]) * time.Millisecond},
+			Basis:  Basis(fields[8]), Unmoved: fields[9] == "1",
+		},
+		Top: numbers[4], OtherList: int(max(numbers[5], 0)), Listed: numbers[5] >= 0, Version: fields[7],
+	}, nil
+}
+
+// Probed is the answer to Probe.
+type Probed struct {
+	State
+	Denied  []string // commands
+	Refusal string   // the server's reply to a write, if that was an error
+}
+
+// ParseProbe reads the answer to Probe.
+func ParseProbe(text string) (Probed, error) {
+	parts := splitSized(text)
+	if len(parts) != 3 {
+		return Probed{}, ErrMalformed
+	}
+	state, err := parseState(parts[0])
+	return Probed{state, strings.Fields(parts[1]), parts[2]}, err
+}

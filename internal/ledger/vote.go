@@ -1,0 +1,142 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// ErrMalformed is the error for any text that is not of its shape.
+var ErrMalformed = errors.New("malformed ledger entry")
+
+// ID names one vote or one ticket.
+type ID [22]byte
+
+const idDigits = "0123456789abcdefghijklmnopqrstuv"
+
+var idCount = fieldAt("id.count")
+
+// IDs makes the ids of one client's votes and tickets. None repeats.
+type IDs struct {
+	client string
+	count  atomic.Uint64
+}
+
+// NewIDs picks a random client id.
+func NewIDs() *IDs { return &IDs{client: strings.ToLower(rand.Text()[:idCount.at])} }
+
+// Client returns the part that all these ids share.
+func (ids *IDs) Client() string { return ids.client }
+
+// Next returns a new id.
+func (ids *IDs) Next() (id ID) {
+	copy(id[:], ids.client)
+	for i, n := len(id)-1, ids.count.Add(1); i >= idCount.at; i, n = i-1, n>>5 {
+		id[i] = idDigits[n&31]
+	}
+	return id
+}
+
+// Kind is the kind of a hold.
+type Kind byte
+
+// The kinds, as the ledger stores them.
+const (
+	Exclusive Kind = 'x'
+	Shared    Kind = 's'
+	Permit    Kind = 'p'
+)
+
+// Vote is what a master stores for a hold, beside its deadline.
+type Vote struct {
+	ID   ID
+	Kind Kind
+	// A semaphore has Limit seats, and each permit takes one.
+	Seat, Limit int
+	TTL         time.Duration
+	Token       int64
+	Label       string
+}
+
+var (
+	voteID, voteKind, voteSeat = fieldAt("vote.id"), fieldAt("vote.kind"), fieldAt("vote.seat")
+	voteLimit, voteTTL         = fieldAt("vote.limit"), fieldAt("vote.ttl")
+	voteToken, voteLabel       = fieldAt("vote.token"), fieldAt("vote.label")
+)
+
+// put writes all but the label.
+func (v *Vote) put(b []byte) {
+	copy(voteID.in(b), v.ID[:])
+	b[voteKind.at] = byte(v.Kind)
+	voteSeat.putNumber(b, int64(v.Seat))
+	voteLimit.putNumber(b, int64(v.Limit))
+	voteTTL.putNumber(b, v.TTL.Milliseconds())
+	voteToken.putNumber(b, v.Token)
+}
+
+// Encode returns the vote as the ledger stores it.
+func (v *Vote) Encode() []byte {
+	b := make([]byte, voteLabel.at)
+	v.put(b)
+	return append(b, v.Label...)
+}
+
+// ParseVote is the inverse of Encode.
+func ParseVote(text string) (v Vote, err error) {
+	if len(text) < voteLabel.at || strings.Trim(voteID.of(text), idDigits+"wxyz") != "" {
+		return v, ErrMalformed
+	}
+	number := func(f field) int64 {
+		n, bad := strconv.ParseUint(f.of(text), 10, 53)
+		if bad != nil {
+			err = ErrMalformed
+		}
+		return int64(n)
+	}
+	v = Vote{
+		ID: ID([]byte(voteID.of(text))), Kind: Kind(text[voteKind.at]), Seat: int(number(voteSeat)), Limit: int(number(voteLimit)),
+		TTL: time.Duration(number(voteTTL)) * time.Millisecond, Token: number(voteToken), Label: voteLabel.of(text),
+	}
+	if v.Kind != Exclusive && v.Kind != Shared && v.Kind != Permit || v.Kind == Permit && v.Seat >= v.Limit {
+		err = ErrMalformed
+	}
+	return v, err
+}
+
+// Ticket is a waiter's place in the order that all masters share.
+type Ticket struct {
+	Time  int64 // cluster time when the wait began
+	ID    ID
+	Kind  Kind
+	Limit int
+	Life  time.Duration // zero: the ticket ranks its bearer, but is not stored
+	// Leads says that the ticket also stands for waiters behind it in its client. No
+	// later waiter passes it, and it stays until it is dropped with Leads unset.
+	Leads bool
+}
+
+var (
+	ticketTime, ticketID, ticketKind = fieldAt("ticket.rank.time"), fieldAt("ticket.rank.id"), fieldAt("ticket.kind")
+	ticketLimit, ticketLife          = fieldAt("ticket.limit"), fieldAt("ticket.life")
+)
+
+// noTicket stands for a nil one. It ranks behind every waiter, and has no life.
+var noTicket = strings.Repeat("9", ticketKind.at) + "x00000000"
+
+func (t *Ticket) put(b []byte) {
+	if t == nil {
+		copy(b, noTicket)
+		return
+	}
+	ticketTime.putNumber(b, t.Time)
+	copy(ticketID.in(b), t.ID[:])
+	b[ticketKind.at] = byte(t.Kind)
+	if t.Leads {
+		b[ticketKind.at] -= 'a' - 'A'
+	}
+	ticketLimit.putNumber(b, int64(t.Limit))
+	ticketLife.putNumber(b, t.Life.Milliseconds())
+}

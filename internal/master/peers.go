@@ -1,0 +1,130 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/server"
+)
+
+// maxPeers bounds the Sentinels or Cluster nodes that are asked: Redis advises
+// against more nodes than this.
+const maxPeers = 1000
+
+// peers are the servers that know who the master is, with a client for each.
+type peers struct {
+	master  *Master
+	connect func(addr string) *redis.Client
+
+	mu      sync.Mutex
+	clients map[string]*peer
+}
+
+type peer struct {
+	client *redis.Client
+	usedAt time.Time
+}
+
+// forgetPeerAfter closes the clients of servers that have left the group.
+const forgetPeerAfter = time.Minute
+
+func newPeers(m *Master, connect func(addr string) *redis.Client) *peers {
+	p := &peers{master: m, connect: connect, clients: map[string]*peer{}}
+	m.peers = p
+	return p
+}
+
+func (p *peers) client(addr string) *redis.Client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.clients[addr] == nil {
+		p.clients[addr] = &peer{client: p.connect(addr)}
+	}
+	p.clients[addr].usedAt = time.Now()
+	return p.clients[addr].client
+}
+
+// disconnect has the next question to an address go out on a new connection.
+func (p *peers) disconnect(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if peer := p.clients[addr]; peer != nil {
+		_ = peer.client.Close() // fails only the second time
+		delete(p.clients, addr)
+	}
+}
+
+func (p *peers) forget(unusedFor time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for addr, peer := range p.clients {
+		if time.Since(peer.usedAt) >= unusedFor {
+			_ = peer.client.Close() // fails only the second time
+			delete(p.clients, addr)
+		}
+	}
+}
+
+// askPeers asks the peers at addrs in parallel, and every further peer that one of
+// them names. After each answer, patience says how long to wait for the next. It
+// returns the answers by address, and a failure if there was one.
+func askPeers[A sentinelView | clusterView](
+	p *peers, addrs []string,
+	ask func(ctx context.Context, client *redis.Client, addr string) (answer A, others []string, err error),
+	patience func(map[string]A) time.Duration,
+) (answers map[string]A, failure error) {
+	type result struct {
+		addr   string
+		answer A
+		others []string
+		err    error
+	}
+	ctx, stop := context.WithCancel(p.master.Ctx)
+	defer stop()
+	defer p.forget(forgetPeerAfter)
+	results, asked, open := make(chan result), map[string]bool{}, 0
+	for answers = map[string]A{}; ctx.Err() == nil; open-- {
+		for _, addr := range addrs {
+			if asked[addr] || len(asked) == maxPeers {
+				continue
+			}
+			client := p.client(addr)
+			asked[addr], open = true, open+1
+			p.master.Running.Go(func() {
+				r := result{addr: addr}
+				r.answer, r.others, r.err = ask(p.master.Ctx, client, addr)
+				select {
+				case results <- r:
+				case <-ctx.Done():
+				}
+			})
+		}
+		wait := patience(answers)
+		if open == 0 || wait == 0 {
+			break
+		}
+		select {
+		case <-time.After(wait):
+			return answers, failure
+		case r := <-results:
+			addrs = r.others
+			if r.err == nil {
+				answers[r.addr] = r.answer
+			} else if server.IsReply(r.err) {
+				failure = fmt.Errorf("%s: %w", r.addr, server.Explain(r.err))
+			} else if server.IsConfig(r.err) {
+				failure = fmt.Errorf("%s: %w", r.addr, r.err)
+			} else {
+				failure = cmp.Or(failure, r.err)
+			}
+		case <-ctx.Done():
+			return answers, server.ErrStopped
+		}
+	}
+	return answers, failure
+}

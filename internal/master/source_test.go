@@ -1,0 +1,69 @@
+package master
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// FuzzParse puts noise around a password. Its corpus is seeded, so that a plain run is a quick one.
+func FuzzParse(f *testing.F) {
+	const secret = "hunter2"
+	forms := []string{
+		"redis://user:PW@host:6379/0", "rediss://:PW@host", " REDIS://user:PW@host:port", "user:PW@host:6379", ":PW@host",
+		"unix://user:PW@/run/redis.sock", "http://user:PW@host", "redis:/user:PW@host", "redis://host:6379?password=PW",
+		"redis://user:PW@host?dial_timeout=soon", "redis+cluster://user:PW@host:7000?addr=other:7000",
+		"redis+sentinel://user:PW@host:26379?master_name=m", "redis+sentinel://host:26379?master_name=m&password=PW",
+	}
+	pieces := []string{"", "/", "?", "#", "%", "%zz", "@", ":", " ", "=", "&", ",", "[", "]", "1", "\n", "://"}
+	rng := rand.New(rand.NewPCG(3, 0))
+	noise := func() string { return pieces[rng.IntN(len(pieces))] + pieces[rng.IntN(2)*rng.IntN(len(pieces))] }
+	for range 2400 {
+		f.Add(noise(), noise())
+	}
+	f.Fuzz(func(t *testing.T, before, behind string) {
+		for _, form := range forms {
+			address := strings.Replace(form, "PW", before+secret+behind, 1)
+			source, err := Parse(address)
+			shown := fmt.Sprint(err)
+			// With enough noise of its own, a password can make a URL whose host it is.
+			if len(before+behind) <= 6 {
+				shown += source.Name
+			}
+			require.NotContains(t, shown, secret, "%q", address)
+		}
+	})
+}
+
+func FuzzClusterNodes(f *testing.F) {
+	f.Add("a 127.0.0.1:1@2,host myself,master - 0 0 7 connected 0-16383\nb :0@0 slave,fail a 0 0 7 disconnected\n")
+	f.Add("a ::1:1@2 handshake - 0 0 x")
+	f.Fuzz(func(t *testing.T, text string) {
+		nodes, err := parseNodes(text)
+		if err == nil {
+			require.LessOrEqual(t, len(nodes), 1+strings.Count(text, "\n"))
+		}
+	})
+}
+
+func TestParseNamesAMasterByItsAddress(t *testing.T) {
+	t.Parallel()
+	for address, name := range map[string]string{
+		" host:6380 ":                    "host:6380",
+		"[::1]:6380":                     "[::1]:6380",
+		"Redis://user:p%2Fw@host/3":      "host:6379",
+		"rediss://:pw@host:1":            "host:1",
+		"unix://user:pw@/run/redis.sock": "/run/redis.sock",
+	} {
+		source, err := Parse(address)
+		require.NoError(t, err, address)
+		require.Equal(t, name, source.Name)
+	}
+	for _, address := range []string{"", "host", "redis://", "redis://host:0", "redis://host:70000", "a:1,b:2", "redis://host/db"} {
+		_, err := Parse(address)
+		require.Error(t, err, address)
+	}
+}

@@ -1,0 +1,114 @@
+package server
+
+import (
+	"errors"
+	"time"
+
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+// View is all that decides whether a script's replies count, and for how long. The
+// exchange has already shown that Server ran the script, as a master. A view is never changed.
+type View struct {
+	Server       *Identity
+	ledger.State // with no Top or Version where the script had no need to describe it
+
+	lookUp        *LookUp // the last that named any server; may be nil
+	lookUpFailure error   // of the last look-up, if it failed
+	lookUpOld     bool    // it began over confirmedFor before the reply
+	distrust      error   // this client saw the server's clock step, or its address move
+	refusal       error   // why the last probe found that the server takes no writes
+	takeover      takeover
+}
+
+// objection says why a result does not count as a vote, or returns nil. It reads no
+// clock, and changes nothing.
+func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
+	deposed := v.mayBeDeposed()
+	switch {
+	case result.Status == ledger.OtherLimit:
+		return &LimitError{InUse: result.Text}
+	case result.Status == ledger.NoLock:
+		return noLock(result.Text)
+
+	// An idle lane lets its look-up lapse, which is no fault for a heartbeat.
+	case deposed != nil && (op.needsLookUp() || !errors.Is(deposed, errLapsed)):
+		return deposed
+	// Elsewhere a vote that was stored speaks for itself, and one that was not has the error.
+	case v.refusal != nil && (op.Verb == ledger.VerbProbe || op.Verb == ledger.VerbAcquire && v.Standing != ledger.Admitted):
+		return v.refusal
+	// A step may have cut votes short, and a quarantine too.
+	case v.distrust != nil && CauseOf(v.distrust) == CauseClockStep:
+		return v.distrust
+
+	// The client's settings would give a second holder, now or after a loss of data.
+	case v.OtherList > 0 && v.Standing == ledger.Admitted:
+		return otherList(cfg.Masters, v.OtherList)
+	case cfg.MaxTTL < v.MaxTTL && v.limitsBind() && op.asksForNewLease():
+		return lowMaxTTL(cfg.MaxTTL, v.MaxTTL)
+
+	// The server may lack votes that still count.
+	case v.Standing == ledger.Unmarked:
+		return &QuarantineError{Left: v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL)).Length, due: true}
+	case v.Standing == ledger.Quarantined:
+		return &QuarantineError{Left: v.Left, due: v.Left == 0}
+	case v.distrust != nil:
+		return v.distrust
+
+	case result.Status == ledger.NotDone:
+		return ledger.ErrMalformed
+	}
+	return nil
+}
+
+// mayBeDeposed says why another server may be the master by now, or returns nil.
+func (v *View) mayBeDeposed() error {
+	confirmed := v.lookUp.names(v.Server) && !v.lookUpOld
+	if !v.Server.Replaceable { // the age of its look-up bounds the lease instead
+		confirmed = v.lookUp.names(v.Server) && v.lookUpFailure == nil
+	}
+	unmarked := v.Standing == ledger.Unmarked
+	switch {
+	case !confirmed && v.lookUpFailure != nil:
+		return v.lookUpFailure
+	case !confirmed:
+		return errLapsed
+	case unmarked && v.Server.promoted && !v.lookUp.Final:
+		return errNotFinal
+	case unmarked && v.lookUp.Promoted && !v.Server.promoted:
+		return errLapsed // the look-up ended during the call, and the next call knows of it
+	}
+	return nil
+}
+
+// limitsBind reports whether the limits may refuse a client. Stale or guessed ones may not.
+func (v *View) limitsBind() bool { return v.Standing != ledger.Unmarked && v.Basis != ledger.Guessed }
+
+func (op *Op) needsLookUp() bool { return !op.Idle && op.Verb != ledger.VerbRelease }
+
+// asksForNewLease includes a probe, which asks whether one could be had.
+func (op *Op) asksForNewLease() bool {
+	return op.Verb == ledger.VerbAcquire || op.Verb == ledger.VerbSwap || op.Verb == ledger.VerbRaise || op.Verb == ledger.VerbProbe
+}
+
+// Trusted reports whether the ledger is the present master's, by a sound clock.
+// Only then may a client go by it, or start or end its quarantine.
+func (v *View) Trusted() bool {
+	// A quarantine outlasts the distrust of an address that has moved.
+	return v.mayBeDeposed() == nil && (v.distrust == nil || v.Standing != ledger.Admitted && errors.Is(v.distrust, errMoved))
+}
+
+// ValidUntil returns the end of a lease that rests on this view's vote, asked for at
+// start; and its TTL, which the deployment's limits may have cut.
+func (v *View) ValidUntil(cfg *Config, start time.Time, ttl time.Duration) (time.Time, time.Duration) {
+	ttl = min(ttl, v.TTLCap)
+	until := cfg.Drift.ValidUntil(start, ttl)
+	if v.Server.movable {
+		// A server that has taken the address since the look-up gives no vote before this.
+		limit := cfg.Drift.ValidUntil(v.lookUp.Since, v.TTLCap+lookUpMargin(v.TTLCap))
+		if limit.Before(until) {
+			until = limit
+		}
+	}
+	return until, ttl
+}

@@ -1,0 +1,91 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// infoCall asks for one section of INFO.
+type infoCall struct{ *redis.StringCmd }
+
+// NoRetry leaves the timing of retries to the lane.
+func (infoCall) NoRetry() bool { return true }
+
+func newInfoCall(ctx context.Context, section string) infoCall {
+	return infoCall{redis.NewStringCmd(ctx, "info", section)}
+}
+
+// ReadIdentity asks a client which server it reaches. With ErrReplica, and with any
+// error about what the server is, it returns the identity as well.
+func ReadIdentity(ctx context.Context, client *redis.Client, cluster bool) (*Identity, error) {
+	return readIdentity(ctx, client, cluster, func(pipe redis.Pipeliner) error {
+		_, err := pipe.Exec(ctx)
+		return err
+	})
+}
+
+// Reaches is ReadIdentity on the lane's own client, from any goroutine.
+func (l *Lane) Reaches() (*Identity, error) {
+	return readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, l.exec)
+}
+
+func readIdentity(ctx context.Context, client *redis.Client, cluster bool, exec func(redis.Pipeliner) error) (*Identity, error) {
+	pipe := client.Pipeline()
+	server, replication, memory := newInfoCall(ctx, "server"), newInfoCall(ctx, "replication"), newInfoCall(ctx, "memory")
+	_ = pipe.BatchProcess(ctx, server, replication, memory) // only queues
+	err := exec(pipe)
+	if !errors.Is(err, ErrNoConnection) {
+		err = cmp.Or(server.Err(), replication.Err()) // a server may lack the third section
+	}
+	if err != nil {
+		return nil, ExplainInfo(err)
+	}
+	return parseIdentity("\n"+server.Val()+"\n"+replication.Val()+"\n"+memory.Val(), cluster)
+}
+
+// identify learns which server answers on this lane: for the first time, or after a call
+// that failed with cause. Rounds allow for the time, unless the server has just been silent.
+func (l *Lane) identify(cause error) error {
+	s := l.shared
+	if l.Failure() == nil && !errors.Is(cause, os.ErrDeadlineExceeded) {
+		l.connectedAt.Store(int64(Forever))
+	}
+	if l.opened != nil && l.openedSince.IsZero() {
+		l.openedSince = time.Now()
+	}
+	id, err := readIdentity(l.ctx, l.client, s.Layout.Cluster, func(pipe redis.Pipeliner) error {
+		_, _, err := l.call(pipe)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if id.Replaceable {
+		s.Replicated.Store(true)
+	}
+	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable
+	l.trust.meet(id, s.Config)
+	if l.opened != nil {
+		l.lookUps.accept(l.opened(l.openedSince, id))
+		l.opened = nil
+	}
+	l.lastMet.Store(id)
+	l.identity.Store(id)
+	l.noteConnected()
+	s.OnIdentity()
+	return nil
+}
+
+func (l *Lane) noteConnected() { l.connectedAt.Store(int64(Monotonic(time.Now()))) }
+
+// ConnectedSince reports whether the lane has spent time since t on reaching its server,
+// and has not failed at it.
+func (l *Lane) ConnectedSince(t time.Time) bool {
+	at := l.connectedAt.Load()
+	return at != 0 && at >= int64(Monotonic(t))
+}

@@ -1,0 +1,278 @@
+package server
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+const (
+	// A batch keeps a server busy for about a millisecond.
+	batchOps, batchKeys = 256, 1024
+	// MaxBacklog bounds each queue of a lane. It leaves room for a renewal of each
+	// of a few hundred thousand leases at once.
+	MaxBacklog = 1 << 19
+
+	firstBackoff, LongestBackoff = 2 * time.Millisecond, 100 * time.Millisecond
+	// A call is overdue after this long, or four times the one before it.
+	OverdueAfter = 25 * time.Millisecond
+)
+
+// Lane carries all of a client's operations to one server, in batches, one batch
+// at a time. So a release never overtakes its acquire, and a silent server holds
+// up one goroutine however many callers there are.
+type Lane struct {
+	Addr     string // of a Cluster node
+	shared   *Shared
+	client   *redis.Client
+	borrowed bool
+	ctx      context.Context // ends the lane
+	stop     context.CancelFunc
+	kick     chan struct{}
+
+	mu       sync.Mutex
+	renewals []*Op // go first: a late renewal loses a lease, a late acquire only time
+	others   []*Op
+	stopped  bool
+
+	identity  atomic.Pointer[Identity] // nil after any failure, until read anew
+	lastMet   atomic.Pointer[Identity] // never nil
+	failure   atomic.Pointer[error]    // of the last exchange
+	overdueAt atomic.Int64             // monotonic; 0 between calls
+	latency   atomic.Int64             // of the last call
+	offset    atomic.Int64             // of the server's clock; 0 if unknown
+	lookUps   lookUps
+	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
+	// is Forever while it is getting ready, and 0 after a failure.
+	connectedAt atomic.Int64
+
+	// Only the lane's goroutine touches the rest.
+	repeat      []*Op // releases that failed, and go again at repeatAt
+	repeatAt    time.Time
+	trust       trust
+	view        *View // of the last reply
+	refusal     error // of writes, as of the last probe
+	opened      func(time.Time, *Identity) LookUp
+	openedSince time.Time
+}
+
+// LaneOptions say where a lane's client comes from.
+type LaneOptions struct {
+	Addr     string // of a Cluster node
+	Borrowed bool   // the client is the caller's, and is not closed
+	Follows  string // the run id of the server that was the master until now
+	// Opened is set if the client's first connection is a look-up, and gives that.
+	// OpenedSince is from before it dialled, or zero if it has not yet.
+	Opened      func(since time.Time, reached *Identity) LookUp
+	OpenedSince time.Time
+}
+
+// StartLane starts a lane. It does no I/O before the first operation.
+func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
+	l := &Lane{
+		Addr: o.Addr, shared: s, client: client, borrowed: o.Borrowed, kick: make(chan struct{}, 1),
+		trust: trust{runID: o.Follows, lastHeard: time.Now()}, opened: o.Opened, openedSince: o.OpenedSince,
+	}
+	l.connectedAt.Store(int64(Forever))
+	l.lastMet.Store(&Identity{})
+	l.ctx, l.stop = context.WithCancel(s.Ctx)
+	s.Running.Go(func() {
+		l.run()
+		if !l.borrowed {
+			_ = client.Close() // fails only the second time
+		}
+	})
+	return l
+}
+
+// Stop ends the lane, which passes what it has queued on to the one in its place.
+func (l *Lane) Stop() { l.stop() }
+
+// Context ends when the lane does.
+func (l *Lane) Context() context.Context { return l.ctx }
+
+// Identity returns that of the server while it is answering, or else nil.
+func (l *Lane) Identity() *Identity { return l.identity.Load() }
+
+// LastMet returns the last identity that the lane has read, or an empty one.
+func (l *Lane) LastMet() *Identity { return l.lastMet.Load() }
+
+// Failure returns why the last exchange failed, or nil.
+func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
+
+// Latency returns how long the last call took.
+func (l *Lane) Latency() time.Duration { return time.Duration(l.latency.Load()) }
+
+// Offset returns that of the server's clock from Monotonic while it is answering, or else 0.
+func (l *Lane) Offset() time.Duration { return time.Duration(l.offset.Load()) }
+
+// replaced reports whether the lane has ended because others serve its shards now.
+func (l *Lane) replaced() bool { return l.ctx.Err() != nil && l.shared.Ctx.Err() == nil }
+
+// Submit queues an operation. Its sink gets at least one reply, perhaps before Submit returns.
+func (l *Lane) Submit(op *Op) {
+	if op.Needless(l.shared.Index) {
+		reply := neverHeld
+		if l.Silent() { // confirmations stand for masters that are ready for the next holder
+			reply = Reply{Err: errSilent}
+		}
+		l.shared.Deliver(op, reply)
+		return
+	}
+	l.mu.Lock()
+	queue := &l.others
+	if op.Verb == ledger.VerbRenew {
+		queue = &l.renewals
+	}
+	var err error
+	switch {
+	case l.stopped:
+		err = ErrStopped
+	case len(*queue) >= MaxBacklog:
+		err = errBacklog
+	default:
+		*queue = append(*queue, op)
+	}
+	first := len(*queue) == 1
+	l.mu.Unlock()
+
+	if err != nil && l.replaced() {
+		l.shared.Resubmit(op)
+	} else if err != nil {
+		l.shared.Deliver(op, Reply{Err: err})
+	} else if first {
+		Signal(l.kick)
+	}
+}
+
+// Silent reports whether the last exchange failed or the current one is overdue.
+func (l *Lane) Silent() bool {
+	overdueAt := l.overdueAt.Load()
+	return l.failure.Load() != nil || overdueAt != 0 && int64(Monotonic(time.Now())) > overdueAt
+}
+
+func (l *Lane) run() {
+	var batch []*Op
+	backoff := firstBackoff
+	for l.awaitWork(); l.ctx.Err() == nil; l.awaitWork() {
+		// The callers that the last batch woke are about to submit again. Letting them
+		// run first fills the batch, and costs a lone caller nothing.
+		if len(batch) > 1 {
+			runtime.Gosched()
+		}
+		var renewals, others int
+		batch, renewals, others = l.take(batch[:0])
+		err := l.serve(batch)
+		clear(batch)
+		if err == nil {
+			backoff = firstBackoff
+			continue
+		}
+		// What was queued before this failure shares it. What came since gets a
+		// try of its own, as the server may be back.
+		l.failQueued(renewals, others, err)
+		Sleep(l.ctx, backoff)
+		backoff = min(2*backoff, LongestBackoff)
+	}
+
+	l.mu.Lock()
+	l.stopped = true
+	l.mu.Unlock()
+	l.failQueued(MaxBacklog, MaxBacklog, ErrStopped)
+	l.fail(l.repeat, ErrStopped)
+}
+
+// awaitWork returns once something is queued, or the lane ends.
+func (l *Lane) awaitWork() {
+	for l.ctx.Err() == nil {
+		var repeatDue <-chan time.Time
+		if len(l.repeat) > 0 && !time.Now().Before(l.repeatAt) {
+			l.resubmit()
+		} else if len(l.repeat) > 0 {
+			repeatDue = time.After(time.Until(l.repeatAt))
+		}
+		l.mu.Lock()
+		queued := len(l.renewals)+len(l.others) > 0
+		l.mu.Unlock()
+		if queued {
+			return
+		}
+		select {
+		case <-l.kick:
+		case <-repeatDue:
+		case <-l.ctx.Done():
+		}
+	}
+}
+
+// take moves the next batch out of the queues, and says how much stays in each.
+func (l *Lane) take(batch []*Op) (taken []*Op, renewals, others int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	keys := 0
+	for _, queue := range [...]*[]*Op{&l.renewals, &l.others} {
+		n := 0
+		for ; n < len(*queue) && len(batch) < batchOps && keys < batchKeys; n++ {
+			batch, keys = append(batch, (*queue)[n]), keys+len((*queue)[n].Keys)
+		}
+		dropFront(queue, n)
+	}
+	return batch, len(l.renewals), len(l.others)
+}
+
+// dropFront keeps a small queue's memory for reuse, and lets a large one's go.
+func dropFront(queue *[]*Op, n int) {
+	if cap(*queue) <= 4*batchOps {
+		*queue = slices.Delete(*queue, 0, n)
+		return
+	}
+	clear((*queue)[:n])
+	*queue = (*queue)[n:]
+	if len(*queue) == 0 {
+		*queue = nil
+	}
+}
+
+func (l *Lane) failQueued(renewals, others int, err error) {
+	l.mu.Lock()
+	renewals, others = min(renewals, len(l.renewals)), min(others, len(l.others))
+	failed := slices.Concat(l.renewals[:renewals], l.others[:others])
+	dropFront(&l.renewals, renewals)
+	dropFront(&l.others, others)
+	l.mu.Unlock()
+	l.fail(failed, err)
+}
+
+// fail answers operations with err. A release of a vote that may stand is also
+// kept, and repeated until it is confirmed or the vote has expired.
+func (l *Lane) fail(ops []*Op, err error) {
+	now := time.Now()
+	for _, op := range ops {
+		if l.replaced() {
+			l.shared.Resubmit(op)
+			continue
+		}
+		l.shared.Deliver(op, Reply{Err: err})
+		if op.Owed(l.shared.Index) && now.Before(op.Expires) && len(l.repeat) < MaxBacklog {
+			l.repeat = append(l.repeat, op)
+			if len(l.repeat) == 1 {
+				l.repeatAt = now.Add(LongestBackoff)
+			}
+		}
+	}
+}
+
+func (l *Lane) resubmit() {
+	ops := l.repeat
+	l.repeat = nil
+	for _, op := range ops {
+		l.shared.Resubmit(op)
+	}
+}

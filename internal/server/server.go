@@ -1,0 +1,130 @@
+// Package server speaks to one Redis process: it batches operations, runs the ledger's
+// Lua, and says of each reply whether it counts as a vote; see count.go. It knows
+// nothing of majorities, nor of how its server was found.
+package server
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+// Config is shared by all masters of a client, and never changed once in use.
+type Config struct {
+	Layout   ledger.Layout
+	MaxTTL   time.Duration
+	Drift    clock.Drift
+	Timeout  time.Duration // of one call to a server
+	ClientID string
+	Masters  int           // how many the client lists
+	Lag      time.Duration // of every address, if the user has stated it
+
+	// These are called on the lanes' goroutines, and must not block.
+	OnIdentity func() // a server's identity was read or forgotten
+	OnStep     func(master int, step clock.Step)
+	OnWake     func(Wake)
+}
+
+// DialTimeout returns how long a dial may take.
+func (cfg *Config) DialTimeout() time.Duration { return max(cfg.Timeout, time.Second) }
+
+// Op is a request on its way to the masters. It is not changed once submitted.
+type Op struct {
+	ledger.Request
+	Sink    Sink
+	Expires time.Time // not sent after this; a release is repeated until then
+	Idle    bool      // part of the heartbeat, and so no reason for a look-up
+	Reread  bool      // the server's Identity is read anew first
+}
+
+// Sink receives an operation's reply from each master. It is called on a lane's
+// goroutine, and must not block.
+type Sink interface {
+	Deliver(master int, reply Reply)
+}
+
+// Reply is one master's answer to one operation.
+type Reply struct {
+	ledger.Result
+	Err  error // if set, the reply is no vote, whatever its Status
+	View *View // nil if no server answered
+}
+
+// Topology says which server stands for a master.
+type Topology interface {
+	// LookUp finds out whether a lane's server is still the master.
+	LookUp(*Lane, *Identity) (LookUp, error)
+	// Lag is how far apart clients may learn of another server, or 0 if all go by one majority.
+	Lag() time.Duration
+	// Failed is told when a server, or one of its scripts, has failed.
+	Failed()
+	// Moved is told when a shard is on another server, and reports whether it can follow.
+	Moved(shard int) bool
+}
+
+// Shared is what the lanes of one master have in common.
+type Shared struct {
+	*Config
+	Index    int // of the master
+	Topology Topology
+	Resubmit func(*Op) // to whichever lane serves its shard now
+	// InGroup says that Sentinels or a Cluster can always replace the master's server.
+	InGroup bool
+	// Movable says that the master is whichever server a new connection reaches.
+	Movable bool
+
+	Ctx     context.Context // ends every goroutine in Running
+	Running sync.WaitGroup
+
+	// Replicated is set once the master has shown a replica, or a server that outlived its place.
+	Replicated   atomic.Bool
+	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger
+}
+
+// Deliver answers an operation in the master's name.
+func (s *Shared) Deliver(op *Op, reply Reply) { op.Sink.Deliver(s.Index, reply) }
+
+// Limits returns those of the last admitted ledger that answered, or the zero value.
+func (s *Shared) Limits() ledger.Limits {
+	if view := s.lastAdmitted.Load(); view != nil {
+		return view.Limits
+	}
+	return ledger.Limits{}
+}
+
+// OtherList returns an error if the master serves clients that list other masters.
+func (s *Shared) OtherList() error {
+	if view := s.lastAdmitted.Load(); view != nil && view.OtherList > 0 {
+		return otherList(s.Masters, view.OtherList)
+	}
+	return nil
+}
+
+// Forever is a wait without limit.
+const Forever = time.Duration(math.MaxInt64)
+
+var origin = time.Now()
+
+// Monotonic returns t on the monotonic clock that all offsets refer to.
+func Monotonic(t time.Time) time.Duration { return t.Sub(origin) }
+
+// Sleep waits for d, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// Signal leaves a signal in a channel that has room for one.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

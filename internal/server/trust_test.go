@@ -1,0 +1,56 @@
+package server
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/clock"
+)
+
+func TestFormerHistoryAloneChangesTheIdentity(t *testing.T) {
+	t.Parallel()
+	info := func(former string) string {
+		return fmt.Sprintf("# Server\r\nrun_id:run\r\nrole:master\r\nmaster_replid:history\r\nmaster_replid2:%s\r\n", former)
+	}
+	markers := map[string]string{strings.Repeat("0", 40): "run", "a1": "run:a1", "b2": "run:b2"}
+	for former, marker := range markers {
+		id, err := parseIdentity(info(former), false)
+		require.NoError(t, err)
+		require.Equal(t, marker, id.Marker())
+		for next := range markers {
+			require.Equal(t, next == former, id.unchanged(info(next)), "from %s to %s", former, next)
+		}
+	}
+}
+
+// A test cannot move this machine's clock, so it moves the sample before instead.
+func TestStepIsSharedOnlyIfTheLocalWallClockJumpedToo(t *testing.T) {
+	t.Parallel()
+	for _, ownJump := range []time.Duration{0, time.Hour} {
+		var steps []clock.Step
+		cfg := &Config{MaxTTL: time.Minute, Drift: clock.DefaultDrift, OnStep: func(_ int, s clock.Step) { steps = append(steps, s) }}
+		l, now := &Lane{shared: &Shared{Config: cfg}}, time.Now()
+		at, wall := Monotonic(now), time.Duration(now.UnixNano())
+		l.trust.clock.Observe(clock.Sample{Sent: at, Received: at, Master: wall - time.Hour, Wall: wall - ownJump}, cfg.Drift)
+
+		require.True(t, IsDistrust(l.checkClock(wall, now, now)))
+		require.Equal(t, []clock.Step{{Size: time.Hour, Shared: ownJump != 0}}, steps)
+	}
+}
+
+func FuzzIdentity(f *testing.F) {
+	for _, ids := range []string{"run_id:a\r\nmaster_replid:b", "run_id:0\nmaster_replid:b", "run_id:a\nmaster_replid:000", "run_id"} {
+		f.Add("#\r\nrole:master\r\n" + ids)
+	}
+	f.Fuzz(func(t *testing.T, info string) {
+		id, err := parseIdentity(info, false)
+		if err == nil {
+			require.False(t, isBlank(id.RunID) || isBlank(id.history))
+			require.True(t, id.unchanged(info))
+		}
+	})
+}

@@ -1,0 +1,93 @@
+package waitq
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Inboxes routes the masters' wake-ups to the waiters they are meant for. The zero
+// value is ready.
+type Inboxes struct {
+	mu   sync.Mutex
+	open map[ledger.ID]*Inbox
+	// An inbox is opened only once its waiter has been refused, and a wake-up may come
+	// before the refusal. So the last ones that found no inbox are kept.
+	unclaimed      [128]server.Wake
+	unclaimedCount atomic.Uint64 // grows under mu
+}
+
+// Position returns the present moment, for Open.
+func (all *Inboxes) Position() uint64 { return all.unclaimedCount.Load() }
+
+// Inbox collects one waiter's wake-ups.
+type Inbox struct {
+	woken   chan struct{}
+	masters atomic.Uint64
+	seat    atomic.Int32 // one more than a seat that came free; 0 for none
+}
+
+// Open returns an inbox for a ticket's wake-ups from a Position on, until Close.
+func (all *Inboxes) Open(ticket ledger.ID, position uint64) *Inbox {
+	inbox := &Inbox{woken: make(chan struct{}, 1)}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.open == nil {
+		all.open = map[ledger.ID]*Inbox{}
+	}
+	all.open[ticket] = inbox
+	const kept = uint64(len(all.unclaimed))
+	count := all.unclaimedCount.Load()
+	for n := count - min(count-position, kept); n < count; n++ {
+		if wake := all.unclaimed[n%kept]; wake.All || wake.Ticket == ticket {
+			inbox.add(wake)
+		}
+	}
+	return inbox
+}
+
+// Close forgets a ticket's inbox.
+func (all *Inboxes) Close(ticket ledger.ID) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.open, ticket)
+}
+
+// Deliver passes a wake-up on. It never blocks.
+func (all *Inboxes) Deliver(wake server.Wake) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if wake.All {
+		for _, inbox := range all.open {
+			inbox.add(wake)
+		}
+	} else if inbox := all.open[wake.Ticket]; inbox != nil {
+		inbox.add(wake)
+		return
+	}
+	all.unclaimed[(all.unclaimedCount.Add(1)-1)%uint64(len(all.unclaimed))] = wake
+}
+
+func (in *Inbox) add(wake server.Wake) {
+	if wake.Seat >= 0 {
+		in.seat.Store(int32(wake.Seat) + 1)
+	}
+	in.masters.Or(uint64(quorum.Of(wake.Master)))
+	server.Signal(in.woken)
+}
+
+// Woken signals that Masters may have grown.
+func (in *Inbox) Woken() <-chan struct{} { return in.woken }
+
+// Masters returns the masters that have sent a wake-up since Reset.
+func (in *Inbox) Masters() quorum.Set { return quorum.Set(in.masters.Load()) }
+
+// Reset forgets the wake-ups so far, and returns the last seat that one of them
+// said was free, or -1.
+func (in *Inbox) Reset() (seat int) {
+	in.masters.Store(0)
+	return int(in.seat.Swap(0)) - 1
+}

@@ -1,0 +1,228 @@
+package redlock
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
+)
+
+// held carries out a hold's life. It has one Lease, several at once after re-entry, or
+// several in turn after hand-over. It has a timer, and no goroutine.
+type held struct {
+	client *Client
+	terms
+	line         *line          // whose turn it has, or nil
+	ticket       *ledger.Ticket // of the contender that won it
+	ticketStored bool           // on some master, perhaps
+
+	renewing atomic.Pointer[fleet.Round] // the watchdog's, while it is open
+
+	// mu guards the rest, the claim's token, and the state of the leases. It is never
+	// held while a request is submitted: the reply may come at once.
+	mu          sync.Mutex
+	claim       *ledger.Claim
+	life        hold.Hold
+	timer       *time.Timer
+	lastRenewal *fleet.Round // the last one that failed, as the cause of a loss
+	leases      []*Lease     // not yet unlocked
+	ended       []*Lease     // to report once mu is free
+}
+
+// begin turns a vote that has won into its first lease.
+func (w *contender) begin(b bid) (*Lease, *failure) {
+	c, claim, life := w.client, b.claim, b.life
+	h := &held{client: c, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
+	if w.stored == storedPlain {
+		w.stored = notStored // the grant has dropped it, and the release does so elsewhere
+	}
+	h.mu.Lock()
+	open := c.track(h)
+	if !open {
+		h.mu.Unlock()
+		c.giveBack(claim, h.Terms, ledger.ReleaseOptions{Remain: life.Remain(time.Now()), Drop: h.ticket, Stale: h.ticketStored})
+		return nil, &failure{verdict: ErrClosed, name: w.name}
+	}
+	defer h.mu.Unlock()
+	// An exclusive hold keeps the turn until it is released.
+	if h.kind == ledger.Exclusive && w.line != nil {
+		h.line, w.line = w.line, nil
+		h.line.Report(true, heldHere)
+	}
+	h.timer = time.AfterFunc(life.UntilTick(life.Granted()), h.tick)
+	return h.newLease(w, life.Granted()), nil
+}
+
+// giveBack releases a vote on every master that may have it.
+func (c *Client) giveBack(claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) *fleet.Round {
+	return c.fleet.Release(claim.Release(options), max(terms.TTL, terms.AtLeast)+*c.roundTimeout)
+}
+
+// release is one that is on its way. Either field may be nil.
+type release struct {
+	round  *fleet.Round
+	spread <-chan struct{} // closed once HoldAtLeast has reached the masters that answer
+}
+
+// step is the one way to move a hold on. It locks, ends the leases if their time has
+// passed, lets event step the hold's life, unlocks, and acts on the effects.
+func (h *held) step(event func(now time.Time) hold.Effects) release {
+	h.mu.Lock()
+	now := time.Now()
+	h.endLeases(h.life.Look(now).End)
+	effects := event(now)
+	h.endLeases(effects.End)
+	var next *place
+	var heir *Lease
+	if h.line != nil && (effects.Unused || effects.Gone) {
+		next = h.line.Next()
+	}
+	if effects.Unused {
+		effects, heir = h.passOn(next, now)
+	}
+	if effects.Gone {
+		h.timer.Stop()
+	} else if effects.Reschedule {
+		h.timer.Reset(h.life.UntilTick(now))
+	}
+	var renewal ledger.Request
+	if effects.Renew {
+		renewal = h.claim.Renew(h.life.Remain(now))
+	}
+	ended, valid := h.ended, h.life.Valid()
+	h.ended = nil
+	h.mu.Unlock()
+
+	for _, lease := range ended {
+		h.client.reportEnd(lease)
+	}
+	switch {
+	case effects.Renew:
+		h.renew(renewal, now, valid)
+	case effects.Gone:
+		return h.finish(effects, next, now)
+	case heir != nil:
+		next.Call(turn{lease: heir})
+	}
+	return release{}
+}
+
+// passOn hands an unused hold over to the next local waiter if it may, and else releases it.
+func (h *held) passOn(next *place, now time.Time) (hold.Effects, *Lease) {
+	if next != nil && next.Waiter.terms == h.terms {
+		effects, handed := h.life.HandOver(now)
+		if handed {
+			h.claim.Vote.Token++
+			return effects, h.newLease(next.Waiter, now)
+		}
+	}
+	return h.life.Release(now), nil
+}
+
+// finish acts for a hold that is gone, and so no longer changes.
+func (h *held) finish(effects hold.Effects, next *place, now time.Time) (sent release) {
+	c, remain := h.client, h.life.Remain(now)
+	var nextTurn turn
+	if effects.Spread {
+		sent.spread = c.fleet.Spread(h.claim.Keep(remain))
+	}
+	if effects.Release {
+		// The next local waiter takes its place in the same step, so that the masters
+		// wake no one who began to wait after it.
+		nextTurn = turnFor(next, h.line)
+		sent.round = c.giveBack(h.claim, h.Terms, ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()})
+	}
+	c.forget(h)
+	if next != nil {
+		next.Call(nextTurn)
+	}
+	return sent
+}
+
+var lossDetails = map[hold.End]string{
+	hold.Expired:   "its validity ended without a renewal",
+	hold.CutOff:    "HoldAtMost has passed",
+	hold.Refused:   "a majority refused to renew it",
+	hold.Suspended: "the masters' clocks jumped ahead, so this process may have been suspended",
+}
+
+func (h *held) endLeases(why hold.End) {
+	if why == hold.NoEnd {
+		return
+	}
+	for _, lease := range h.leases {
+		cause := &failure{verdict: ErrLost, name: lease.name, detail: lossDetails[why], round: h.lastRenewal}
+		if why == hold.Closed {
+			cause = &failure{verdict: ErrClosed, name: lease.name}
+		}
+		h.endLease(lease, cause, h.life.Until())
+	}
+}
+
+func (h *held) endLease(l *Lease, cause error, until time.Time) {
+	if l.cause != nil {
+		return
+	}
+	l.cause, l.until = cause, until
+	for _, cancel := range l.cancels {
+		cancel(cause)
+	}
+	if h.client.observer != nil || errors.Is(cause, ErrLost) {
+		h.ended = append(h.ended, l)
+	}
+}
+
+// look is a step that only reads, or changes only leases.
+func (h *held) look(read func(now time.Time)) {
+	h.step(func(now time.Time) hold.Effects {
+		read(now)
+		return hold.Effects{}
+	})
+}
+
+func (h *held) tick() {
+	renewing := h.renewing.Load()
+	onlySlow := renewing != nil && renewing.OnlySlow()
+	h.step(func(now time.Time) hold.Effects { return h.life.Tick(now, onlySlow) })
+}
+
+func (h *held) suspend() { h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Suspended) }) }
+func (h *held) close()   { h.step(func(time.Time) hold.Effects { return h.life.Close() }) }
+func (h *held) abandon() { h.step(func(time.Time) hold.Effects { return h.life.Abandon() }) }
+
+// renew sends the watchdog's renewal, and does not wait.
+func (h *held) renew(request ledger.Request, start, valid time.Time) {
+	round := h.client.fleet.AskThen(request, time.Until(valid), func(round *fleet.Round) {
+		h.renewing.CompareAndSwap(round, nil)
+		h.renewed(round, start, false)
+	})
+	h.renewing.Store(round)
+	if round.Sealed() {
+		h.renewing.CompareAndSwap(round, nil)
+	}
+}
+
+// renewed takes the outcome of a renewal that began at start.
+func (h *held) renewed(round *fleet.Round, start time.Time, byHolder bool) {
+	f := h.client.fleet
+	renewal := hold.Renewal{
+		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
+	}
+	if renewal.Won {
+		renewal.Grant, round = grantOf(round, start, h.TTL), nil
+	}
+	h.step(func(now time.Time) hold.Effects {
+		h.lastRenewal = round
+		return h.life.Renewed(now, renewal)
+	})
+}
+
+func grantOf(won *fleet.Round, start time.Time, ttl time.Duration) hold.Grant {
+	until, allowed := won.ValidUntil(start, ttl)
+	return hold.Grant{Start: start, Until: until, TTL: allowed}
+}
