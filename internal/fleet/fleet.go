@@ -56,6 +56,7 @@ type Fleet struct {
 	undecided  atomic.Int64 // also counts each Spread
 	unanswered [MaxMasters]atomic.Int64
 
+	alarm     alarm
 	upkeep    upkeep
 	activated sync.Once
 	closing   atomic.Bool

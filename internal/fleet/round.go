@@ -34,13 +34,13 @@ type Ballot struct {
 }
 
 // Round is one request put to the masters. It starts no goroutine: their lanes call
-// Deliver, and the asker waits or passes a callback.
+// Deliver, and the asker, who is one goroutine, waits or passes a callback.
 type Round struct {
 	fleet  *Fleet
 	op     server.Op
 	policy *policy
 	then   func(*Round)  // called by the goroutine that seals it; or else
-	done   chan struct{} // is closed by that one
+	wake   chan struct{} // is signalled by that one, and by the alarm
 
 	sawConfig atomic.Bool   // the verdict may yet be a matter of configuration
 	unlisted  atomic.Bool   // a master cannot vouch for this client's list
@@ -57,7 +57,7 @@ func (f *Fleet) newRound(op server.Op, p *policy, then func(*Round)) *Round {
 	r := &Round{fleet: f, op: op, policy: p, then: then, ballots: make([]Ballot, len(f.masters))}
 	r.op.Sink, r.heard.N, r.tally.N = r, len(f.masters), len(f.masters)
 	if then == nil {
-		r.done = make(chan struct{})
+		r.wake = make(chan struct{}, 1)
 	}
 	return r
 }
@@ -132,7 +132,7 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 	case sealed && r.then != nil:
 		r.then(r)
 	case sealed:
-		close(r.done)
+		server.Signal(r.wake)
 	}
 }
 
@@ -223,12 +223,20 @@ func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp
 	if r.sealed.Load() {
 		return r
 	}
-	start, review := time.Now(), time.NewTimer(min(reviewEvery, left))
+	start := time.Now()
+	if left >= reviewEvery && ctx.Err() == nil {
+		r.fleet.alarm.set(r.wake)
+		<-r.wake
+		if r.sealed.Load() {
+			return r
+		}
+	}
+	review := time.NewTimer(min(reviewEvery, left) - time.Since(start))
 	defer review.Stop()
 	for waiting, timeouts := true, 1; waiting; {
 		select {
-		case <-r.done:
-			return r
+		case <-r.wake:
+			waiting = !r.sealed.Load()
 		case <-ctx.Done():
 			waiting = false
 		case <-review.C:

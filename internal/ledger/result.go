@@ -79,7 +79,7 @@ func (out Output) Result(at int) Result {
 	return parseResult(out.results[at])
 }
 
-// statuses has the first letters of results; 6-votes.lua lists the forms.
+// statuses has the first letters of results; 7-votes.lua lists the forms.
 var statuses = [256]Status{
 	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Held, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
 }

@@ -1,4 +1,4 @@
--- Sorted, doubly linked lists inside the ledger, one field per node, so that an
+-- Sorted, doubly linked lists inside the ledger, one field per node, so that a
 -- request costs the same beside ten readers or waiters as beside ten thousand.
 -- A node is { id, deadline, body }. Tickets sort by id, all else by deadline.
 
@@ -9,6 +9,16 @@ local NONE = '-'
 local function after(ms) return format('%016d', now + ms * 1000) end
 
 local function sized(text) return format('%0${#sized.size}d', #text) .. text end
+
+-- Redis runs the whole script at every call, and makes each function anew. So those that
+-- few requests need are defined only when one of them is looked up.
+local function atFirstUse(functions, define)
+  setmetatable(functions, { __index = function(_, key)
+    setmetatable(functions, nil)
+    define()
+    return functions[key]
+  end })
+end
 
 -- Writes wait here until the request ends; false deletes the field.
 local pending = {}
@@ -71,7 +81,7 @@ local function put(list, id, deadline, body)
     return
   end
   if old then remove(list, old) end
-  local node = { id = id, deadline = deadline, body = body, stored = list.nodes[id] and list.nodes[id].stored }
+  local node = { id = id, deadline = deadline, body = body, changed = true, stored = list.nodes[id] and list.nodes[id].stored }
   local before, behind = find(list, list.last), nil
   if before and before[by] > node[by] and find(list, list.first)[by] > node[by] then
     before, behind = nil, find(list, list.first)

@@ -3,12 +3,19 @@
 
 local EXCLUSIVE, SHARED, PERMIT = 'x', 's', 'p'
 
+-- The indexes of a name's tickets.
+local INDEX = OWN .. 'index:'
+local SINGLE = 's' -- tickets for this name alone, that are behind one for several
+local NEAR = 'n' -- tickets for several names, of which no other is held
+local WRITER = 'w' -- tickets for this name alone that stop readers, and are behind a reader's
+
 -- A vote's node is what it occupies in the list: a semaphore's seat, or else its own id.
 local function parseVote(text)
-  local vote = { id = sub(text, ${vote.id}), kind = sub(text, ${vote.kind}), text = text }
-  vote.node = vote.kind == PERMIT and sub(text, ${vote.seat}) or vote.id
-  vote.limit, vote.ttl = tonumber(sub(text, ${vote.limit})), tonumber(sub(text, ${vote.ttl}))
-  return vote
+  local id, kind = sub(text, ${vote.id}), sub(text, ${vote.kind})
+  return {
+    id = id, kind = kind, text = text, node = kind == PERMIT and sub(text, ${vote.seat}) or id,
+    limit = tonumber(sub(text, ${vote.limit})), ttl = tonumber(sub(text, ${vote.ttl})),
+  }
 end
 
 -- name.seats has a character per seat of a semaphore, '1' where it is taken.
@@ -41,13 +48,13 @@ local function cutStaleDeadlines(votes)
 end
 
 local function openName(key)
-  local record = call('HGET', LEDGER, key)
+  local record, single, writer = unpack(call('HMGET', LEDGER, key, INDEX .. SINGLE .. ':' .. key, INDEX .. WRITER .. ':' .. key))
   local v1, v2, t1, t2, b1, b2, seats, only = NONE, NONE, NONE, NONE, NONE, NONE, '', record or ''
   if record and byte(record) == LISTS then
     v1, v2, t1, t2, b1, b2, seats, only = match(record, '^%*(%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%d*) (.*)$')
   end
   local name = {
-    key = key, record = record, seats = seats,
+    key = key, record = record, seats = seats, indexed = single or writer,
     votes = newList('vote', key, v1, v2, 'deadline'),
     tickets = newList('ticket', key, t1, t2, 'id'),
     tombstones = newList('tombstone', key, b1, b2, 'deadline'),
