@@ -29,7 +29,8 @@ func pages(t *testing.T) []string {
 
 func withoutLayout(code string) string { return strings.Join(strings.Fields(code), " ") }
 
-func TestEveryGoExampleIsCodeThatTheTestsRun(t *testing.T) {
+// goCode returns all of the repository's, without its layout.
+func goCode(t *testing.T) string {
 	var code strings.Builder
 	require.NoError(t, filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(path, ".go") {
@@ -37,11 +38,15 @@ func TestEveryGoExampleIsCodeThatTheTestsRun(t *testing.T) {
 		}
 		return err
 	}))
-	examples := 0
+	return code.String()
+}
+
+func TestEveryGoExampleIsCodeThatTheTestsRun(t *testing.T) {
+	code, examples := goCode(t), 0
 	for _, page := range pages(t) {
 		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
 			examples++
-			assert.True(t, strings.Contains(code.String(), withoutLayout(block[1])), "%s has an example that is in no Go file:\n%s", page, block[1])
+			assert.True(t, strings.Contains(code, withoutLayout(block[1])), "%s has an example that is in no Go file:\n%s", page, block[1])
 		}
 	}
 	assert.Positive(t, examples)
@@ -60,5 +65,17 @@ func TestEveryLinkHasItsTarget(t *testing.T) {
 				assert.Regexp(t, heading, read(t, target), "%s links to %s", page, link[0])
 			}
 		}
+	}
+}
+
+func TestEveryRuleNamesItsCodeAndItsTest(t *testing.T) {
+	tests := goCode(t)
+	rules := regexp.MustCompile("(?m)\\| `([^`]+)` \\| `(Test\\w+)` \\|$").FindAllStringSubmatch(read(t, "protocol.md"), -1)
+	assert.NotEmpty(t, rules)
+	for _, rule := range rules {
+		_, public := os.Stat("../" + rule[1])
+		_, internal := os.Stat("../internal/" + rule[1])
+		assert.True(t, public == nil || internal == nil, "there is no %s", rule[1])
+		assert.True(t, strings.Contains(tests, "func "+rule[2]+"("), "there is no %s", rule[2])
 	}
 }
