@@ -157,7 +157,8 @@ func (c *Client) call(ctx context.Context, name string, run func(context.Context
 	bounded, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
-	switch err := run(bounded); {
+	err := run(bounded)
+	switch {
 	case err == nil:
 		return nil
 	case c.closed.Load():

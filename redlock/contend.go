@@ -35,7 +35,7 @@ func (w *contender) try(ctx context.Context) (*Lease, *failure) {
 			if err.is(ErrConfig) {
 				return nil, err
 			}
-			if advanced || !err.quarantineDue() {
+			if advanced || !err.quarantineDue() || w.interrupted(ctx) {
 				break
 			}
 			c.fleet.AdvanceQuarantines(ctx, w.shard)
@@ -58,7 +58,7 @@ func (w *contender) try(ctx context.Context) (*Lease, *failure) {
 		} else {
 			w.withdraw(b.claim)
 		}
-		w.awaitRelease(ctx, err.round, next, true)
+		w.awaitVacancy(ctx, err.round, next, true)
 		advanced = false
 	}
 	w.withdraw(nil)
@@ -81,7 +81,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 	defer w.closeInbox()
 	w.line.Report(false, nil)
 	// Credentials that have worked during the wait are being rotated, if they are refused.
-	served, advanced := w.waited && c.fleet.TTLCap() > 0, false
+	served, advanced := w.waited && c.fleet.TTLCap() > 0 || w.last != nil && w.last.is(ErrHeld), false
 	var failed *ledger.Claim // to give back as the wait ends
 	defer func() { w.passTurn(failed) }()
 	for use := storingTicket; !w.interrupted(ctx); {
@@ -102,7 +102,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 		case err.is(ErrHeld):
 			use, served, advanced = storingTicket, true, false
 			w.keepPlace(b.claim)
-			w.awaitRelease(ctx, err.round, w.split.judge(err.round, c.fleet.Majority(), w.limit, w.seat), false)
+			w.awaitVacancy(ctx, err.round, w.split.judge(err.round, c.fleet.Majority(), w.limit, w.seat), false)
 		default:
 			// A waiter that cannot win must not keep others behind it.
 			use, advanced = rankingTicket, !advanced && err.quarantineDue()

@@ -17,9 +17,9 @@ const (
 	firstGrace = 2 * time.Millisecond
 )
 
-// awaitRelease waits until a majority may be ready to grant the lock. A try waits only
+// awaitVacancy waits until a majority may be ready to grant the lock. A try waits only
 // for split votes to be given back.
-func (w *contender) awaitRelease(ctx context.Context, lost *fleet.Round, next prospect, isTry bool) {
+func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next prospect, isTry bool) {
 	c := w.client
 	if w.inbox == nil {
 		w.inbox = c.inboxes.Open(w.ticket.ID, w.inboxSince)

@@ -5,8 +5,8 @@ import "github.com/quorate/quorate/quorum"
 // policy says how a round's replies are counted, and how long it waits for them. Any
 // round ends once all masters have answered, or its time is up.
 type policy struct {
-	// asVotes counts only replies that have no objection, and each server once.
-	// Otherwise any master that did what was asked says yes.
+	// asVotes counts only replies that have no objection. Otherwise any master that
+	// did what was asked says yes.
 	asVotes bool
 	enough  func(*Round, quorum.Tally) bool // asked after each answer
 	// giveUp is asked every few milliseconds, with whether all open masters are silent.
@@ -40,7 +40,7 @@ func heardAllThatAnswer(_ *Round, t quorum.Tally, restSilent bool) bool {
 }
 
 // A first contact lingers for a moment after the majority, so that a duplicate shows
-// before the first vote; and for all that answer if a master cannot vouch for the list.
+// before the first vote; and for all that answer if a ledger has no list of masters.
 func introduced(r *Round, t quorum.Tally, restSilent bool) bool {
 	switch {
 	case r.fleet.closing.Load():

@@ -40,7 +40,7 @@ func newPair(t *testing.T) *pair {
 }
 
 func (p *pair) admit(index int, stored time.Duration) {
-	require.NoError(p.t, server.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), ledger.Layout{}, stored))
+	require.NoError(p.t, master.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), ledger.Layout{}, stored))
 }
 
 func (p *pair) set(index int, field, value string) {

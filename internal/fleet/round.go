@@ -43,7 +43,7 @@ type Round struct {
 	wake   chan struct{} // is signalled by that one, and by the alarm
 
 	sawConfig atomic.Bool   // the verdict may yet be a matter of configuration
-	unlisted  atomic.Bool   // a master cannot vouch for this client's list
+	unlisted  atomic.Bool   // a ledger has no list of masters on record
 	absent    atomic.Uint32 // the set of masters that did not have the vote
 
 	mu      sync.Mutex
@@ -128,7 +128,8 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 	if r.policy == voting && server.QuarantineDue(reply.Err) {
 		r.fleet.upkeep.want(r.op.Shard)
 	}
-	switch sealed := r.cast(index, r.policy.count(reply)); {
+	sealed := r.cast(index, r.policy.count(reply))
+	switch {
 	case sealed && r.then != nil:
 		r.then(r)
 	case sealed:

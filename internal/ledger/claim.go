@@ -8,12 +8,9 @@ type Claim struct {
 	Layout *Layout
 	Keys   []string
 	Vote   Vote
-	// AtLeast is the most that a request of the claim keeps the name for, beyond its TTL.
-	AtLeast time.Duration
 
-	sends   sends
-	swapped bool
-	queued  bool // its acquire stores a ticket where it is refused
+	sends  sends
+	queued bool // its acquire stores a ticket where it is refused
 }
 
 var (

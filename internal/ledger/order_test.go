@@ -196,3 +196,72 @@ func TestTicketForSeveralNamesIsFoundOnceTheyAreFree(t *testing.T) {
 	s.ask(Done, both)
 	s.finish()
 }
+
+// behindBlockedTickets has name 0 held, with more tickets for several names than a search
+// passes one by one. It returns the holder.
+func behindBlockedTickets(t *testing.T) (orderRun, *bidder) {
+	s := newOrderRun(t)
+	holder := s.ask(Done, s.bidder(Exclusive, 0))
+	s.ask(Done, s.bidder(Exclusive, 1))
+	s.crowd(9, Exclusive, 0, 1)
+	return s, holder
+}
+
+const briefLife = 100 * time.Millisecond
+
+func (s orderRun) waitBriefly() {
+	b := s.bidder(Exclusive, 0)
+	b.ticket.Life = briefLife
+	s.ask(Held, b)
+}
+
+func TestWaiterBehindExpiredEntriesIsWokenAndNotPassed(t *testing.T) {
+	t.Parallel()
+	s, holder := behindBlockedTickets(t)
+	s.waitBriefly()
+	s.waitBriefly()
+	s.ask(Held, s.bidder(Exclusive, 0))
+	s.model.advance(2 * briefLife)
+	require.Equal(t, 1, s.calls("publish", func() { s.leave(holder) }))
+	s.ask(Held, s.bidder(Exclusive, 0))
+}
+
+func TestWaiterThatCameBehindAnExpiredTicketIsNotPassed(t *testing.T) {
+	t.Parallel()
+	s, holder := behindBlockedTickets(t)
+	s.waitBriefly()
+	s.model.advance(2 * briefLife)
+	s.leave(holder)
+	holder = s.ask(Done, s.bidder(Exclusive, 0))
+	s.ask(Held, s.bidder(Exclusive, 0))
+	s.leave(holder)
+	s.ask(Held, s.bidder(Exclusive, 0))
+}
+
+func TestWaiterIsNotPassedOnceTheIndexedOneAheadHasLeft(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	holder := s.ask(Done, s.bidder(Exclusive, 0))
+	s.ask(Done, s.bidder(Exclusive, 1))
+	first, second := s.bidder(Exclusive, 0), s.bidder(Exclusive, 0)
+	first.ticket.Time += 1000
+	second.ticket.Time += 2000
+	s.ask(Held, first)
+	s.ask(Held, second)
+	s.crowd(9, Exclusive, 0, 1) // later, with earlier ranks
+	s.leave(first)
+	s.leave(holder)
+	s.model.advance(10 * time.Millisecond)
+	s.ask(Held, s.bidder(Exclusive, 0))
+}
+
+func TestReaderDoesNotPassAWriterBehindATicketForSeveral(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	holder := s.ask(Done, s.bidder(Exclusive, 0))
+	s.crowd(70, Shared, 0)
+	s.ask(Held, s.bidder(Exclusive, 0, 1))
+	s.ask(Held, s.bidder(Exclusive, 0))
+	s.leave(holder)
+	s.ask(Held, s.bidder(Shared, 0))
+}

@@ -185,7 +185,8 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 	pipe := client.Pipeline()
 	_ = pipe.BatchProcess(ctx, id, addr, state, group) // only queues
 	_, _ = pipe.Exec(ctx)                              // each command has its own error
-	switch err = cmp.Or(id.Err(), state.Err(), addr.Err(), group.Err()); {
+	err = cmp.Or(id.Err(), state.Err(), addr.Err(), group.Err())
+	switch {
 	case redis.HasErrorPrefix(err, "No such master"):
 		return view, nil, server.Misconfigured("this Sentinel knows no master named %q", g.name)
 	case redis.HasErrorPrefix(err, "unknown command"):

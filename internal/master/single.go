@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -162,7 +163,7 @@ func (s *single) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, err
 	if err == nil && (reached.RunID != id.RunID || starved(l)) {
 		follows := s.followsByItself(l, id, reached)
 		if !follows {
-			s.replace(l, conn, server.LaneOptions{Follows: id.RunID, OpenedSince: since})
+			s.replace(l, conn, server.LaneOptions{Follows: cmp.Or(id.RunID, l.Follows), OpenedSince: since})
 			return server.LookUp{}, server.ErrDeposed
 		}
 	}

@@ -30,6 +30,7 @@ const (
 // up one goroutine however many callers there are.
 type Lane struct {
 	Addr     string // of a Cluster node
+	Follows  string // as in LaneOptions
 	shared   *Shared
 	client   *redis.Client
 	borrowed bool
@@ -77,7 +78,7 @@ type LaneOptions struct {
 // StartLane starts a lane. It does no I/O before the first operation.
 func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
 	l := &Lane{
-		Addr: o.Addr, shared: s, client: client, borrowed: o.Borrowed, kick: make(chan struct{}, 1),
+		Addr: o.Addr, Follows: o.Follows, shared: s, client: client, borrowed: o.Borrowed, kick: make(chan struct{}, 1),
 		trust: trust{runID: o.Follows, lastHeard: time.Now()}, opened: o.Opened, openedSince: o.OpenedSince,
 	}
 	l.connectedAt.Store(int64(Forever))

@@ -198,3 +198,12 @@ func TestAnACLThatStopsTheRecordChangesNoCount(t *testing.T) {
 	require.NoError(t, s.store.Admin().Do(s.ctx, "acl", "setuser", "default", "+zadd").Err())
 	require.Equal(t, stock.Receipt{Left: 85}, s.mustTake(s.Stock, "new", 5))
 }
+
+func TestAnACLThatStopsTheIndexLeavesAnOldRecordItsExpiry(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 1, 100)
+	s.released("take", "old", 10)
+	require.NoError(t, s.store.Admin().Do(s.ctx, "acl", "setuser", "default", "-zadd").Err())
+	require.Error(t, s.takeErr("old", 10))
+	require.Positive(t, s.store.Admin().PTTL(s.ctx, countsKey+":order:old").Val())
+}

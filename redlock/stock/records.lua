@@ -42,8 +42,8 @@ local function readRecord()
   end
   local life = redis.call('PTTL', recordKey)
   if life >= 0 then -- the first release wrote it
-    redis.call('PERSIST', recordKey)
     keepFor(life)
+    redis.call('PERSIST', recordKey)
   elseif due > 0 and due <= now then
     return ''
   end

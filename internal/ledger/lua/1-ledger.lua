@@ -30,7 +30,7 @@ local SECOND = 1000000
 
 -- A lower-case verb has one key, and may take a shortcut.
 local ACQUIRE, RENEW, RELEASE = 97, 110, 114 -- a, n, r
-local LISTS = 42 -- *, which begins the record of a name that has more than one vote
+local LISTS = 42 -- *, which begins the record of a name that has more than a lone vote
 
 -- One read serves the ledger's state and every shortcut.
 local fields, plainKeys = { MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST }, {}

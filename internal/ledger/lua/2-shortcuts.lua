@@ -4,7 +4,7 @@
 --
 -- Such a record is a deadline and the vote. Any other begins with LISTS.
 
-local rest = {} -- position and first key of each request left to the verbs
+local rest = {} -- the requests left to the verbs
 do
   local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
   local writes, dropped, freed, w, d, x = {}, {}, {}, 0, 0, 0
@@ -26,7 +26,9 @@ do
       f = f + 2
       local digits = sub(op, ${bid.vote.ttl})
       if digits ~= ttl then setTTL(digits) end
-      if deadline and not stored[f - 1] and not seen[name] and call('SET', name, LEDGER, 'NX', 'PX', px) then
+      local free = deadline and not stored[f - 1] and not seen[name]
+      local taken = free and call('SET', name, LEDGER, 'NX', 'PX', px)
+      if taken then
         local bucket, mark, previous = fields[f], sub(op, ${bid.mark}), stored[f] or floor
         if previous < floor then previous = floor end
         if previous >= sub(op, ${bid.vote.token}) then
@@ -82,7 +84,7 @@ do
       keys = tonumber(sub(op, ${header.keys}))
     end
     for k = key, key + keys - 1 do seen[KEYS[k]] = true end
-    if not done then rest[#rest + 1] = { i, key, keys } end
+    if not done then rest[#rest + 1] = { at = i, firstKey = key, keys = keys } end
     key = key + keys
   end
 

@@ -5,9 +5,9 @@ local EXCLUSIVE, SHARED, PERMIT = 'x', 's', 'p'
 
 -- The indexes of a name's tickets.
 local INDEX = OWN .. 'index:'
-local SINGLE = 's' -- tickets for this name alone, that are behind one for several
+local SINGLE = 's' -- tickets for this name alone, behind one for several or an expired one
 local NEAR = 'n' -- tickets for several names, of which no other is held
-local WRITER = 'w' -- tickets for this name alone that stop readers, and are behind a reader's
+local WRITER = 'w' -- tickets for this name alone that stop readers, behind one of those or a reader's
 
 -- A vote's node is what it occupies in the list: a semaphore's seat, or else its own id.
 local function parseVote(text)

@@ -13,6 +13,7 @@ local WAKE = sub(LEDGER, 1, string.find(LEDGER, OWN, 1, true) - 1) .. OWN .. 'wa
 local MOST_SEEN, MOST_PASSED = 64, 8
 
 local function forSeveral(ticket) return sub(ticket.body, -1) == SEVERAL end
+local function mayBePassed(ticket) return forSeveral(ticket) or ticket.deadline <= NOW end
 local function leads(ticket) return string.find(ticket.body, LEADS, 1, true) ~= nil end
 local function kindOf(ticket) return sub(ticket.body, ${ticketBody.kind}) end
 local function limitOf(ticket) return tonumber(sub(ticket.body, ${ticketBody.limit})) end
@@ -30,7 +31,7 @@ local function putTicket(names, ticket)
   put(name.tickets, rank, deadline, body)
   local stored = find(name.tickets, rank)
   local ahead = find(name.tickets, stored.prev)
-  if ahead and (name.indexed or forSeveral(ahead) or kindOf(ahead) == SHARED) then indexes.addSingle(name, stored) end
+  if ahead and (name.indexed or mayBePassed(ahead) or kindOf(ahead) == SHARED) then indexes.addSingle(name, stored) end
 end
 
 -- A leading ticket outlasts its grant, until its client puts the next in its place.
@@ -46,6 +47,8 @@ local function dropTicket(names, ticket)
       if #names > 1 then
         indexes.drop(name, NEAR, rank)
       elseif name.indexed then
+        local follower = find(name.tickets, node.next)
+        if follower and not forSeveral(follower) then indexes.addSingle(name, follower) end
         indexes.drop(name, SINGLE, rank)
         indexes.drop(name, WRITER, rank)
       end

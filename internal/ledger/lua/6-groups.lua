@@ -49,9 +49,9 @@ atFirstUse(indexes, function()
   function indexes.addSingle(name, ticket)
     local ahead = find(name.tickets, ticket.prev)
     if not ahead then return end
-    if forSeveral(ahead) or indexOf(name, SINGLE).first ~= NONE then indexes.add(name, SINGLE, ticket) end
+    if mayBePassed(ahead) or indexOf(name, SINGLE).first ~= NONE then indexes.add(name, SINGLE, ticket) end
     if kindOf(ticket) == SHARED and not leads(ticket) then return end
-    if kindOf(ahead) == SHARED or indexOf(name, WRITER).first ~= NONE then indexes.add(name, WRITER, ticket) end
+    if kindOf(ahead) == SHARED or mayBePassed(ahead) or indexOf(name, WRITER).first ~= NONE then indexes.add(name, WRITER, ticket) end
   end
 
   -- Returns the first live ticket after a rank that an index has.
@@ -65,7 +65,8 @@ atFirstUse(indexes, function()
         remove(index, entry)
         indexes.save(index)
       end
-      entry = find(index, entry.next)
+      -- Saving may have dropped the next entry too, and all before it.
+      entry = entry.next ~= NONE and (find(index, entry.next) or find(index, index.first))
     end
   end
 end)

@@ -1,16 +1,16 @@
 -- Runs, in order, the requests that took no shortcut.
 
 for _, item in ipairs(rest) do
-  local op, names = ARGV[item[1]], {}
+  local op, names = ARGV[item.at], {}
   local verb = string.upper(sub(op, ${header.verb}))
-  for i = 1, item[3] do names[i] = openName(KEYS[item[2] + i - 1]) end
+  for i = 1, item.keys do names[i] = openName(KEYS[item.firstKey + i - 1]) end
   local result = verbs[verb](op, names)
   if not readOnly[verb] then
     for _, name in ipairs(names) do saveName(name) end
     flush()
   end
   if result then
-    reply[#reply + 1] = item[1] - FIRST_OP
+    reply[#reply + 1] = item.at - FIRST_OP
     reply[#reply + 1] = result
   end
 end
