@@ -114,14 +114,18 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	}
 	c.seats.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
-	c.fleet = fleet.Start(sources, fleet.Config{
-		Layout: layout, GuessedMaxTTL: s.guessedMaxTTL(), Lag: s.statedLag(),
-		MaxTTL: s.maxTTL, Drift: s.drift, RoundTimeout: *s.roundTimeout, ClientID: c.ids.Client(),
+	c.fleet = fleet.Start(sources, c.fleetConfig(layout))
+	return c, nil
+}
+
+func (c *Client) fleetConfig(layout ledger.Layout) fleet.Config {
+	return fleet.Config{
+		Layout: layout, GuessedMaxTTL: c.guessedMaxTTL(), Lag: c.statedLag(),
+		MaxTTL: c.maxTTL, Drift: c.drift, RoundTimeout: *c.roundTimeout, ClientID: c.ids.Client(),
 		OnWake: c.inboxes.Deliver, OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*held).tick) },
 		OnTimeLost: func() { c.eachHold((*held).suspend) },
-	})
-	return c, nil
+	}
 }
 
 // defaultTTL returns the TTL of a lease that asks for none.

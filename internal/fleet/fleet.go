@@ -86,7 +86,7 @@ func Start(sources []master.Source, cfg Config) *Fleet {
 func (f *Fleet) Activate() {
 	f.activated.Do(func() {
 		f.running.Go(f.runUpkeep)
-		f.running.Go(f.runHeartbeat)
+		f.running.Go(func() { f.runHeartbeat(time.Now) })
 	})
 }
 

@@ -21,14 +21,14 @@ const (
 
 // runHeartbeat asks each master something small twice a second. That keeps the
 // clock samples fresh, finds a restart or a fault while no one is locking, and
-// sweeps the ledger.
-func (f *Fleet) runHeartbeat() {
+// sweeps the ledger. At the same pace it looks for a jump of the local wall clock.
+func (f *Fleet) runHeartbeat(readClock func() time.Time) {
 	for i, m := range f.masters {
 		f.running.Go(func() { f.beat(i, m) })
 	}
-	for last := time.Now(); f.ctx.Err() == nil; {
+	for last := readClock(); f.ctx.Err() == nil; {
 		server.Sleep(f.ctx, beatEvery)
-		now := time.Now()
+		now := readClock()
 		if now.Round(0).Sub(last.Round(0))-now.Sub(last) > wallJump {
 			f.cfg.OnWallJump()
 		}
