@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
@@ -40,9 +39,7 @@ func startShards(t *testing.T, shards int, opts ...testbed.Option) replicatedClu
 	t.Helper()
 	t.Parallel()
 	ctx, cluster := t.Context(), bedtest.Cluster(t, shards, 0, opts...)
-	for _, node := range cluster.Nodes {
-		require.NoError(t, master.SkipQuarantine(ctx, node.Admin(), slotted, shortTTL))
-	}
+	rig.AdmitCluster(t, shortTTL, cluster)
 	owner, err := cluster.Owner(ctx, lockName)
 	require.NoError(t, err)
 	heir, err := cluster.AddNode(ctx)

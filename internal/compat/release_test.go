@@ -80,9 +80,9 @@ func buildDriver() (program string, err error) {
 	if err := os.CopyFS(filepath.Join(source, driverPath), os.DirFS(filepath.Join(root, driverPath))); err != nil {
 		return "", err
 	}
-	// With -trimpath the folder's name, which is new in each run, is no part of the build cache's keys.
+	// A flag for the compiler, such as -trimpath, would have every dependency compiled once more.
 	program = filepath.Join(buildDir, "driver.exe")
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", program, "./"+driverPath+"/cmd")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", program, "./"+driverPath+"/cmd")
 	build.Dir = source
 	build.Env = append(build.Environ(), "GOWORK=off")
 	_, err = output(build)

@@ -9,12 +9,11 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -31,9 +30,7 @@ type sharded struct {
 func startCluster(t *testing.T) topology {
 	// On a loaded machine, a shorter timeout fails healthy nodes over in the middle of a migration.
 	c := bedtest.Cluster(t, clusterMasters, 1, testbed.WithArgs("--cluster-node-timeout", "2000"))
-	for _, node := range c.Nodes[:clusterMasters] {
-		require.NoError(t, master.SkipQuarantine(t.Context(), node.Admin(), clusterLayout, maxTTL))
-	}
+	rig.AdmitCluster(t, maxTTL, c)
 	return sharded{newReplicated(cluster{c}), c}
 }
 
