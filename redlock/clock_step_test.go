@@ -65,7 +65,7 @@ func TestClockThatIsSetBackKeepsNoDeadHoldersName(t *testing.T) {
 			r := rig.New(t, 1, 2*shortTTL, testbed.WithSteppableClock())
 			dead, links := linked(t, r)
 			old := mustLock(t, dead, job, opts...)
-			waitQueue(t, dead, job, 1)
+			queueLock(t, dead, job, 1)
 			links[0].Cut()
 			require.NoError(t, r.Masters[0].StepClock(-time.Hour))
 

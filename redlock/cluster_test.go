@@ -36,9 +36,7 @@ var (
 func admittedCluster(t *testing.T, masters int, maxTTL time.Duration) *testbed.Cluster {
 	t.Helper()
 	cluster := bedtest.Cluster(t, masters, 0, steady, testbed.WithPassword(groupPassword))
-	for _, node := range cluster.Nodes {
-		require.NoError(t, master.SkipQuarantine(t.Context(), node.Admin(), slotted, maxTTL))
-	}
+	rig.AdmitCluster(t, maxTTL, cluster)
 	return cluster
 }
 
@@ -83,12 +81,12 @@ func testEveryKind(t *testing.T, c, rival *redlock.Client) {
 	lease := mustLock(t, c, "exclusive", redlock.Label("first"))
 	requireVerdict(t, tryErr(t, rival, "exclusive"), redlock.ErrHeld)
 	require.NoError(t, lease.Extend(ctx))
-	require.Equal(t, "first", kindHolders(t, rival, "exclusive", 1)[0].Label)
+	require.Equal(t, "first", untilHolders(t, rival, "exclusive", 1)[0].Label)
 	inner, err := c.Lock(lease.Context(), "exclusive", redlock.Reentrant())
 	require.NoError(t, err)
 	require.NoError(t, inner.Unlock(ctx))
 
-	resumed, err := rival.Resume(ctx, kindDetach(t, lease))
+	resumed, err := rival.Resume(ctx, mustDetach(t, lease))
 	require.NoError(t, err)
 	require.Greater(t, resumed.Token(), lease.Token())
 	revoked, err := c.Revoke(ctx, "exclusive")
@@ -148,11 +146,11 @@ func TestClusterIsAMasterLikeAnyOther(t *testing.T) {
 		for _, name := range []string{"{a}bell", "{b}bell", "{c}bell"} { // one on each node
 			pollUntil(t, "the waiter beats its timer", func() bool {
 				holder, began := mustLock(t, dialed, name), time.Now()
-				waiter := waitStart(t.Context(), borrowed, name)
-				waitForWaiters(t, dialed, name, 1)
-				waitUnlock(t, holder)
-				waitUnlock(t, waiter.won(t))
-				return waitBeatTheTimer(began, waiter.lease)
+				waiter := startLock(t.Context(), borrowed, name)
+				untilWaiters(t, dialed, name, 1)
+				mustUnlock(t, holder)
+				mustUnlock(t, waiter.won(t))
+				return beatTheTimer(began, waiter.lease)
 			})
 		}
 	})
@@ -212,7 +210,7 @@ func TestNewClusterUnderTheSmallestACL(t *testing.T) {
 	}
 	c := dial(shortTTL)
 	require.NoError(t, c.Ready(t.Context()))
-	for _, name := range waitNames(job, 20) {
+	for _, name := range numberedNames(job, 20) {
 		lease, err := c.TryLock(t.Context(), name)
 		require.NoError(t, err)
 		require.NoError(t, lease.Unlock(t.Context()))
@@ -221,7 +219,7 @@ func TestNewClusterUnderTheSmallestACL(t *testing.T) {
 	longer := dial(longTTL)
 	require.Equal(t, shortTTL, mustLock(t, longer, job).TTL())
 	require.NoError(t, longer.SetMaxTTL(t.Context(), longTTL))
-	for _, name := range waitNames(job, 20) {
+	for _, name := range numberedNames(job, 20) {
 		require.NoError(t, mustLock(t, longer, name).Extend(t.Context()))
 		requireVerdict(t, tryErr(t, c, name), redlock.ErrConfig)
 	}
@@ -295,7 +293,7 @@ func TestRestartedClusterNodeWaitsOneQuarantineForAllNames(t *testing.T) {
 	pollUntil(t, "every slot of the node is stamped", func() bool { return restarted.Admin().DBSize(t.Context()).Val() == ledger.Slots/3 })
 	stamped, fresh := time.Now(), rig.Dial(t, []string{clusterURL(cluster.Nodes...)}, longTTL, patient)
 	const longest = (longTTL + 4*time.Second) * 51 / 50 // with the wait for a deposed master, and drift
-	for _, name := range waitNames(job, 30) {
+	for _, name := range numberedNames(job, 30) {
 		if since := time.Since(stamped); slotted.Shard(name) < ledger.Slots/3 {
 			require.LessOrEqual(t, requireQuarantine(t, tryErr(t, fresh, name)), longest-since)
 		} else {
@@ -418,7 +416,7 @@ func requireCleanClose(t *testing.T, url string, fault func() error) {
 	c := rig.Dial(t, []string{url}, longTTL)
 	name := fmt.Sprintf("%p", c)
 	mustLock(t, c, name)
-	waiter := waitQueue(t, c, name, 1)
+	waiter := queueLock(t, c, name, 1)
 	require.NoError(t, fault())
 	require.NoError(t, receiveFrom(t, inBackground(c.Close)))
 	receiveFrom(t, waiter.done)

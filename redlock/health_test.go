@@ -111,7 +111,7 @@ func TestWaiterOutwaitsCredentialsThatAreStaleForAMoment(t *testing.T) {
 	lease := mustLock(t, r.Client(), job)
 	var events lastEvent
 	c := rig.Dial(t, []string{"redis://app:old@" + r.Masters[0].Addr()}, longTTL, redlock.WithObserver(&events))
-	waiter := waitQueue(t, c, job, 1)
+	waiter := queueLock(t, c, job, 1)
 
 	onMasters(t, r.Masters, "acl", "setuser", "app", "resetpass", ">new")
 	onMasters(t, r.Masters, "client", "kill", "user", "app")

@@ -20,16 +20,16 @@ import (
 func TestInspectShowsWhoHoldsAForgottenLeaseAndSinceWhen(t *testing.T) {
 	t.Parallel()
 	const ttl = 2 * time.Second
-	r := waitNewRig(t, 3, ttl)
-	c, operator := r.Client(), r.Client()
+	r := rig.New(t, 3, ttl)
+	c, operator := r.Client(patient), r.Client(patient)
 	began := time.Now()
-	lease := waitHold(t, c, "job")
+	lease := lockEverywhere(t, c, "job")
 	granted := time.Now()
-	bounded := waitHold(t, c, "bounded", redlock.HoldAtMost(ttl+time.Second))
-	waitHold(t, operator, "bounded")
+	bounded := lockEverywhere(t, c, "bounded", redlock.HoldAtMost(ttl+time.Second))
+	lockEverywhere(t, operator, "bounded")
 	require.ErrorIs(t, bounded.Err(), redlock.ErrLost)
 
-	holder := kindHolders(t, operator, "job", 1)[0]
+	holder := untilHolders(t, operator, "job", 1)[0]
 	host, _ := os.Hostname()
 	require.Equal(t, fmt.Sprintf("%s:%d", host, os.Getpid()), holder.Label)
 	require.Equal(t, redlock.KindExclusive, holder.Kind)
@@ -40,25 +40,25 @@ func TestInspectShowsWhoHoldsAForgottenLeaseAndSinceWhen(t *testing.T) {
 	require.ElementsMatch(t, r.Addrs(), holder.Masters)
 
 	require.NoError(t, c.Close())
-	kindHolders(t, operator, "job", 0)
+	untilHolders(t, operator, "job", 0)
 }
 
 func TestInspectAndNamesKeepAnyTextIntact(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 1, waitLongTTL)
+	r := rig.New(t, 1, longTTL)
 	rig.Admit(t, "app:", r.MaxTTL, r.Masters...)
-	c := r.Client(redlock.WithPrefix("app:"))
+	c := r.Client(patient, redlock.WithPrefix("app:"))
 	texts := []string{" ", "*", "- - -", "0007 %s\r\n\x00\xff", "a}b{", "ключ", strings.Repeat("x", redlock.MaxNameBytes)}
 	for _, text := range texts {
 		for n := range 2 { // one vote and several are stored differently
-			waitHold(t, c, text, redlock.Label(text), redlock.Permits(2))
-			holder := kindHolders(t, c, text, n+1)[n]
+			lockEverywhere(t, c, text, redlock.Label(text), redlock.Permits(2))
+			holder := untilHolders(t, c, text, n+1)[n]
 			require.Equal(t, text, holder.Label)
 			require.Equal(t, redlock.KindPermit, holder.Kind)
 			require.Equal(t, 2, holder.Permits)
 		}
 	}
-	waitHold(t, r.Client(), "under no prefix")
+	lockEverywhere(t, r.Client(patient), "under no prefix")
 	names, err := c.Names(t.Context())
 	require.NoError(t, err)
 	require.ElementsMatch(t, texts, names)
@@ -67,9 +67,9 @@ func TestInspectAndNamesKeepAnyTextIntact(t *testing.T) {
 
 func TestInspectShowsAnotherLibrarysLock(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 1, waitLongTTL)
+	r := rig.New(t, 1, longTTL)
 	require.NoError(t, r.Masters[0].Admin().Set(t.Context(), "job", "theirs", time.Minute).Err())
-	info, err := r.Client().Inspect(t.Context(), "job")
+	info, err := r.Client(patient).Inspect(t.Context(), "job")
 	require.NoError(t, err)
 	require.True(t, info.Foreign && info.Held())
 	require.Empty(t, info.Holders)
@@ -77,7 +77,7 @@ func TestInspectShowsAnotherLibrarysLock(t *testing.T) {
 
 func TestInspectNeverMakesATryFail(t *testing.T) {
 	t.Parallel()
-	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 2)
+	clients := patientClients(rig.New(t, 3, longTTL), 2)
 	ctx, stop := context.WithCancel(t.Context())
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
@@ -93,15 +93,15 @@ func TestInspectNeverMakesATryFail(t *testing.T) {
 	for range 50 {
 		lease, err := clients[0].TryLock(ctx, "job")
 		require.NoError(t, err)
-		waitUnlock(t, lease)
+		mustUnlock(t, lease)
 	}
 }
 
 func TestInspectWithoutAMajoritySaysUnknown(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c := r.Client()
-	waitHold(t, c, "job")
+	r := rig.New(t, 3, longTTL)
+	c := r.Client(patient)
+	lockEverywhere(t, c, "job")
 	require.NoError(t, r.Masters[0].Kill())
 	info, err := c.Inspect(t.Context(), "job")
 	require.NoError(t, err)
@@ -120,16 +120,16 @@ func TestInspectWithoutAMajoritySaysUnknown(t *testing.T) {
 
 func TestInspectStatusAndNamesWriteNothing(t *testing.T) {
 	t.Parallel()
-	used, fresh := waitNewRig(t, 1, waitLongTTL), waitRig{rig.Fresh(t, 1, waitLongTTL)}
+	used, fresh := rig.New(t, 1, longTTL), rig.Fresh(t, 1, longTTL)
 	// An expired vote and a live one are left, with no client to sweep them.
-	c := used.Client()
-	kindDetach(t, waitHold(t, c, "job", redlock.Shared()))
-	kindDetach(t, waitHold(t, c, "job", redlock.Shared(), redlock.TTL(time.Second)))
+	c := used.Client(patient)
+	mustDetach(t, lockEverywhere(t, c, "job", redlock.Shared()))
+	mustDetach(t, lockEverywhere(t, c, "job", redlock.Shared(), redlock.TTL(time.Second)))
 	require.NoError(t, c.Close())
 
-	for _, r := range []waitRig{used, fresh} {
-		writes := func() int { return waitStat(t, r.Masters[0], "persistence", "rdb_changes_since_last_save") }
-		before, c := writes(), r.Client()
+	for _, r := range []*rig.Rig{used, fresh} {
+		writes := func() int { return infoNumber(t, r.Masters[0], "persistence", "rdb_changes_since_last_save") }
+		before, c := writes(), r.Client(patient)
 		// Long enough for the vote to expire, and for a heartbeat if there were one.
 		for end := time.Now().Add(1200 * time.Millisecond); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 			_, err := c.Inspect(t.Context(), "job")
@@ -146,12 +146,12 @@ func TestInspectStatusAndNamesWriteNothing(t *testing.T) {
 
 func TestStatusGivesEachMastersStateAndReason(t *testing.T) {
 	t.Parallel()
-	r := waitRig{rig.Fresh(t, 4, waitLongTTL)}
+	r := rig.Fresh(t, 4, longTTL)
 	rig.Admit(t, "", r.MaxTTL, r.Masters[0])
 	require.NoError(t, r.Masters[2].Kill())
 	rig.Admit(t, "", 2*r.MaxTTL, r.Masters[3])
 
-	status, err := r.Client().Status(t.Context())
+	status, err := r.Client(patient).Status(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, 1, status.Voting)
 	require.Equal(t, 3, status.Majority)
@@ -168,54 +168,48 @@ func TestStatusGivesEachMastersStateAndReason(t *testing.T) {
 	require.ErrorContains(t, status.Masters[3].Err, "MaxTTL")
 }
 
-// kindObserver passes events on. The channels have room for all of one test's.
-type kindObserver struct {
+// channelObserver passes events on. The channels have room for all of one test's.
+type channelObserver struct {
 	waits   chan redlock.WaitEvent
 	holds   chan redlock.HoldEvent
 	masters chan redlock.MasterEvent
 }
 
-func (o kindObserver) Waited(_ context.Context, event redlock.WaitEvent) { o.waits <- event }
-func (o kindObserver) Held(_ context.Context, event redlock.HoldEvent)   { o.holds <- event }
-func (o kindObserver) MasterChanged(event redlock.MasterEvent)           { o.masters <- event }
-
-func kindNext[T any](t *testing.T, events chan T) T {
-	t.Helper()
-	waitUntil(t, "the observer is told", func() bool { return len(events) > 0 })
-	return <-events
-}
+func (o channelObserver) Waited(_ context.Context, event redlock.WaitEvent) { o.waits <- event }
+func (o channelObserver) Held(_ context.Context, event redlock.HoldEvent)   { o.holds <- event }
+func (o channelObserver) MasterChanged(event redlock.MasterEvent)           { o.masters <- event }
 
 func TestObserverIsToldOfEachWaitHoldAndMasterOnce(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 1, waitLongTTL)
-	o := kindObserver{make(chan redlock.WaitEvent, 64), make(chan redlock.HoldEvent, 64), make(chan redlock.MasterEvent, 64)}
-	c := r.Client(redlock.WithObserver(o))
+	r := rig.New(t, 1, longTTL)
+	o := channelObserver{make(chan redlock.WaitEvent, 64), make(chan redlock.HoldEvent, 64), make(chan redlock.MasterEvent, 64)}
+	c := r.Client(patient, redlock.WithObserver(o))
 	ended := func(lease *redlock.Lease, cause error) {
-		event := kindNext(t, o.holds)
+		event := receiveFrom(t, o.holds)
 		require.Equal(t, lease.Name(), event.Name)
 		require.Equal(t, lease.Token(), event.Token)
 		require.ErrorIs(t, event.Cause, cause)
 	}
 
-	read := waitHold(t, c, "doc", redlock.Shared())
-	event := kindNext(t, o.waits)
+	read := lockEverywhere(t, c, "doc", redlock.Shared())
+	event := receiveFrom(t, o.waits)
 	require.Same(t, read, event.Lease)
 	require.Equal(t, redlock.KindShared, event.Kind)
-	waitRefused(t, c, "doc")
-	event = kindNext(t, o.waits)
+	requireHeld(t, c, "doc")
+	event = receiveFrom(t, o.waits)
 	require.Nil(t, event.Lease)
 	require.ErrorIs(t, event.Err, redlock.ErrHeld)
-	waitUnlock(t, read, read)
+	mustUnlock(t, read, read)
 	ended(read, redlock.ErrReleased)
 
-	lost := waitHold(t, c, "lost", redlock.HoldAtMost(50*time.Millisecond))
+	lost := lockEverywhere(t, c, "lost", redlock.HoldAtMost(50*time.Millisecond))
 	ended(lost, redlock.ErrLost)
 	require.ErrorIs(t, lost.Unlock(t.Context()), redlock.ErrLost)
 
-	open := waitHold(t, c, "open")
-	require.Equal(t, redlock.MasterEvent{Addr: r.Addrs()[0], State: redlock.Voting}, kindNext(t, o.masters))
+	open := lockEverywhere(t, c, "open")
+	require.Equal(t, redlock.MasterEvent{Addr: r.Addrs()[0], State: redlock.Voting}, receiveFrom(t, o.masters))
 	require.NoError(t, r.Masters[0].Kill())
-	change := kindNext(t, o.masters)
+	change := receiveFrom(t, o.masters)
 	require.Equal(t, redlock.Failing, change.State)
 	require.Error(t, change.Err)
 	require.NoError(t, c.Close())
@@ -227,9 +221,9 @@ func TestObserverIsToldOfEachWaitHoldAndMasterOnce(t *testing.T) {
 func TestKindsThatMakeNoSenseAreRefusedBeforeAnyIO(t *testing.T) {
 	t.Parallel()
 	type opts = []redlock.LockOption
-	r := waitNewRig(t, 1, waitLongTTL)
-	connections := func() int { return waitStat(t, r.Masters[0], "stats", "total_connections_received") }
-	before, c := connections(), r.Client()
+	r := rig.New(t, 1, longTTL)
+	connections := func() int { return infoNumber(t, r.Masters[0], "stats", "total_connections_received") }
+	before, c := connections(), r.Client(patient)
 	tooLong := strings.Repeat("x", redlock.MaxNameBytes+1)
 	for says, bad := range map[string]opts{
 		"Shared and Permits":   {redlock.Shared(), redlock.Permits(2)},
@@ -245,7 +239,7 @@ func TestKindsThatMakeNoSenseAreRefusedBeforeAnyIO(t *testing.T) {
 		"name has 1025":        {redlock.Together(tooLong)},
 		"name is empty":        {redlock.Together("b", "")},
 		"reserved":             {redlock.Together("quorate:v1:{0}")},
-		"257 names":            {redlock.Together(waitNames("n", redlock.MaxTogether)...)},
+		"257 names":            {redlock.Together(numberedNames("n", redlock.MaxTogether)...)},
 		"nil":                  {nil},
 	} {
 		_, err := c.Lock(rig.Context(t), "a", bad...)

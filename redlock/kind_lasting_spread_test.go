@@ -60,7 +60,7 @@ func TestRevokeReachesALeaseThatIsResumedMeanwhile(t *testing.T) {
 	receiveFrom(t, traps[0].Sprung())
 	resumed, err := r.Client().Resume(rig.Context(t), detached)
 	require.NoError(t, err)
-	waitEach(links, (*testbed.Proxy).Heal)
+	eachLink(links, (*testbed.Proxy).Heal)
 
 	require.NoError(t, receiveFrom(t, revoked))
 	requireVerdict(t, resumed.Extend(t.Context()), redlock.ErrLost)

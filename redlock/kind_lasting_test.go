@@ -12,102 +12,30 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
 
-func TestHoldAtLeastRunsAJobOnceOnManyReplicas(t *testing.T) {
-	t.Parallel()
-	const replicas = 20
-	r := waitNewRig(t, 3, waitLongTTL)
-	var runs atomic.Int64
-	var group sync.WaitGroup
-	for i, c := range kindClients(r, replicas) {
-		group.Go(func() {
-			defer c.Close()
-			time.Sleep(time.Duration(i) * time.Second / replicas) // how late its clock is
-			err := c.Do(t.Context(), "cron", func(context.Context) error {
-				runs.Add(1)
-				return nil
-			}, redlock.WaitAtMost(0), redlock.HoldAtLeast(rig.Patience))
-			if err != nil {
-				assert.ErrorIs(t, err, redlock.ErrHeld)
-			}
-		})
-	}
-	group.Wait()
-	require.EqualValues(t, 1, runs.Load())
-}
-
-func TestHoldAtLeastFreesTheNameAfterItsTimeAndNoSooner(t *testing.T) {
-	t.Parallel()
-	const least = 1500 * time.Millisecond
-	r := waitNewRig(t, 3, waitLongTTL)
-	c := r.Client()
-	began := time.Now()
-	waitUnlock(t, waitHold(t, c, "cron", redlock.HoldAtLeast(least)))
-	waitHold(t, c, "cron")
-	require.GreaterOrEqual(t, time.Since(began), least)
-}
-
-func TestHoldAtLeastOutlastsMaxTTLAndItsHolderUntilRevoked(t *testing.T) {
-	t.Parallel()
-	const ttl = 2 * time.Second
-	r := waitNewRig(t, 3, ttl)
-	doomed, links := r.Proxied()
-	c := r.Client()
-	waitStart(t.Context(), doomed, "cron", redlock.HoldAtLeast(time.Hour), redlock.ManualRenewal()).won(t)
-	waitEach(links, (*testbed.Proxy).Cut)
-	defer waitEach(links, (*testbed.Proxy).Heal)
-	_, err := c.Lock(t.Context(), "cron", redlock.WaitAtMost(ttl+time.Second))
-	require.ErrorIs(t, err, redlock.ErrHeld)
-
-	_, err = c.Revoke(t.Context(), "cron")
-	require.NoError(t, err)
-	waitHold(t, c, "cron")
-}
-
-func TestHoldAtLeastIsNotLeftByAFailedTry(t *testing.T) {
-	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	for _, node := range r.Masters[1:] {
-		require.NoError(t, node.Admin().Set(t.Context(), "cron", "another library", waitLongTTL).Err())
-	}
-	c, links := r.Proxied()
-	waitUnlock(t, waitHold(t, c, "warm-up"))
-	defer waitEach(links, (*testbed.Proxy).Heal)
-	waitEach(links[1:], (*testbed.Proxy).HoldReplies)
-	links[0].HoldReplyTo("cron")
-	waitStart(t.Context(), c, "cron", redlock.HoldAtLeast(time.Hour))
-	var left time.Duration
-	waitUntil(t, "the minority has granted", func() bool {
-		left = r.Masters[0].Admin().PTTL(t.Context(), "cron").Val()
-		return left > 0
-	})
-	require.LessOrEqual(t, left, waitLongTTL)
-}
-
 func TestRevokeFreesTheNameOnlyOnceItsHolderIsDone(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c, operator := r.Client(), r.Client()
+	r := rig.New(t, 3, longTTL)
+	c, operator := r.Client(patient), r.Client(patient)
 	for name, opts := range map[string][]redlock.LockOption{
 		"mutex": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(2)},
 		"together": {redlock.Together("with")}, "lasting": {redlock.HoldAtLeast(time.Hour)},
 	} {
-		lease := waitHold(t, c, name, opts...)
+		lease := lockEverywhere(t, c, name, opts...)
 		revoked, err := operator.Revoke(t.Context(), name)
 		require.NoError(t, err)
 		require.Len(t, revoked, 1)
 		require.Equal(t, lease.Token(), revoked[0].Token)
-		require.True(t, kindHolders(t, operator, name, 1)[0].Revoked)
-		waitRefused(t, operator, name)
+		require.True(t, untilHolders(t, operator, name, 1)[0].Revoked)
+		requireHeld(t, operator, name)
 
 		require.ErrorIs(t, lease.Extend(t.Context()), redlock.ErrLost, name)
-		waitRefused(t, operator, name)
+		requireHeld(t, operator, name)
 		require.ErrorIs(t, lease.Unlock(t.Context()), redlock.ErrLost)
-		require.NoError(t, waitHold(t, operator, name).Extend(t.Context()), "the next holder is not revoked")
+		require.NoError(t, lockEverywhere(t, operator, name).Extend(t.Context()), "the next holder is not revoked")
 	}
 	revoked, err := operator.Revoke(t.Context(), "free")
 	require.NoError(t, err)
@@ -116,40 +44,33 @@ func TestRevokeFreesTheNameOnlyOnceItsHolderIsDone(t *testing.T) {
 
 func TestRevokeOutwaitsAHolderThatNeverUnlocks(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, 2*time.Second)
-	operator := r.Client()
-	lease := waitHold(t, r.Client(), "job")
+	r := rig.New(t, 3, 2*time.Second)
+	operator := r.Client(patient)
+	lease := lockEverywhere(t, r.Client(patient), "job")
 	promised := lease.Until()
 	_, err := operator.Revoke(t.Context(), "job")
 	require.NoError(t, err)
-	waitHold(t, operator, "job")
+	lockEverywhere(t, operator, "job")
 	require.True(t, time.Now().After(promised))
 	require.ErrorIs(t, lease.Err(), redlock.ErrLost)
 }
 
-func kindDetach(t *testing.T, lease *redlock.Lease) string {
-	t.Helper()
-	detached, err := lease.Detach()
-	require.NoError(t, err)
-	return detached
-}
-
 func TestDetachedLeaseOutlivesItsClientAndResumesOnce(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	heir := r.Client()
+	r := rig.New(t, 3, longTTL)
+	heir := r.Client(patient)
 	for name, opts := range map[string][]redlock.LockOption{
 		"mutex \xff\x00\"": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(9)},
 		"together": {redlock.Together("a", "z")},
 	} {
-		c := r.Client()
-		old := waitHold(t, c, name, opts...)
-		before := kindHolders(t, heir, name, 1)[0]
-		detached := kindDetach(t, old)
+		c := r.Client(patient)
+		old := lockEverywhere(t, c, name, opts...)
+		before := untilHolders(t, heir, name, 1)[0]
+		detached := mustDetach(t, old)
 		require.ErrorIs(t, old.Err(), redlock.ErrReleased)
-		waitUnlock(t, old)
+		mustUnlock(t, old)
 		require.NoError(t, c.Close())
-		waitRefused(t, heir, name)
+		requireHeld(t, heir, name)
 
 		lease, err := heir.Resume(t.Context(), " "+detached+"\n", redlock.Label("heir"))
 		require.NoError(t, err)
@@ -158,20 +79,20 @@ func TestDetachedLeaseOutlivesItsClientAndResumesOnce(t *testing.T) {
 		_, err = heir.Resume(t.Context(), detached)
 		require.ErrorIs(t, err, redlock.ErrLost)
 
-		after := kindHolders(t, heir, name, 1)[0]
+		after := untilHolders(t, heir, name, 1)[0]
 		require.Equal(t, before.Kind, after.Kind)
 		require.Equal(t, "heir", after.Label)
 		require.NoError(t, lease.Extend(t.Context()))
-		waitUnlock(t, lease)
-		waitUnlock(t, waitHold(t, heir, name, redlock.Together("a", "z")))
+		mustUnlock(t, lease)
+		mustUnlock(t, lockEverywhere(t, heir, name, redlock.Together("a", "z")))
 	}
 }
 
 func TestResumeRacesHaveAtMostOneWinner(t *testing.T) {
 	t.Parallel()
-	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 4)
-	for _, name := range waitNames("job", 10) {
-		detached := kindDetach(t, waitHold(t, clients[0], name, redlock.Shared()))
+	clients := patientClients(rig.New(t, 3, longTTL), 4)
+	for _, name := range numberedNames("job", 10) {
+		detached := mustDetach(t, lockEverywhere(t, clients[0], name, redlock.Shared()))
 		var winners atomic.Int64
 		var group sync.WaitGroup
 		for _, c := range clients {
@@ -189,12 +110,12 @@ func TestResumeRacesHaveAtMostOneWinner(t *testing.T) {
 
 func TestResumeIsTooLateAfterExpiryOrRevoke(t *testing.T) {
 	t.Parallel()
-	c := waitNewRig(t, 3, waitLongTTL).Client()
-	expired := kindDetach(t, waitHold(t, c, "expired", redlock.TTL(time.Second)))
-	revoked := kindDetach(t, waitHold(t, c, "revoked"))
+	c := rig.New(t, 3, longTTL).Client(patient)
+	expired := mustDetach(t, lockEverywhere(t, c, "expired", redlock.TTL(time.Second)))
+	revoked := mustDetach(t, lockEverywhere(t, c, "revoked"))
 	_, err := c.Revoke(t.Context(), "revoked")
 	require.NoError(t, err)
-	kindHolders(t, c, "expired", 0)
+	untilHolders(t, c, "expired", 0)
 	for _, detached := range []string{expired, revoked} {
 		_, err = c.Resume(t.Context(), detached)
 		require.ErrorIs(t, err, redlock.ErrLost)
@@ -203,19 +124,19 @@ func TestResumeIsTooLateAfterExpiryOrRevoke(t *testing.T) {
 
 func TestResumeKeepsHoldAtLeast(t *testing.T) {
 	t.Parallel()
-	c := waitNewRig(t, 3, waitLongTTL).Client()
-	lease, err := c.Resume(t.Context(), kindDetach(t, waitHold(t, c, "cron", redlock.HoldAtLeast(time.Hour))))
+	c := rig.New(t, 3, longTTL).Client(patient)
+	lease, err := c.Resume(t.Context(), mustDetach(t, lockEverywhere(t, c, "cron", redlock.HoldAtLeast(time.Hour))))
 	require.NoError(t, err)
-	waitUnlock(t, lease)
-	waitRefused(t, c, "cron")
-	require.Greater(t, kindHolders(t, c, "cron", 1)[0].Left, 59*time.Minute)
+	mustUnlock(t, lease)
+	requireHeld(t, c, "cron")
+	require.Greater(t, untilHolders(t, c, "cron", 1)[0].Left, 59*time.Minute)
 }
 
 func TestResumeRefusesBadInputAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 1, waitLongTTL)
-	c := r.Client()
-	detached := kindDetach(t, waitHold(t, c, "job"))
+	r := rig.New(t, 1, longTTL)
+	c := r.Client(patient)
+	detached := mustDetach(t, lockEverywhere(t, c, "job"))
 	bad := []string{"job", "quorate1.e30", "quorate1.bnVsbA", detached + "!", strings.ToUpper(detached), detached + strings.Repeat("A", 2<<20)}
 	for length := range len(detached) {
 		bad = append(bad, detached[:length])
@@ -230,7 +151,7 @@ func TestResumeRefusesBadInputAndLosesNothing(t *testing.T) {
 		_, err := c.Resume(t.Context(), detached, opt)
 		require.ErrorIs(t, err, redlock.ErrConfig)
 	}
-	_, err := r.Client(redlock.WithPrefix("app:")).Resume(t.Context(), detached)
+	_, err := r.Client(patient, redlock.WithPrefix("app:")).Resume(t.Context(), detached)
 	require.ErrorContains(t, err, "prefix")
 
 	_, err = c.Resume(t.Context(), detached)
@@ -239,9 +160,9 @@ func TestResumeRefusesBadInputAndLosesNothing(t *testing.T) {
 
 func TestDetachIsRefusedWhileReentered(t *testing.T) {
 	t.Parallel()
-	c := waitNewRig(t, 1, waitLongTTL).Client()
-	outer := waitHold(t, c, "job")
-	inner := waitStart(outer.Context(), c, "job", redlock.Reentrant()).won(t)
+	c := rig.New(t, 1, longTTL).Client(patient)
+	outer := lockEverywhere(t, c, "job")
+	inner := startLock(outer.Context(), c, "job", redlock.Reentrant()).won(t)
 	_, err := inner.Detach()
 	require.ErrorIs(t, err, redlock.ErrConfig)
 	require.NoError(t, outer.Err())
@@ -249,13 +170,13 @@ func TestDetachIsRefusedWhileReentered(t *testing.T) {
 
 func TestDetachLeavesLocalWaitersWaiting(t *testing.T) {
 	t.Parallel()
-	c := waitNewRig(t, 3, waitLongTTL).Client()
-	old := waitHold(t, c, "job")
-	waiter := waitQueue(t, c, "job", 1)
-	lease, err := c.Resume(t.Context(), kindDetach(t, old))
+	c := rig.New(t, 3, longTTL).Client(patient)
+	old := lockEverywhere(t, c, "job")
+	waiter := queueLock(t, c, "job", 1)
+	lease, err := c.Resume(t.Context(), mustDetach(t, old))
 	require.NoError(t, err)
 	require.False(t, waiter.returned())
-	waitUnlock(t, lease)
+	mustUnlock(t, lease)
 	require.Greater(t, waiter.won(t).Token(), lease.Token())
 }
 
@@ -265,7 +186,7 @@ func TestResumeWaitsForASlowMasterThatCompletesTheMajority(t *testing.T) {
 	// Another's key keeps the vote off one master, as a split does.
 	require.NoError(t, r.Masters[0].Admin().Set(ctx, "job", "another's", time.Hour).Err())
 	holder := r.Client(patient)
-	detached := kindDetach(t, mustLock(t, holder, "job"))
+	detached := mustDetach(t, mustLock(t, holder, "job"))
 	c, links := r.Proxied(patient)
 	require.NoError(t, c.Ready(ctx))
 	links[2].Delay(200 * time.Millisecond)
@@ -280,7 +201,7 @@ func TestCloseReleasesALeaseOnceTheDoThatReenteredItHasReturned(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, time.Minute)
 	c := r.Client(patient)
-	outer := waitHold(t, c, "job")
+	outer := lockEverywhere(t, c, "job")
 	inside, result := make(chan struct{}), make(chan error)
 	go func() {
 		result <- c.Do(outer.Context(), "job", func(ctx context.Context) error {

@@ -13,61 +13,29 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-func kindHolders(t *testing.T, c *redlock.Client, name string, n int) []redlock.Holder {
-	t.Helper()
-	return waitForView(t, c, name, func(info redlock.LockInfo) bool {
-		return len(info.Holders) == n && info.Masters[0].Votes == n
-	}).Holders
-}
-
 func TestSharedReadersHaveTheirOwnDeadlines(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	a, b, writer := r.Client(), r.Client(), r.Client()
-	long := waitHold(t, a, "doc", redlock.Shared(), redlock.ManualRenewal())
-	short := waitHold(t, b, "doc", redlock.Shared(), redlock.ManualRenewal(), redlock.TTL(time.Second))
+	r := rig.New(t, 3, longTTL)
+	a, b, writer := r.Client(patient), r.Client(patient), r.Client(patient)
+	long := lockEverywhere(t, a, "doc", redlock.Shared(), redlock.ManualRenewal())
+	short := lockEverywhere(t, b, "doc", redlock.Shared(), redlock.ManualRenewal(), redlock.TTL(time.Second))
 	require.Greater(t, r.Masters[0].Admin().PTTL(t.Context(), "doc").Val(), time.Second, "the plain key stands for the last reader")
 	require.NoError(t, long.Extend(t.Context()))
 
-	require.Equal(t, long.Token(), kindHolders(t, writer, "doc", 1)[0].Token)
+	require.Equal(t, long.Token(), untilHolders(t, writer, "doc", 1)[0].Token)
 	require.ErrorIs(t, short.Err(), redlock.ErrLost)
-	waitRefused(t, writer, "doc")
+	requireHeld(t, writer, "doc")
 
-	waitUnlock(t, long)
-	kindHolders(t, writer, "doc", 0)
+	mustUnlock(t, long)
+	untilHolders(t, writer, "doc", 0)
 	require.Zero(t, r.Masters[0].Admin().Exists(t.Context(), "doc").Val())
-	require.Greater(t, waitHold(t, writer, "doc").Token(), short.Token())
-}
-
-func TestSharedWriterIsNotStarved(t *testing.T) {
-	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	a, b := r.Client(), r.Client()
-	read := waitHold(t, a, "doc", redlock.Shared())
-	writer := waitQueue(t, b, "doc", 1)
-
-	again, err := a.TryLock(read.Context(), "doc", redlock.Shared(), redlock.Reentrant())
-	require.NoError(t, err, "a reader re-enters ahead of the writer")
-	waitRefused(t, a, "doc", redlock.Shared())
-	waitRefused(t, b, "doc", redlock.Shared())
-	readers := []*waitCall{
-		waitQueue(t, a, "doc", 2, redlock.Shared()),
-		waitQueue(t, a, "doc", 3, redlock.Shared()),
-		waitQueue(t, b, "doc", 3, redlock.Shared()),
-	}
-
-	waitUnlock(t, read, again)
-	write := writer.won(t)
-	waitUnlock(t, write)
-	for _, reader := range readers { // none unlocks, so all are inside at once
-		require.Greater(t, reader.won(t).Token(), write.Token())
-	}
+	require.Greater(t, lockEverywhere(t, writer, "doc").Token(), short.Token())
 }
 
 func TestKindsExcludeEachOtherAndFreeOnlyTheirOwn(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	a, b := r.Client(), r.Client()
+	r := rig.New(t, 3, longTTL)
+	a, b := r.Client(patient), r.Client(patient)
 	kinds := map[string][]redlock.LockOption{"mutex": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(3)}}
 	for held, heldAs := range kinds {
 		for other, otherAs := range kinds {
@@ -75,61 +43,61 @@ func TestKindsExcludeEachOtherAndFreeOnlyTheirOwn(t *testing.T) {
 				continue
 			}
 			name := held + " against " + other
-			stale := waitHold(t, b, name, append(otherAs, redlock.ManualRenewal())...)
-			waitUnlock(t, stale)
-			lease := waitHold(t, a, name, heldAs...)
+			stale := lockEverywhere(t, b, name, append(otherAs, redlock.ManualRenewal())...)
+			mustUnlock(t, stale)
+			lease := lockEverywhere(t, a, name, heldAs...)
 			require.Greater(t, lease.Token(), stale.Token())
 			for range 2 { // the first refusal is followed by a release
-				waitRefused(t, b, name, otherAs...)
+				requireHeld(t, b, name, otherAs...)
 			}
-			require.Equal(t, lease.Token(), kindHolders(t, b, name, 1)[0].Token)
+			require.Equal(t, lease.Token(), untilHolders(t, b, name, 1)[0].Token)
 		}
 	}
 }
 
 func TestPermitsWithDifferentLimitsAreAnError(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	a, b := r.Client(), r.Client()
-	lease := waitHold(t, a, "pool", redlock.Permits(3))
+	r := rig.New(t, 3, longTTL)
+	a, b := r.Client(patient), r.Client(patient)
+	lease := lockEverywhere(t, a, "pool", redlock.Permits(3))
 	for _, c := range []*redlock.Client{a, b} {
 		_, err := c.Lock(rig.Context(t), "pool", redlock.Permits(5))
 		require.ErrorIs(t, err, redlock.ErrConfig)
 		require.ErrorContains(t, err, "5 permits")
 		require.ErrorContains(t, err, "with 3")
 	}
-	waitUnlock(t, lease)
-	kindHolders(t, b, "pool", 0)
-	waitHold(t, b, "pool", redlock.Permits(5))
+	mustUnlock(t, lease)
+	untilHolders(t, b, "pool", 0)
+	lockEverywhere(t, b, "pool", redlock.Permits(5))
 }
 
 func TestPermitOfAKilledHolderReturnsWhileOthersRenew(t *testing.T) {
 	t.Parallel()
 	const ttl = 3 * time.Second
-	r := waitNewRig(t, 3, ttl)
-	doomed, links := r.Proxied()
-	c, two := r.Client(), redlock.Permits(2)
-	dead, alive := waitHold(t, doomed, "pool", two), waitHold(t, c, "pool", two)
-	waitEach(links, (*testbed.Proxy).Cut)
-	defer waitEach(links, (*testbed.Proxy).Heal)
-	for _, holder := range kindHolders(t, c, "pool", 2) {
+	r := rig.New(t, 3, ttl)
+	doomed, links := r.Proxied(patient)
+	c, two := r.Client(patient), redlock.Permits(2)
+	dead, alive := lockEverywhere(t, doomed, "pool", two), lockEverywhere(t, c, "pool", two)
+	eachLink(links, (*testbed.Proxy).Cut)
+	defer eachLink(links, (*testbed.Proxy).Heal)
+	for _, holder := range untilHolders(t, c, "pool", 2) {
 		require.LessOrEqual(t, holder.Left, ttl)
 	}
 
-	next := waitHold(t, r.Client(), "pool", two)
+	next := lockEverywhere(t, r.Client(patient), "pool", two)
 	require.ErrorIs(t, dead.Err(), redlock.ErrLost)
 	require.Greater(t, next.Token(), dead.Token())
 	require.NoError(t, alive.Err())
-	waitRefused(t, c, "pool", two)
+	requireHeld(t, c, "pool", two)
 }
 
 // With a count per master in place of slots, each master here would see two of the
 // three holders, and grant them all.
 func TestPermitsAreNotExceededAcrossDifferentMajorities(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
+	r := rig.New(t, 3, longTTL)
 	for unreachable := range 3 {
-		c, links := r.Proxied()
+		c, links := r.Proxied(patient)
 		links[unreachable].Cut()
 		defer links[unreachable].Heal()
 		if _, err := c.TryLock(rig.Context(t), "pool", redlock.Permits(2)); unreachable < 2 {
@@ -140,22 +108,8 @@ func TestPermitsAreNotExceededAcrossDifferentMajorities(t *testing.T) {
 	}
 }
 
-func TestPermitsServeWaitersInOrder(t *testing.T) {
-	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c, two := r.Client(), redlock.Permits(2)
-	waitHold(t, c, "pool", two)
-	holder := waitHold(t, c, "pool", two)
-	var calls []*waitCall
-	for i := range 3 {
-		calls = append(calls, waitQueue(t, r.Client(), "pool", i+1, two))
-	}
-	waitUnlock(t, holder)
-	waitInOrder(t, calls...)
-}
-
-// kindRush makes simultaneous tries, spread over the clients, and counts the winners.
-func kindRush(t *testing.T, clients []*redlock.Client, name string, tries int, opts ...redlock.LockOption) int {
+// tryAtOnce makes simultaneous tries, spread over the clients, and counts the winners.
+func tryAtOnce(t *testing.T, clients []*redlock.Client, name string, tries int, opts ...redlock.LockOption) int {
 	t.Helper()
 	ctx, start, won := rig.Context(t), make(chan struct{}), make(chan struct{}, tries)
 	var group sync.WaitGroup
@@ -174,22 +128,15 @@ func kindRush(t *testing.T, clients []*redlock.Client, name string, tries int, o
 	return len(won)
 }
 
-func kindClients(r waitRig, n int) (clients []*redlock.Client) {
-	for range n {
-		clients = append(clients, r.Client())
-	}
-	return clients
-}
-
 func TestPermitsAreAllWonBySimultaneousTries(t *testing.T) {
 	t.Parallel()
-	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 4)
-	for _, name := range waitNames("round", 5) {
-		require.Equal(t, 1, kindRush(t, clients, name, 8), "a mutex")
+	clients := patientClients(rig.New(t, 3, longTTL), 4)
+	for _, name := range numberedNames("round", 5) {
+		require.Equal(t, 1, tryAtOnce(t, clients, name, 8), "a mutex")
 		for _, n := range []int{1, 2, 7} {
 			pool := name + string(rune('a'+n))
-			require.Equal(t, n, kindRush(t, clients, pool, n, redlock.Permits(n)))
-			require.Equal(t, n, kindRush(t, clients, pool+"+1", n+1, redlock.Permits(n)))
+			require.Equal(t, n, tryAtOnce(t, clients, pool, n, redlock.Permits(n)))
+			require.Equal(t, n, tryAtOnce(t, clients, pool+"+1", n+1, redlock.Permits(n)))
 		}
 	}
 }
@@ -197,8 +144,8 @@ func TestPermitsAreAllWonBySimultaneousTries(t *testing.T) {
 func TestPermitsAtTheLimitLeaveExactlyOneTryOut(t *testing.T) {
 	t.Parallel()
 	const n = redlock.MaxPermits
-	clients := kindClients(waitNewRig(t, 3, waitLongTTL), 2)
-	require.Equal(t, n, kindRush(t, clients, "pool", n+1, redlock.Permits(n)))
+	clients := patientClients(rig.New(t, 3, longTTL), 2)
+	require.Equal(t, n, tryAtOnce(t, clients, "pool", n+1, redlock.Permits(n)))
 	info, err := clients[0].Inspect(t.Context(), "pool")
 	require.NoError(t, err)
 	require.Len(t, info.Holders, n)
@@ -206,18 +153,18 @@ func TestPermitsAtTheLimitLeaveExactlyOneTryOut(t *testing.T) {
 
 func TestPermitsThatAreAllTakenAreSeenToBeInAFewRounds(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
+	r := rig.New(t, 3, longTTL)
 	two := redlock.Permits(2)
 	// Each holder misses a different master, so each slot looks free on one.
 	for missed := range 2 {
-		c, links := r.Proxied()
+		c, links := r.Proxied(patient)
 		links[missed].Cut()
 		defer links[missed].Heal()
-		waitStart(t.Context(), c, "pool", two).won(t)
+		startLock(t.Context(), c, "pool", two).won(t)
 	}
-	scripts := func() int { return waitStat(t, r.Masters[2], "commandstats", "cmdstat_time") }
-	sweeps := func() int { return waitStat(t, r.Masters[2], "commandstats", "cmdstat_hscan") }
-	c, links := linked(t, r.Rig, redlock.WithRoundTimeout(3*time.Second))
+	scripts := func() int { return infoNumber(t, r.Masters[2], "commandstats", "cmdstat_time") }
+	sweeps := func() int { return infoNumber(t, r.Masters[2], "commandstats", "cmdstat_hscan") }
+	c, links := linked(t, r, redlock.WithRoundTimeout(3*time.Second))
 	for range 20 {
 		before := scripts() - sweeps()
 		try := inBackground(func() error { return tryErr(t, c, "pool", two) })

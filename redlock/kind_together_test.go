@@ -18,12 +18,12 @@ import (
 
 func TestTogetherInOppositeOrdersDoesNotDeadlock(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
+	r := rig.New(t, 3, longTTL)
 	ctx := rig.Context(t)
 	var inside, token atomic.Int64
 	var group sync.WaitGroup
 	for _, names := range [][]string{{"a", "b"}, {"b", "a"}, {"c", "b"}, {"b"}} {
-		c := r.Client()
+		c := r.Client(patient)
 		group.Go(func() {
 			for range 15 {
 				assert.NoError(t, c.Do(ctx, names[0], func(ctx context.Context) error {
@@ -41,16 +41,16 @@ func TestTogetherInOppositeOrdersDoesNotDeadlock(t *testing.T) {
 
 func TestTogetherTakesAllOrNothing(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c, other := r.Client(), r.Client()
-	waitHold(t, other, "b")
-	waitRefused(t, c, "a", redlock.Together("b", "c"))
-	call := waitQueue(t, c, "a", 1, redlock.Together("b", "c"))
+	r := rig.New(t, 3, longTTL)
+	c, other := r.Client(patient), r.Client(patient)
+	lockEverywhere(t, other, "b")
+	requireHeld(t, c, "a", redlock.Together("b", "c"))
+	call := queueLock(t, c, "a", 1, redlock.Together("b", "c"))
 	call.cancel()
 	<-call.done
 	require.ErrorIs(t, call.err, context.Canceled)
 	for _, name := range []string{"a", "c"} {
-		waitForWaiters(t, other, name, 0)
+		untilWaiters(t, other, name, 0)
 		_, err := other.TryLock(t.Context(), name)
 		require.NoError(t, err)
 	}
@@ -58,35 +58,35 @@ func TestTogetherTakesAllOrNothing(t *testing.T) {
 
 func TestTogetherCancelledOnTheWireLeavesNoName(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c, links := r.Proxied()
-	other := r.Client()
-	waitUnlock(t, waitHold(t, c, "warm-up"))
+	r := rig.New(t, 3, longTTL)
+	c, links := r.Proxied(patient)
+	other := r.Client(patient)
+	mustUnlock(t, lockEverywhere(t, c, "warm-up"))
 	var traps []*testbed.Trap
 	for _, link := range links {
 		traps = append(traps, link.HoldReplyTo("second name"))
 	}
-	call := waitStart(t.Context(), c, "first name", redlock.Together("second name"))
-	kindHolders(t, other, "second name", 1)
+	call := startLock(t.Context(), c, "first name", redlock.Together("second name"))
+	untilHolders(t, other, "second name", 1)
 	call.cancel()
 	<-call.done
 	require.ErrorIs(t, call.err, context.Canceled)
 	for _, trap := range traps {
 		trap.Release()
 	}
-	kindHolders(t, other, "first name", 0)
-	kindHolders(t, other, "second name", 0)
+	untilHolders(t, other, "first name", 0)
+	untilHolders(t, other, "second name", 0)
 }
 
 func TestTogetherHoldsTheMostNames(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	clients := kindClients(r, 2)
+	r := rig.New(t, 3, longTTL)
+	clients := patientClients(r, 2)
 	c, other := clients[0], clients[1]
-	names := waitNames("item:", redlock.MaxTogether)
-	holder := waitHold(t, other, names[200])
-	call := waitQueue(t, c, names[0], 1, redlock.Together(names...))
-	waitUnlock(t, holder)
+	names := numberedNames("item:", redlock.MaxTogether)
+	holder := lockEverywhere(t, other, names[200])
+	call := queueLock(t, c, names[0], 1, redlock.Together(names...))
+	mustUnlock(t, holder)
 	lease := call.won(t)
 	require.NoError(t, lease.Extend(t.Context()))
 
@@ -94,19 +94,19 @@ func TestTogetherHoldsTheMostNames(t *testing.T) {
 	require.NoError(t, err)
 	require.ElementsMatch(t, names, listed)
 	for _, name := range []string{names[0], names[99], names[255]} {
-		waitRefused(t, other, name)
+		requireHeld(t, other, name)
 	}
-	waitUnlock(t, lease)
-	waitUntil(t, "every plain key is gone", func() bool { return r.Masters[0].Admin().Exists(t.Context(), names...).Val() == 0 })
+	mustUnlock(t, lease)
+	pollUntil(t, "every plain key is gone", func() bool { return r.Masters[0].Admin().Exists(t.Context(), names...).Val() == 0 })
 }
 
 func TestTogetherChecksAndRaisesEveryNamesMark(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 1, waitLongTTL)
-	c, admin, ledger := r.Client(), r.Masters[0].Admin(), ledger.Layout{}.Ledger(0)
+	r := rig.New(t, 1, longTTL)
+	c, admin, ledger := r.Client(patient), r.Masters[0].Admin(), ledger.Layout{}.Ledger(0)
 	// Put the mark of m an hour ahead, as a client with a fast clock would.
-	first := waitHold(t, c, "m")
-	waitUnlock(t, first)
+	first := lockEverywhere(t, c, "m")
+	mustUnlock(t, first)
 	ahead := first.Token() + time.Hour.Microseconds()
 	for field := range admin.HGetAll(t.Context(), ledger).Val() {
 		if mark, _ := admin.HGet(t.Context(), ledger, field).Int64(); mark == first.Token() {
@@ -114,65 +114,65 @@ func TestTogetherChecksAndRaisesEveryNamesMark(t *testing.T) {
 		}
 	}
 
-	all := waitHold(t, c, "a", redlock.Together("m", "z"))
+	all := lockEverywhere(t, c, "a", redlock.Together("m", "z"))
 	require.Greater(t, all.Token(), ahead)
-	waitUnlock(t, all)
+	mustUnlock(t, all)
 	for _, name := range []string{"a", "m", "z"} {
-		require.Greater(t, waitHold(t, c, name).Token(), all.Token(), name)
+		require.Greater(t, lockEverywhere(t, c, name).Token(), all.Token(), name)
 	}
 }
 
 func TestTogetherWaiterDoesNotBlockNestedLocks(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c := r.Client()
-	for _, waiter := range []*redlock.Client{r.Client(), c} {
-		outer := waitHold(t, c, "a")
-		both := waitQueue(t, waiter, "a", 1, redlock.Together("b"))
-		inner := waitStart(outer.Context(), c, "b").won(t)
-		waitUnlock(t, inner, outer)
-		waitUnlock(t, both.won(t))
+	r := rig.New(t, 3, longTTL)
+	c := r.Client(patient)
+	for _, waiter := range []*redlock.Client{r.Client(patient), c} {
+		outer := lockEverywhere(t, c, "a")
+		both := queueLock(t, waiter, "a", 1, redlock.Together("b"))
+		inner := startLock(outer.Context(), c, "b").won(t)
+		mustUnlock(t, inner, outer)
+		mustUnlock(t, both.won(t))
 	}
 }
 
 func TestTogetherReadersShareAndKeepWritersOut(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c, writer := r.Client(), r.Client()
-	ab := waitHold(t, c, "a", redlock.Together("b"), redlock.Shared())
-	waitHold(t, c, "b", redlock.Together("c"), redlock.Shared())
-	waitUnlock(t, ab)
-	waitHold(t, writer, "a")
-	waitRefused(t, writer, "b")
-	waitRefused(t, writer, "c")
+	r := rig.New(t, 3, longTTL)
+	c, writer := r.Client(patient), r.Client(patient)
+	ab := lockEverywhere(t, c, "a", redlock.Together("b"), redlock.Shared())
+	lockEverywhere(t, c, "b", redlock.Together("c"), redlock.Shared())
+	mustUnlock(t, ab)
+	lockEverywhere(t, writer, "a")
+	requireHeld(t, writer, "b")
+	requireHeld(t, writer, "c")
 }
 
 func TestReentrantNeedsNoMasterAndFreesOnTheLastUnlock(t *testing.T) {
 	t.Parallel()
-	r := waitNewRig(t, 3, waitLongTTL)
-	c, links := r.Proxied()
-	rival := r.Client()
-	outer := waitHold(t, c, "job")
-	between := waitStart(outer.Context(), c, "other").won(t)
+	r := rig.New(t, 3, longTTL)
+	c, links := r.Proxied(patient)
+	rival := r.Client(patient)
+	outer := lockEverywhere(t, c, "job")
+	between := startLock(outer.Context(), c, "other").won(t)
 
-	waitEach(links, (*testbed.Proxy).HoldRequests)
-	inner := waitStart(between.Context(), c, "job", redlock.Reentrant()).won(t)
+	eachLink(links, (*testbed.Proxy).HoldRequests)
+	inner := startLock(between.Context(), c, "job", redlock.Reentrant()).won(t)
 	require.Equal(t, outer.Token(), inner.Token())
-	waitEach(links, (*testbed.Proxy).Release)
+	eachLink(links, (*testbed.Proxy).Release)
 
-	waitRefused(t, c, "job", redlock.Reentrant()) // the owner is the context, not the client
-	waitUnlock(t, outer, outer)
-	waitRefused(t, rival, "job")
+	requireHeld(t, c, "job", redlock.Reentrant()) // the owner is the context, not the client
+	mustUnlock(t, outer, outer)
+	requireHeld(t, rival, "job")
 	require.NoError(t, inner.Extend(t.Context()))
-	waitUnlock(t, inner)
-	waitHold(t, rival, "job")
+	mustUnlock(t, inner)
+	lockEverywhere(t, rival, "job")
 }
 
 func TestReentrantLeasesAreLostTogether(t *testing.T) {
 	t.Parallel()
-	c := waitNewRig(t, 3, waitLongTTL).Client()
-	outer := waitHold(t, c, "job")
-	inner := waitStart(outer.Context(), c, "job", redlock.Reentrant()).won(t)
+	c := rig.New(t, 3, longTTL).Client(patient)
+	outer := lockEverywhere(t, c, "job")
+	inner := startLock(outer.Context(), c, "job", redlock.Reentrant()).won(t)
 	_, err := c.Revoke(t.Context(), "job")
 	require.NoError(t, err)
 	require.ErrorIs(t, outer.Extend(t.Context()), redlock.ErrLost)
@@ -184,7 +184,7 @@ func TestReentrantLeasesAreLostTogether(t *testing.T) {
 func TestReentryThatCouldNotEndWellFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	type opts = []redlock.LockOption
-	c := waitNewRig(t, 1, waitLongTTL).Client()
+	c := rig.New(t, 1, longTTL).Client(patient)
 	again, read := redlock.Reentrant(), redlock.Shared()
 	for name, tc := range map[string]struct {
 		outer, inner opts
@@ -197,7 +197,7 @@ func TestReentryThatCouldNotEndWellFailsAtOnce(t *testing.T) {
 		"a permit as a mutex":  {opts{redlock.Permits(2)}, opts{again}, "another kind"},
 		"a permit as a reader": {opts{redlock.Permits(2)}, opts{again, read}, "another kind"},
 	} {
-		outer := waitHold(t, c, name, tc.outer...)
+		outer := lockEverywhere(t, c, name, tc.outer...)
 		_, err := c.Lock(outer.Context(), name, append(tc.inner, redlock.WaitAtMost(time.Second))...)
 		require.ErrorIs(t, err, redlock.ErrConfig, name)
 		require.ErrorContains(t, err, tc.says, name)

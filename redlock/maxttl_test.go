@@ -128,7 +128,7 @@ func TestSnapshotFromBeforeARaiseShortensNoQuarantine(t *testing.T) {
 			holder, links := r.Proxied()
 			require.NoError(t, holder.SetMaxTTL(rig.Context(t), raisedTTL))
 			old := mustLock(t, holder, job, redlock.TTL(raisedTTL))
-			waitEach(links, (*testbed.Proxy).Cut)
+			eachLink(links, (*testbed.Proxy).Cut)
 			restartMasters(t, testbed.FromSnapshot, r.Masters...)
 
 			mustLock(t, r.Client(), job, redlock.TTL(shortTTL/4))

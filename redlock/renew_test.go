@@ -1,7 +1,6 @@
 package redlock_test
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -33,31 +32,6 @@ func TestLeaseStandsWhenOneMasterFailsEveryRenewal(t *testing.T) {
 	untilRenewed(t, lease)
 	untilRenewed(t, lease)
 	requireVerdict(t, tryErr(t, r.Client(), job), redlock.ErrHeld)
-}
-
-func TestNoRenewalFollowsAnUnlock(t *testing.T) {
-	t.Parallel()
-	const ttl = 300 * time.Millisecond
-	r := rig.New(t, 1, longTTL, recording)
-	c := connected(t, r.Client(patient))
-	var holders sync.WaitGroup
-	for i := range 60 {
-		lease := mustLock(t, c, fmt.Sprint(job, i), redlock.TTL(ttl))
-		holders.Go(func() {
-			// Half unlock at once, and half at about the instant of the first renewal.
-			time.Sleep(time.Duration(i%2) * (ttl/3 - time.Duration(i)*50*time.Microsecond))
-			if err := lease.Unlock(t.Context()); !errors.Is(err, redlock.ErrLost) {
-				assert.NoError(t, err)
-			}
-		})
-	}
-	holders.Wait()
-	nextToken(t, c) // behind every release
-	renewals := timesRun(t, r.Masters[0], opRenew)
-	require.Equal(t, []string{ledgerKey}, r.Masters[0].Admin().Keys(t.Context(), "*").Val())
-
-	receiveFrom(t, mustLock(t, c, job, redlock.TTL(ttl), redlock.ManualRenewal()).Context().Done())
-	require.Equal(t, renewals, timesRun(t, r.Masters[0], opRenew))
 }
 
 func TestRenewalAnsweredAfterValidityRevivesNothing(t *testing.T) {
@@ -168,20 +142,4 @@ func TestTenThousandLeasesAreAllKept(t *testing.T) {
 	for _, lease := range leases {
 		require.NoError(t, lease.Err())
 	}
-}
-
-func TestNoSecondRenewalIsSentWhileTheMastersAreOnlySlow(t *testing.T) {
-	t.Parallel()
-	const ttl = 3 * shortTTL
-	r := rig.New(t, 1, ttl, recording)
-	c, links := linked(t, r, patient)
-	slow, before := links[0].HoldReplyTo(onWire(opRenew)), time.Now()
-	mustLock(t, c, job)
-	receiveFrom(t, slow.Sprung())
-	time.Sleep(ttl / 5) // the watchdog looks again after a sixth, and nothing shows that
-	slow.Release()
-	mustLock(t, c, "behind every renewal")
-
-	renewals := timesRun(t, r.Masters[0], opRenew)
-	require.LessOrEqual(t, renewals, int(time.Since(before)/(ttl/3)))
 }

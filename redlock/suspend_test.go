@@ -18,7 +18,7 @@ func TestWallJumpEndsEveryLeaseThatRanOutWhileTimersStoodStill(t *testing.T) {
 	c := rig.New(t, 1, longTTL).Client(patient)
 	long := mustLock(t, c, job)
 	var contexts []context.Context
-	for _, name := range waitNames("short", 3) {
+	for _, name := range numberedNames("short", 3) {
 		contexts = append(contexts, mustLock(t, c, name, redlock.TTL(ttl), redlock.ManualRenewal()).Context())
 	}
 	c.StopTimers()

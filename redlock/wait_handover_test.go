@@ -16,10 +16,10 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// waitRelay sets up the moment for a hand-over: two goroutines of one client wait
+// relay sets up the moment for a hand-over: two goroutines of one client wait
 // behind a rival, and the first unlocks as soon as it has won.
-type waitRelay struct {
-	waitRig
+type relay struct {
+	*rig.Rig
 	client, rival *redlock.Client
 	link          *testbed.Proxy
 
@@ -27,14 +27,14 @@ type waitRelay struct {
 	keep          time.Duration // how long the first holds
 }
 
-func waitNewRelay(t *testing.T) *waitRelay {
-	r := waitNewRig(t, 1, waitLongTTL)
-	client, links := r.Proxied()
-	return &waitRelay{waitRig: r, client: client, rival: r.Client(), link: links[0]}
+func newRelay(t *testing.T) *relay {
+	r := rig.New(t, 1, longTTL)
+	client, links := r.Proxied(patient)
+	return &relay{Rig: r, client: client, rival: r.Client(patient), link: links[0]}
 }
 
-// waitLeg is one run of a relay. The heir is still held.
-type waitLeg struct {
+// relayLeg is one run of a relay. The heir is still held.
+type relayLeg struct {
 	old, heir  *redlock.Lease
 	oldUntil   time.Time
 	handedOver bool
@@ -42,9 +42,9 @@ type waitLeg struct {
 
 // run has the first unlock while no request can reach the master, so that only a
 // hand-over can succeed.
-func (r *waitRelay) run(t *testing.T) (leg waitLeg) {
+func (r *relay) run(t *testing.T) (leg relayLeg) {
 	t.Helper()
-	gate := waitHold(t, r.rival, "job")
+	gate := lockEverywhere(t, r.rival, "job")
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
 	ctx, unlocked := rig.Context(t), make(chan error, 1)
@@ -58,10 +58,10 @@ func (r *waitRelay) run(t *testing.T) (leg waitLeg) {
 		}
 		unlocked <- err
 	}()
-	waitForWaiters(t, r.client, "job", 1)
-	second := waitStart(ctx, r.client, "job", r.second...)
-	waitForWaiters(t, r.client, "job", 2)
-	waitUnlock(t, gate)
+	untilWaiters(t, r.client, "job", 1)
+	second := startLock(ctx, r.client, "job", r.second...)
+	untilWaiters(t, r.client, "job", 2)
+	mustUnlock(t, gate)
 	require.NoError(t, <-unlocked)
 	if leg.handedOver {
 		second.won(t)
@@ -73,11 +73,11 @@ func (r *waitRelay) run(t *testing.T) (leg waitLeg) {
 }
 
 // handOver repeats the relay until it fits in the window, which a busy machine may miss.
-func (r *waitRelay) handOver(t *testing.T) (leg waitLeg) {
+func (r *relay) handOver(t *testing.T) (leg relayLeg) {
 	t.Helper()
-	waitUntil(t, "a hold is handed over", func() bool {
+	pollUntil(t, "a hold is handed over", func() bool {
 		if leg = r.run(t); !leg.handedOver {
-			waitUnlock(t, leg.heir)
+			mustUnlock(t, leg.heir)
 		}
 		return leg.handedOver
 	})
@@ -86,7 +86,7 @@ func (r *waitRelay) handOver(t *testing.T) (leg waitLeg) {
 
 func TestHandOverGivesTheNextTokenWithNoRoundTrip(t *testing.T) {
 	t.Parallel()
-	r := waitNewRelay(t)
+	r := newRelay(t)
 	r.first = []redlock.LockOption{redlock.ManualRenewal()}
 	r.second = r.first
 	leg := r.handOver(t)
@@ -96,7 +96,7 @@ func TestHandOverGivesTheNextTokenWithNoRoundTrip(t *testing.T) {
 
 func TestHandOverLeavesTheOldLeasePowerless(t *testing.T) {
 	t.Parallel()
-	r := waitNewRelay(t)
+	r := newRelay(t)
 	r.first = []redlock.LockOption{redlock.ManualRenewal()}
 	r.second = r.first
 	leg := r.handOver(t)
@@ -106,32 +106,32 @@ func TestHandOverLeavesTheOldLeasePowerless(t *testing.T) {
 	require.Equal(t, leg.oldUntil, leg.heir.Until(), "the old lease renewed the hold")
 	_, err := leg.old.Detach()
 	require.ErrorIs(t, err, redlock.ErrReleased)
-	waitUnlock(t, leg.old)
+	mustUnlock(t, leg.old)
 	_, err = r.client.TryLock(context.WithoutCancel(leg.old.Context()), "job", redlock.Reentrant())
 	require.ErrorIs(t, err, redlock.ErrHeld)
 
-	waitRefused(t, r.rival, "job")
+	requireHeld(t, r.rival, "job")
 	require.NoError(t, leg.heir.Extend(t.Context()))
 }
 
 func TestHandOverStaysInsideItsReservedTokens(t *testing.T) {
 	t.Parallel()
-	r := waitNewRelay(t)
+	r := newRelay(t)
 	r.first = []redlock.LockOption{redlock.ManualRenewal()}
 	r.second = r.first
 	leg := r.handOver(t)
 	top, err := r.Masters[0].Admin().HGet(t.Context(), ledger.Layout{}.Ledger(0), ledger.Namespace+"top").Int64()
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, top, leg.heir.Token(), "a client with a slow clock could be given this token again")
-	waitUnlock(t, leg.heir)
-	require.Greater(t, waitHold(t, r.rival, "job").Token(), leg.heir.Token())
+	mustUnlock(t, leg.heir)
+	require.Greater(t, lockEverywhere(t, r.rival, "job").Token(), leg.heir.Token())
 }
 
 func TestHandOverShowsTheHeirsTokenToInspect(t *testing.T) {
 	t.Parallel()
-	r := waitNewRelay(t)
+	r := newRelay(t)
 	heir := r.handOver(t).heir
-	waitForView(t, r.rival, "job", func(info redlock.LockInfo) bool {
+	untilView(t, r.rival, "job", func(info redlock.LockInfo) bool {
 		return len(info.Holders) == 1 && info.Holders[0].Token == heir.Token()
 	})
 }
@@ -140,8 +140,8 @@ func TestHandOverIsRefused(t *testing.T) {
 	t.Parallel()
 	one := func(opt redlock.LockOption) []redlock.LockOption { return []redlock.LockOption{opt} }
 	atLeast := one(redlock.HoldAtLeast(time.Millisecond))
-	for name, c := range map[string]waitRelay{
-		"to another TTL":      {second: one(redlock.TTL(waitLongTTL / 2))},
+	for name, c := range map[string]relay{
+		"to another TTL":      {second: one(redlock.TTL(longTTL / 2))},
 		"to a reader":         {second: one(redlock.Shared())},
 		"to a permit":         {second: one(redlock.Permits(2))},
 		"to HoldAtLeast":      {second: atLeast},
@@ -151,12 +151,12 @@ func TestHandOverIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := waitNewRelay(t)
+			r := newRelay(t)
 			r.first, r.second, r.keep = c.first, c.second, c.keep
 			for range 5 {
 				leg := r.run(t)
 				require.False(t, leg.handedOver)
-				waitUnlock(t, leg.heir)
+				mustUnlock(t, leg.heir)
 			}
 		})
 	}
@@ -165,7 +165,7 @@ func TestHandOverIsRefused(t *testing.T) {
 func TestHandOverStarvesNoClientAndTokensRise(t *testing.T) {
 	t.Parallel()
 	const turnsEach = 20
-	r := waitNewRig(t, 3, waitLongTTL)
+	r := rig.New(t, 3, longTTL)
 	ctx, stop := context.WithCancel(rig.Context(t))
 	defer stop()
 	var inside, token atomic.Int64
@@ -178,7 +178,7 @@ func TestHandOverStarvesNoClientAndTokensRise(t *testing.T) {
 	}
 	var hot sync.WaitGroup
 	for range 2 {
-		c := r.Client()
+		c := r.Client(patient)
 		for range 4 {
 			hot.Go(func() {
 				for c.Do(ctx, "job", section) == nil {
@@ -186,7 +186,7 @@ func TestHandOverStarvesNoClientAndTokensRise(t *testing.T) {
 			})
 		}
 	}
-	lone := r.Client()
+	lone := r.Client(patient)
 	for range turnsEach {
 		assert.NoError(t, lone.Do(ctx, "job", section))
 	}

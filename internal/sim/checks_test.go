@@ -108,7 +108,7 @@ func (r *run) mustLock(client *sim.Client, name string) {
 // checkProgress has every client that lived through the faults take every name.
 func (r *run) checkProgress() {
 	for _, crew := range r.crews {
-		for _, name := range []string{first, second, semaphore, job} {
+		for _, name := range []string{first, second, semaphore, cronJob} {
 			r.mustLock(crew.client, name)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -51,6 +53,16 @@ func (w *World) ReadyClient(name string, opts ...redlock.Option) *Client {
 	c := w.NewClient(name, opts...)
 	require.NoError(w.t, c.AwaitEveryMaster(2*w.config.MaxTTL+time.Minute))
 	return c
+}
+
+// SkipQuarantines lets new masters vote at once. It is for a test with a long MaxTTL,
+// whose quarantine would cost many heartbeats.
+func (w *World) SkipQuarantines() {
+	c := w.NewClient("admin")
+	defer c.Close()
+	for _, borrowed := range c.borrowed {
+		require.NoError(w.t, master.SkipQuarantine(w.t.Context(), borrowed.(*redis.Client), ledger.Layout{}, w.config.MaxTTL))
+	}
 }
 
 // AwaitEveryMaster waits until every master votes for this client, or returns why

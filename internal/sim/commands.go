@@ -12,6 +12,7 @@ import (
 
 // execute runs a command that came over the connection.
 func (c *conn) execute(cmd command) reply {
+	c.server.record(cmd)
 	switch cmd.name() {
 	case "EVAL":
 		sha := fmt.Sprintf("%x", sha1.Sum([]byte(cmd[1])))
@@ -40,7 +41,10 @@ func (c *conn) execute(cmd command) reply {
 
 func (c *conn) runScript(sha string, cmd command) reply {
 	keys := cmd.scriptKeys()
-	result, err := c.world.lua.run(sha, keys, cmd[3+len(keys):], c.call)
+	result, err := c.world.lua.run(sha, keys, cmd[3+len(keys):], func(inner command) reply {
+		c.server.record(inner)
+		return c.call(inner)
+	})
 	if err != nil {
 		return c.failTest("the script failed: %v", err)
 	}

@@ -48,6 +48,8 @@ func (c *conn) Write(data []byte) (int, error) {
 	case len(commands) == 0:
 	case commands[0].name() == "HELLO": // it is a part of the dial, which takes no time
 		c.unread.Write(appendReply(nil, []reply{"server", "redis", "proto", int64(2)}))
+	case commands[0].name() == "SUBSCRIBE":
+		c.link.send(&c.up, c.link.lateSubscriptions, func() { c.serve(commands) })
 	default:
 		c.link.send(&c.up, takeLateness(c.link.lateRequests, commands), func() { c.serve(commands) })
 	}

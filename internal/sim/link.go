@@ -25,6 +25,8 @@ type faults struct {
 	refusing bool
 	delay    time.Duration
 	noise    Noise
+	// lateSubscriptions is how much longer a SUBSCRIBE takes to arrive.
+	lateSubscriptions time.Duration
 	// By key, how late the next script with it is, or the reply to that.
 	lateRequests, lateReplies map[string]time.Duration
 	awaited                   map[string]func() // by key, what follows the next script with it
@@ -90,6 +92,11 @@ func (l *Link) DelayReply(key string, d time.Duration) {
 	l.change(fmt.Sprintf("will delay a reply for %q by %v", key, d), func() {
 		l.lateReplies = map[string]time.Duration{key: d}
 	})
+}
+
+// DelaySubscriptions makes every SUBSCRIBE arrive d late.
+func (l *Link) DelaySubscriptions(d time.Duration) {
+	l.change(fmt.Sprintf("delays subscriptions by %v", d), func() { l.lateSubscriptions = d })
 }
 
 // AfterScript calls act once, straight after the next script with this key has run.

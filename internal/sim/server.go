@@ -14,6 +14,9 @@ type Server struct {
 	clock   clock
 	starts  int
 	process *process // nil while it is stopped
+
+	recording bool
+	recorded  [][]string
 }
 
 // process is what a server loses when it stops.

@@ -15,7 +15,7 @@ import (
 const (
 	first, second = "first", "second"
 	semaphore     = "semaphore"
-	job           = "job" // for HoldAtLeast; never revoked, which would cut that short
+	cronJob       = "job" // for HoldAtLeast; never revoked, which would cut that short
 )
 
 // crew is a client whose workers take locks all through a run.
@@ -107,7 +107,7 @@ func (w worker) handOver(ctx context.Context) {
 }
 
 func (w worker) runJob(ctx context.Context) {
-	q := request{names: []string{job}, ttl: w.dice.Between(shortMaxTTL/4, shortMaxTTL), atLeast: w.dice.Between(0, shortMaxTTL)}
+	q := request{names: []string{cronJob}, ttl: w.dice.Between(shortMaxTTL/4, shortMaxTTL), atLeast: w.dice.Between(0, shortMaxTTL)}
 	if lease := w.run.lock(ctx, w.client, q); lease != nil {
 		w.run.keep(w.client, lease, q, time.Millisecond)
 	}

@@ -1,0 +1,153 @@
+package sim_test
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/sim"
+	"github.com/quorate/quorate/redlock"
+)
+
+// lineScene has a held lock, a client whose waiters form a line, and a rival. Once that
+// client is slow, the rival has time to use any gap between two of the line's tickets.
+type lineScene struct {
+	*scene
+	holder       *redlock.Lease
+	local, rival *sim.Client
+}
+
+func runLineScene(t *testing.T, script func(*testing.T, lineScene)) {
+	t.Helper()
+	runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
+		script(t, lineScene{scene: s, holder: s.lock(s.client(), job), local: s.client(), rival: s.client()})
+	})
+}
+
+// line starts a local waiter for each option, in order.
+func (s lineScene) line(opts ...redlock.LockOption) (calls []*lockCall) {
+	s.t.Helper()
+	for i, opt := range opts {
+		calls = append(calls, s.queue(s.local, job, i+1, opt))
+	}
+	return calls
+}
+
+func TestLineKeepsItsWriterAheadOfALaterReader(t *testing.T) {
+	read := redlock.Shared()
+	for name, ahead := range map[string][]redlock.LockOption{
+		"behind a reader":              {read},
+		"behind three readers":         {read, read, read},
+		"behind a writer and a reader": {exclusive, read},
+	} {
+		t.Run(name, func(t *testing.T) {
+			runLineScene(t, func(t *testing.T, s lineScene) {
+				calls := s.line(append(ahead, exclusive)...)
+				last := s.queue(s.rival, job, 2, read)
+				slowDown(s.local)
+				s.unlock(s.holder)
+				for _, call := range calls[:len(ahead)] {
+					lease := call.won()
+					require.False(t, last.returned(), "the later reader went first")
+					s.unlock(lease)
+				}
+				s.requireServedInOrder(calls[len(ahead)], last)
+			})
+		})
+	}
+}
+
+// The front is not due to ask again so soon, so it must be told of the writer.
+func TestLineShowsAWriterToTheMastersAtOnce(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		hasLeadingTicket := func() bool {
+			values := slices.Collect(maps.Values(s.server(0).Fields(ledgerKey)))
+			return slices.ContainsFunc(values, func(value string) bool { return strings.HasSuffix(value, "!") })
+		}
+		began := time.Now()
+		reader := s.queue(s.local, job, 1, redlock.Shared())
+		require.False(t, hasLeadingTicket())
+		writer := s.queue(s.local, job, 2)
+		require.True(t, hasLeadingTicket(), "the ticket stands for the writer too")
+		require.Less(t, time.Since(began), shortestPoll)
+		s.unlock(s.holder)
+		s.requireServedInOrder(reader, writer)
+	})
+}
+
+func TestLineKeepsItsPermitsAheadOfALaterOne(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		three := redlock.Permits(3)
+		calls := s.line(three, three, three)
+		last := s.queue(s.rival, job, 2, three)
+		slowDown(s.local)
+		s.unlock(s.holder)
+		calls[2].won()
+		require.False(t, last.returned(), "the later waiter took a permit")
+		s.unlock(calls[0].won())
+		last.won()
+	})
+}
+
+func TestLineKeepsItsPlaceWhenAReaderComesAndGoes(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		first := make(chan error, 1)
+		go func() {
+			first <- s.local.Do(t.Context(), job, func(context.Context) error { return nil }, redlock.Shared())
+		}()
+		s.requireWaiters(s.local, job, 1)
+		second := s.queue(s.local, job, 2, redlock.Shared())
+		last := s.queue(s.rival, job, 2)
+		slowDown(s.local)
+		s.unlock(s.holder)
+		s.requireServedInOrder(second, last)
+		require.NoError(t, <-first)
+	})
+}
+
+func TestLineKeepsItsPlaceWhenItsFrontGivesUp(t *testing.T) {
+	for name, together := range map[string]redlock.LockOption{"one name": exclusive, "two names": redlock.Together("other")} {
+		t.Run(name, func(t *testing.T) {
+			runLineScene(t, func(t *testing.T, s lineScene) {
+				front := s.queue(s.local, job, 1, together)
+				second := s.start(s.local, job, together)
+				time.Sleep(moment) // Inspect does not count those in the line for two names
+				last := s.queue(s.rival, job, 2)
+
+				// The name is free, and the front gives up before it can ask.
+				slowDown(s.local)
+				s.unlock(s.holder)
+				require.ErrorIs(t, front.giveUp(), context.Canceled)
+				s.requireServedInOrder(second, last)
+			})
+		})
+	}
+}
+
+func TestLineKeepsItsPlaceWhenItsFrontFails(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		early := s.queue(s.client(), job, 1, redlock.Permits(2))
+		front := s.queue(s.local, job, 2, redlock.Permits(5))
+		second := s.queue(s.local, job, 3)
+		last := s.queue(s.rival, job, 3)
+		slowDown(s.local)
+		s.unlock(s.holder)
+		require.ErrorIs(t, front.wait(), redlock.ErrConfig)
+		s.unlock(early.won())
+		s.requireServedInOrder(second, last)
+	})
+}
+
+func TestLineOfReadersHoldsBackNoReader(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		s.line(redlock.Shared(), redlock.Shared())
+		s.local.Reach()
+		s.unlock(s.holder)
+		require.NoError(t, s.try(s.rival, job, redlock.Shared()))
+	})
+}
