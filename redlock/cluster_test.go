@@ -109,6 +109,14 @@ func testEveryKind(t *testing.T, c, rival *redlock.Client) {
 	requireVerdict(t, tryErr(t, rival, "lasting"), redlock.ErrHeld)
 }
 
+// beatTheTimer reports whether a waiter won sooner than its timer could have
+// fired. A token is the masters' time at the winning try. A busy machine can make
+// this false, but nothing except a wake-up can make it true.
+func beatTheTimer(began time.Time, waiter *redlock.Lease) bool {
+	const shortestPoll = 100 * time.Millisecond
+	return time.UnixMicro(waiter.Token()).Sub(began) < shortestPoll*8/10
+}
+
 func TestClusterIsAMasterLikeAnyOther(t *testing.T) {
 	t.Parallel()
 	cluster := admittedCluster(t, 3, longTTL)

@@ -18,21 +18,6 @@ func pollUntil(t *testing.T, what string, done func() bool) {
 	}
 }
 
-// pollUntilRepeatable repeats a trial that a busy machine can spoil, until it has succeeded
-// several times in a row. What works only now and then does not get that far.
-func pollUntilRepeatable(t *testing.T, what string, trial func() bool) {
-	t.Helper()
-	const needed = 5
-	inARow := 0
-	pollUntil(t, what, func() bool {
-		inARow++
-		if !trial() {
-			inARow = 0
-		}
-		return inARow == needed
-	})
-}
-
 func receiveFrom[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {

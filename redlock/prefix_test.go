@@ -12,9 +12,9 @@ import (
 
 func TestPrefixWithAHashTagHasOneLedgerInACluster(t *testing.T) {
 	t.Parallel()
-	cluster := bedtest.Cluster(t, 3, 0)
+	cluster := bedtest.Cluster(t, 3, 0, steady)
 	urls := []string{"redis+cluster://" + cluster.Nodes[0].Front.Addr()}
-	c := connected(t, rig.Dial(t, urls, shortTTL, redlock.WithPrefix("{app}:")))
+	c := connected(t, rig.Dial(t, urls, shortTTL, patient, redlock.WithPrefix("{app}:")))
 	var keys int64
 	for _, node := range cluster.Nodes {
 		keys += node.Admin().DBSize(t.Context()).Val()

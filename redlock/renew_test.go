@@ -79,10 +79,11 @@ func TestRefillDoesNotDisplaceARivalsVote(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
 	rivals := v1SingleVote(v1Entry{"abcdefghijkl0000000001", farAhead, 7})[job]
+	// The rival's vote comes second, as an acquire that met it might leave a ticket beside it.
+	lease := mustLock(t, r.Client(patient), job)
+	untilTaken(t, r.Masters...)
+	onMasters(t, r.Masters[2:], "del", job)
 	onMasters(t, r.Masters[2:], "hset", ledgerKey, job, rivals)
-	c := r.Client()
-	lease, err := c.TryLock(t.Context(), job)
-	require.NoError(t, err)
 
 	killMasters(t, r.Masters[0])
 	for range 2 {

@@ -8,18 +8,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/sim"
 	"github.com/quorate/quorate/redlock"
 )
 
 // requireWakeUp checks that a waiter wins within a moment of the release. Its timer
 // cannot have fired by then.
-func (s *scene) requireWakeUp(opts ...redlock.LockOption) {
+func (s *scene) requireWakeUp(c *sim.Client, opts ...redlock.LockOption) {
 	s.t.Helper()
 	holder := s.lock(s.client(), job)
-	call := s.queue(s.client(), job, 1, opts...)
+	call := s.queue(c, job, 1, opts...)
 	released := time.Now()
 	s.unlock(holder)
-	call.won()
+	s.unlock(call.won())
 	require.Less(s.t, call.ended.Sub(released), moment)
 }
 
@@ -30,7 +31,7 @@ func TestWaiterIsWokenByTheRelease(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
 				s.server(0).Record()
-				s.requireWakeUp(opt)
+				s.requireWakeUp(s.client(), opt)
 				require.Equal(t, 1, timesRun(s.server(0), "PUBLISH"))
 			})
 		})
@@ -40,7 +41,17 @@ func TestWaiterIsWokenByTheRelease(t *testing.T) {
 func TestWaiterIsWokenByAMajority(t *testing.T) {
 	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
 		s.server(2).Stop()
-		s.requireWakeUp()
+		s.requireWakeUp(s.client())
+	})
+}
+
+func TestWaiterIsWokenAfterItsMasterHasRestarted(t *testing.T) {
+	runScene(t, 1, 3*time.Second, func(t *testing.T, s *scene) {
+		c := s.client()
+		s.requireWakeUp(c)
+		s.server(0).Restart()
+		require.NoError(t, c.AwaitEveryMaster(patience))
+		s.requireWakeUp(c)
 	})
 }
 

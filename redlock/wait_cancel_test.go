@@ -19,31 +19,6 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// beatTheTimer reports whether a waiter won sooner than its timer could have
-// fired. A token is the masters' time at the winning try. A busy machine can make
-// this false, but nothing except a wake-up can make it true.
-func beatTheTimer(began time.Time, waiter *redlock.Lease) bool {
-	const shortestPoll = 100 * time.Millisecond
-	return time.UnixMicro(waiter.Token()).Sub(began) < shortestPoll*8/10
-}
-
-func requireWakeUps(t *testing.T, r *rig.Rig, owner, c *redlock.Client) {
-	t.Helper()
-	pollUntilRepeatable(t, "a release wakes the waiter", func() bool {
-		subscribed := len(channelsOf(t, r.Masters[0])) > 0
-		holder := startLock(t.Context(), owner, "bell").won(t)
-		began := time.Now()
-		call := startLock(t.Context(), c, "bell")
-		pollUntil(t, "the waiter has been refused", func() bool {
-			info, _ := c.Inspect(t.Context(), "bell")
-			return info.Masters[0].Waiters == 1
-		})
-		mustUnlock(t, holder)
-		mustUnlock(t, call.won(t))
-		return subscribed && beatTheTimer(began, call.lease)
-	})
-}
-
 // cancelWave waits for names that another library holds, and gives up. It
 // returns a pointer that is nil once nothing refers to those waits.
 func cancelWave(t *testing.T, c *redlock.Client, admin *redis.Client, names []string) weak.Pointer[[64]byte] {
@@ -96,7 +71,11 @@ func TestWaitsThatAreCancelledLeaveNothingBehind(t *testing.T) {
 	})
 
 	require.NoError(t, node.Restart(testbed.Empty))
-	requireWakeUps(t, r, r.Client(patient), c)
+	holder := mustLock(t, r.Client(patient), job)
+	waiter := queueLock(t, c, job, 1)
+	pollUntil(t, "the subscription is back", func() bool { return len(channelsOf(t, node)) == 1 })
+	mustUnlock(t, holder)
+	waiter.won(t)
 	require.NoError(t, c.Close())
 	pollUntil(t, "the subscription is gone", func() bool { return len(channelsOf(t, node)) == 0 })
 }
