@@ -17,7 +17,7 @@ import (
 func AdmitCluster(t testing.TB, maxTTL time.Duration, cluster *testbed.Cluster) {
 	t.Helper()
 	ctx, layout := t.Context(), ledger.Layout{Cluster: true}
-	ranges, err := cluster.Nodes[0].Admin().ClusterSlots(ctx).Result()
+	ranges, err := cluster.Nodes[0].Admin().ClusterSlots(ctx).Result() //nolint:staticcheck // The client routes by this view too.
 	require.NoError(t, err)
 	for _, slots := range ranges {
 		owner, err := cluster.Owner(ctx, layout.Ledger(slots.Start))
