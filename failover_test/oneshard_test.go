@@ -40,6 +40,7 @@ func TestOneShardIsTakenOver(t *testing.T) {
 	}, rig.Patience, 50*time.Millisecond)
 	late := oneShardClient(t, c.owner.Front.Addr())
 	_, err = late.TryLock(ctx, lockName)
+	require.NoError(t, rival.Err())
 	require.Error(t, err, "two holders")
 	_ = rival.Unlock(ctx) // it is free either way
 	next := lock(t, late)

@@ -27,7 +27,7 @@ func (c *cluster) Lag() time.Duration {
 	if !c.oneShard.Load() {
 		return 0
 	}
-	return cmp.Or(c.master.Config.Lag, server.HostNameLag)
+	return cmp.Or(c.master.Lag, server.HostNameLag)
 }
 
 // nodePatience is how long a node of such a Cluster may take before it counts as

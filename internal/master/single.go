@@ -43,7 +43,7 @@ type connection struct {
 // openAddress opens a master that is a plain address.
 func openAddress(m *Master, borrowed *redis.Client, options redis.Options) topology {
 	dial := m.baseDialer(options)
-	s := &single{master: m, lag: lagOf(options.Addr, m.Config.Lag)}
+	s := &single{master: m, lag: lagOf(options.Addr, m.Lag)}
 	s.connect = func() connection {
 		peer, noting := new(atomic.Pointer[string]), options
 		noting.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
