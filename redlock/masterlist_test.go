@@ -75,7 +75,9 @@ func TestMastersAreAddedAndRemovedOneAtATime(t *testing.T) {
 func TestSecondChangeOfTheListWaitsForTheFirst(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
-	nextToken(t, listing(t, r, 1))
+	one := listing(t, r, 1)
+	nextToken(t, one)
+	require.NoError(t, one.Close()) // or its heartbeat makes its size the last one again
 	nextToken(t, listing(t, r, 2))
 	three := r.Client()
 	pollUntil(t, "all have answered", func() bool { return three.Ready(t.Context()) != nil })

@@ -199,7 +199,8 @@ func TestIdleClientBringsARestartedMasterBack(t *testing.T) {
 func TestQuarantineAllowsForDrift(t *testing.T) {
 	t.Parallel()
 	c := rig.Fresh(t, 1, longTTL).Client(patient, wideDrift)
-	require.Greater(t, requireQuarantine(t, tryErr(t, c, job)), longTTL)
+	const longestMargin = 1500 * time.Millisecond
+	require.Greater(t, requireQuarantine(t, tryErr(t, c, job)), longTTL+longestMargin)
 }
 
 // The first server's marker is intact, and it knows nothing of the vote given meanwhile.
