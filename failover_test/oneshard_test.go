@@ -38,8 +38,11 @@ func TestOneShardIsTakenOver(t *testing.T) {
 	require.Eventually(t, func() bool {
 		return strings.Contains(c.owner.Admin().ClusterNodes(ctx).Val(), "slave,fail ")
 	}, rig.Patience, 50*time.Millisecond)
-	late := oneShardClient(t, c.owner.Front.Addr())
+	// A new client asks the old master first, and the new one is slow to answer.
+	late := rig.Dial(t, []string{"redis+cluster://" + c.owner.Front.Addr()}, shortTTL, redlock.WithAddressLag(0), redlock.WithRoundTimeout(5*time.Second))
+	c.heir.Front.Delay(400 * time.Millisecond)
 	_, err = late.TryLock(ctx, lockName)
+	c.heir.Front.Delay(0)
 	require.NoError(t, rival.Err())
 	require.Error(t, err, "two holders")
 	_ = rival.Unlock(ctx) // it is free either way

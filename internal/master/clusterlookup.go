@@ -45,8 +45,9 @@ func (c *cluster) run() {
 
 func (c *cluster) readMap(addrs []string) *clusterMap {
 	began, thorough := time.Now(), c.thorough.Swap(false)
+	outOfTouch := began.Sub(c.latest.Load().began) > server.DeposedWithin
 	answers, failure := askPeers(c.peers, addrs, c.askNode, func(answers map[string]clusterView) time.Duration {
-		return c.patience(newClusterMap(answers), thorough)
+		return c.patience(newClusterMap(answers), thorough, outOfTouch)
 	})
 	m := newClusterMap(answers)
 	m.began = began
@@ -67,9 +68,13 @@ func (c *cluster) readMap(addrs []string) *clusterMap {
 	return m
 }
 
-// patience says how long a look-up that has got so far waits for its next answer.
-func (c *cluster) patience(soFar *clusterMap, thorough bool) time.Duration {
+// patience says how long a look-up that has got so far waits for its next answer. A
+// client that is out of touch may have missed a takeover and its whole quarantine, so it
+// gives every node the time of a call.
+func (c *cluster) patience(soFar *clusterMap, thorough, outOfTouch bool) time.Duration {
 	switch {
+	case soFar.size == 1 && !soFar.allAnswered() && outOfTouch:
+		return server.Forever
 	case soFar.size == 1 && !soFar.allAnswered():
 		return c.nodePatience()
 	case soFar.settled():

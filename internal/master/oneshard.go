@@ -31,7 +31,7 @@ func (c *cluster) Lag() time.Duration {
 }
 
 // nodePatience is how long a node of such a Cluster may take before it counts as
-// silent. It leaves a round the time to ask the seeds, and then the master.
+// silent. Its answer is kept for the next look-up, should it come later.
 func (c *cluster) nodePatience() time.Duration { return min(c.master.Timeout, time.Second) / 3 }
 
 // addNodes completes a view that has one master from CLUSTER NODES, since CLUSTER
