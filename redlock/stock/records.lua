@@ -50,17 +50,17 @@ local function readRecord()
   return text
 end
 
--- prune deletes some records that are due, and reports whether to call it again.
+-- prune deletes some records that are due, and says whether that is 'done', still 'open', or 'stopped'.
 local function prune()
   local keys = redis.call('ZRANGEBYSCORE', index, '-inf', string.format('%d', now), 'LIMIT', 0, pruneStep)
   for _, key in ipairs(keys) do
     -- This fails for a key that has moved while its Cluster slot migrates.
     local life = redis.pcall('PTTL', key)
-    if type(life) ~= 'number' then return false end
+    if type(life) ~= 'number' then return 'stopped' end
     -- One with an expiry has been written since, by the first release.
     if life == -1 then redis.call('DEL', key) end
     redis.call('ZREM', index, key)
   end
-  return #keys == pruneStep
+  return #keys == pruneStep and 'open' or 'done'
 end
 

@@ -91,6 +91,7 @@ func TestPruningWaitsForASlotThatMigrates(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, migration.MoveKeys(ctx, old))
 	require.NoError(t, item.Restock(ctx, "recent", 1))
+	require.ErrorContains(t, item.Prune(ctx), "prune again later")
 	require.NoError(t, migration.Finish(ctx))
 	require.NoError(t, item.Prune(ctx))
 	require.ErrorIs(t, rdb.Get(ctx, old).Err(), redis.Nil)

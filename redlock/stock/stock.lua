@@ -31,8 +31,8 @@ local function reply(outcome, detail) return {outcome, detail or '', left, token
 if verb == 'count' then return reply('done') end
 
 -- Pruning comes first, since a store that is full allows a script that begins by deleting.
-local moreDue = prune()
-if verb == 'prune' then return reply(moreDue and 'open' or 'done') end
+local pruning = prune()
+if verb == 'prune' then return reply(pruning) end
 
 local text = readRecord()
 if not text then return reply('lostrecord') end

@@ -119,6 +119,8 @@ func (c call) refusal(outcome, detail string, left int64) error {
 			"and see that the store's maxmemory-policy is not allkeys-*", c.id)
 	case "stale":
 		return fmt.Errorf("%w: its token %d is below the segment's, %s", redlock.ErrLost, c.token, detail)
+	case "stopped":
+		return errors.New("a record cannot be read, as while its Cluster slot migrates: prune again later")
 	case "full":
 		return invalid("%d more than the %d left would pass the limit of %d", c.quantity, left, int64(MaxQuantity))
 	}
