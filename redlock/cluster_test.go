@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/history"
@@ -276,7 +276,7 @@ func TestClusterAnnouncesALoopbackHost(t *testing.T) {
 func TestClusterAnnouncesPortZero(t *testing.T) {
 	t.Parallel()
 	node := bedtest.Cluster(t, 1, 0, testbed.WithTLS()).Nodes[0]
-	require.NoError(t, master.SkipQuarantine(t.Context(), node.Admin(), slotted, longTTL))
+	require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), slotted, longTTL))
 	require.NoError(t, node.Admin().Do(t.Context(), "CONFIG", "SET", "port", 0, "cluster-announce-port", 0).Err())
 	require.Contains(t, node.Admin().ClusterNodes(t.Context()).Val(), ":0@")
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -97,11 +96,7 @@ func TestBorrowedClientWithAFullPoolHoldsUpNoLane(t *testing.T) {
 }
 
 func connectionsReceived(t *testing.T, m *testbed.Process) int {
-	text, err := testbed.Info(t.Context(), m, "stats", "total_connections_received")
-	require.NoError(t, err)
-	n, err := strconv.Atoi(text)
-	require.NoError(t, err)
-	return n
+	return infoNumber(t, m, "stats", "total_connections_received")
 }
 
 func TestIdleClientOpensNoConnection(t *testing.T) {

@@ -9,9 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -241,16 +240,8 @@ func ExampleLease_Detach() {
 
 // exampleMasters starts three Redis servers that can vote at once.
 func exampleMasters() (addrs []string, stop func()) {
-	servers, err := testbed.StartN(3)
-	if err != nil {
-		log.Fatal(err)
-	}
-	for _, server := range servers {
-		if err := master.SkipQuarantine(context.Background(), server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL); err != nil {
-			log.Fatal(err)
-		}
-	}
-	return testbed.Addrs(servers), func() { _ = testbed.CloseAll(servers) }
+	masters, stop := rig.ExampleMasters(3)
+	return testbed.Addrs(masters), stop
 }
 
 // exampleClient returns a client of new masters.

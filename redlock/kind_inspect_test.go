@@ -222,7 +222,7 @@ func TestKindsThatMakeNoSenseAreRefusedBeforeAnyIO(t *testing.T) {
 	t.Parallel()
 	type opts = []redlock.LockOption
 	r := rig.New(t, 1, longTTL)
-	connections := func() int { return infoNumber(t, r.Masters[0], "stats", "total_connections_received") }
+	connections := func() int { return connectionsReceived(t, r.Masters[0]) }
 	before, c := connections(), r.Client(patient)
 	tooLong := strings.Repeat("x", redlock.MaxNameBytes+1)
 	for says, bad := range map[string]opts{

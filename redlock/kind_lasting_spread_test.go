@@ -45,8 +45,7 @@ func TestRevokeReachesALeaseThatIsResumedMeanwhile(t *testing.T) {
 	r := rig.New(t, 3, longTTL)
 	lease := mustLock(t, r.Client(), job)
 	untilTaken(t, r.Masters...)
-	detached, err := lease.Detach()
-	require.NoError(t, err)
+	detached := mustDetach(t, lease)
 
 	operator, links := linked(t, r, patient)
 	var traps []*testbed.Trap
@@ -70,12 +69,11 @@ func TestResumeThatIsCutShortIsNotCalledLost(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
 	holder, _ := reaching(t, r, 0, 1)
-	detached, err := mustLock(t, holder, job).Detach()
-	require.NoError(t, err)
+	detached := mustDetach(t, mustLock(t, holder, job))
 	c, links := linked(t, r, patient)
 	links[1].Blackhole()
 	ctx, cancel := context.WithTimeout(t.Context(), shortTTL)
 	defer cancel()
-	_, err = c.Resume(ctx, detached)
+	_, err := c.Resume(ctx, detached)
 	requireVerdict(t, err, redlock.ErrNoQuorum, context.DeadlineExceeded)
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/bench/internal/servers"
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/postgres"
 )
@@ -48,7 +48,7 @@ func (d *deployment) startMasters(ctx context.Context, n int, replicated bool, f
 	}
 	for _, m := range masters {
 		d.own(m)
-		if err := master.SkipQuarantine(ctx, m.Admin(), ledger.Layout{}, ttl); err != nil {
+		if err := fresh.SkipQuarantine(ctx, m.Admin(), ledger.Layout{}, ttl); err != nil {
 			return err
 		}
 	}

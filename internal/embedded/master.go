@@ -18,8 +18,8 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 )
 
 // Master is one in-process server on a loopback port. Its methods are safe for
@@ -53,11 +53,11 @@ func Start() (*Master, error) {
 func (m *Master) Addr() string { return m.listener.Addr().String() }
 
 // SkipQuarantine lets the master vote at once under a prefix, on the terms of
-// [master.SkipQuarantine]. It must be running.
+// [fresh.SkipQuarantine]. It must be running.
 func (m *Master) SkipQuarantine(ctx context.Context, prefix string, maxTTL time.Duration) error {
 	admin := redis.NewClient(&redis.Options{Addr: m.Addr(), Protocol: 2, DisableIdentity: true})
 	defer admin.Close()
-	return master.SkipQuarantine(ctx, admin, ledger.Layout{Prefix: prefix}, maxTTL)
+	return fresh.SkipQuarantine(ctx, admin, ledger.Layout{Prefix: prefix}, maxTTL)
 }
 
 // Stop closes every connection, and each new one at once. TTLs go on passing.

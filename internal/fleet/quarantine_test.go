@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
@@ -40,7 +41,7 @@ func newPair(t *testing.T) *pair {
 }
 
 func (p *pair) admit(index int, stored time.Duration) {
-	require.NoError(p.t, master.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), ledger.Layout{}, stored))
+	require.NoError(p.t, fresh.SkipQuarantine(p.t.Context(), p.servers[index].Admin(), ledger.Layout{}, stored))
 }
 
 func (p *pair) set(index int, field, value string) {

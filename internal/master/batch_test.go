@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -21,7 +22,7 @@ func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	t.Parallel()
 	node, ids := bedtest.Master(t), ledger.NewIDs()
 	cfg := &server.Config{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift, Timeout: time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {}}
-	require.NoError(t, SkipQuarantine(t.Context(), node.Admin(), cfg.Layout, cfg.MaxTTL))
+	require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), cfg.Layout, cfg.MaxTTL))
 	source, err := Parse(node.Addr())
 	require.NoError(t, err)
 	m := Start(source, 0, cfg)

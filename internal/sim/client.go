@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -61,7 +61,7 @@ func (w *World) SkipQuarantines() {
 	c := w.NewClient("admin")
 	defer c.Close()
 	for _, borrowed := range c.borrowed {
-		require.NoError(w.t, master.SkipQuarantine(w.t.Context(), borrowed.(*redis.Client), ledger.Layout{}, w.config.MaxTTL))
+		require.NoError(w.t, fresh.SkipQuarantine(w.t.Context(), borrowed.(*redis.Client), ledger.Layout{}, w.config.MaxTTL))
 	}
 }
 

@@ -7,17 +7,13 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
-	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/fence"
 )
 
 func Example() {
-	locks, rdb, stop := exampleServers()
+	locks, rdb, stop := rig.ExampleClients()
 	defer stop()
 	ctx := context.Background()
 
@@ -41,7 +37,7 @@ func Example() {
 }
 
 func ExampleTable() {
-	locks, _, stop := exampleServers()
+	locks, _, stop := rig.ExampleClients()
 	defer stop()
 	db := exampleDatabase(`
 		CREATE TEMPORARY TABLE accounts (id bigint PRIMARY KEY, balance bigint, token bigint);
@@ -64,7 +60,7 @@ func ExampleTable() {
 }
 
 func ExampleUpdate() {
-	_, rdb, stop := exampleServers()
+	_, rdb, stop := rig.ExampleClients()
 	defer stop()
 	ctx := context.Background()
 
@@ -83,16 +79,6 @@ func exampleDatabase(schema string) *sql.DB {
 	_, err = db.Exec(schema)
 	check(err)
 	return db
-}
-
-// exampleServers starts a Redis, which serves as the only master and for the data.
-func exampleServers() (locks *redlock.Client, rdb *redis.Client, stop func()) {
-	server, err := testbed.Start()
-	check(err)
-	check(master.SkipQuarantine(context.Background(), server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL))
-	locks, err = redlock.Dial(context.Background(), []string{server.Addr()})
-	check(err)
-	return locks, server.Admin(), func() { check(errors.Join(locks.Close(), server.Close())) }
 }
 
 func check(err error) {

@@ -8,24 +8,17 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
-	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/redlockotel"
 )
 
 func Example() {
 	ctx := context.Background()
-	server, err := testbed.Start()
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	if err := master.SkipQuarantine(ctx, server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL); err != nil {
-		log.Fatal(err)
-	}
-	addrs, spans := []string{server.Addr()}, tracetest.NewSpanRecorder()
+	masters, stop := rig.ExampleMasters(1)
+	defer stop()
+	addrs, spans := testbed.Addrs(masters), tracetest.NewSpanRecorder()
 	tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 
 	observer, err := redlockotel.New(redlockotel.WithTracerProvider(tracers))

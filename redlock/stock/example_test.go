@@ -6,17 +6,12 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
-	"github.com/quorate/quorate/internal/testbed"
-	"github.com/quorate/quorate/redlock"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock/stock"
 )
 
 func Example() {
-	locks, rdb, stop := exampleServers()
+	locks, rdb, stop := rig.ExampleClients()
 	defer stop()
 	ctx := context.Background()
 
@@ -44,16 +39,6 @@ func Example() {
 	// repeat: true left: 75
 	// sold out: true
 	// 100 <nil>
-}
-
-// exampleServers starts a Redis, which serves as the only master and for the data.
-func exampleServers() (locks *redlock.Client, rdb *redis.Client, stop func()) {
-	server, err := testbed.Start()
-	check(err)
-	check(master.SkipQuarantine(context.Background(), server.Admin(), ledger.Layout{}, redlock.DefaultMaxTTL))
-	locks, err = redlock.Dial(context.Background(), []string{server.Addr()})
-	check(err)
-	return locks, server.Admin(), func() { check(errors.Join(locks.Close(), server.Close())) }
 }
 
 func check(err error) {

@@ -8,8 +8,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
 )
@@ -44,7 +44,7 @@ func (s *Set) Close() error { return testbed.CloseAll(s.owned) }
 
 func (s *Set) admit(ctx context.Context, layout ledger.Layout) error {
 	for _, node := range s.Nodes {
-		if err := master.SkipQuarantine(ctx, node.Admin(), layout, redlock.DefaultMaxTTL); err != nil {
+		if err := fresh.SkipQuarantine(ctx, node.Admin(), layout, redlock.DefaultMaxTTL); err != nil {
 			return err
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/redlock"
@@ -44,7 +44,7 @@ func Fresh(t testing.TB, n int, maxTTL time.Duration, opts ...testbed.Option) *R
 func Admit[N testbed.Node](t testing.TB, prefix string, maxTTL time.Duration, nodes ...N) {
 	t.Helper()
 	for _, node := range nodes {
-		require.NoError(t, master.SkipQuarantine(t.Context(), node.Admin(), ledger.Layout{Prefix: prefix}, maxTTL))
+		require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), ledger.Layout{Prefix: prefix}, maxTTL))
 	}
 }
 

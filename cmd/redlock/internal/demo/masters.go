@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/quorate/quorate/internal/embedded"
+	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
@@ -24,7 +24,7 @@ type process struct{ *testbed.Process }
 func (p process) restartEmpty() error { return p.Restart(testbed.Empty) }
 
 func (p process) skipQuarantine(ctx context.Context) error {
-	return master.SkipQuarantine(ctx, p.Admin(), ledger.Layout{}, maxTTL)
+	return fresh.SkipQuarantine(ctx, p.Admin(), ledger.Layout{}, maxTTL)
 }
 
 type inProcess struct{ *embedded.Master }
