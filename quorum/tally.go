@@ -1,5 +1,5 @@
-// Package quorum counts votes. A Tally says whether a majority is won, lost or
-// still open. It knows nothing of what is voted on.
+// Package quorum counts the answers of N voters. A Tally says whether a majority is
+// won, lost or still open. It knows nothing of the question.
 package quorum
 
 import "math/bits"
@@ -33,7 +33,7 @@ const (
 	No
 )
 
-// Outcome is the state of a vote.
+// Outcome is the state of a tally.
 type Outcome uint8
 
 // The outcomes. All but Pending are final: no further answer changes them.
@@ -72,7 +72,7 @@ func (t Tally) Without(voters Set) Tally {
 	return t
 }
 
-// Outcome decides the vote. The majority is one of all N, whoever answers.
+// Outcome decides the tally. The majority is one of all N, whoever answers.
 func (t Tally) Outcome() Outcome {
 	need, yes, open := Majority(t.N), t.Yes.Len(), t.Open().Len()
 	answered := yes + t.No.Len()

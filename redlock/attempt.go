@@ -28,7 +28,7 @@ func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) 
 		// Hand-over has a block of one token per microsecond, so that no token gets
 		// ahead of cluster time by more than its window.
 		mark := claim.Vote.Token
-		if w.kind == ledger.Exclusive && w.AtLeast == 0 && w.line != nil && w.line.Crowded() {
+		if waiting, _ := w.line.Waiting(); w.kind == ledger.Exclusive && w.AtLeast == 0 && waiting > 0 {
 			mark += hold.HandOverWindow.Microseconds()
 		}
 		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.client.fleet.All()), mark
@@ -105,11 +105,6 @@ func (c *Client) admitRound(ctx context.Context) bool {
 	select {
 	case c.rounds <- struct{}{}:
 		return true
-	default:
-	}
-	select {
-	case c.rounds <- struct{}{}:
-		return true
 	case <-time.After(*c.roundTimeout):
 	case <-ctx.Done():
 	case <-c.life.Done():
@@ -155,8 +150,8 @@ func (w *contender) refusal(round *fleet.Round) *failure {
 		return &failure{verdict: ErrHeld, name: w.name, round: round}
 	}
 	err := roundFailure(w.name, round)
-	if limit, ok := errors.AsType[*server.LimitError](err); ok {
-		err.detail = fmt.Sprintf("asked for with %d permits, while it is in use with %s", w.limit, limit.InUse)
+	if round.With(ledger.OtherLimit) != 0 {
+		err.detail = fmt.Sprintf("asked for with %d permits", w.limit)
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/waitq"
 )
 
@@ -120,9 +121,11 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 
 func (c *Client) fleetConfig(layout ledger.Layout) fleet.Config {
 	return fleet.Config{
-		Layout: layout, GuessedMaxTTL: c.guessedMaxTTL(), Lag: c.statedLag(),
-		MaxTTL: c.maxTTL, Drift: c.drift, RoundTimeout: *c.roundTimeout, ClientID: c.ids.Client(),
-		OnWake: c.inboxes.Deliver, OnHealth: c.noteHealth,
+		Config: server.Config{
+			Layout: layout, MaxTTL: c.maxTTL, Drift: c.drift, Lag: c.statedLag(), Timeout: *c.roundTimeout,
+			ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver,
+		},
+		GuessedMaxTTL: c.guessedMaxTTL(), OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*held).tick) },
 		OnTimeLost: func() { c.eachHold((*held).suspend) },
 	}
@@ -136,28 +139,25 @@ func (c *Client) defaultTTL() time.Duration {
 	return min(c.maxTTL, cmp.Or(c.fleet.TTLCap(), c.maxTTL))
 }
 
-// enter begins a call that uses the masters. Unless it fails, leave must follow.
-func (c *Client) enter(ctx context.Context, name string) *failure {
-	c.calls.Add(1)
-	if c.closed.Load() {
-		c.leave()
+// refuseCall says why a call cannot begin, or returns nil. The call must be counted
+// first, so that Close either waits for it or is seen by it.
+func (c *Client) refuseCall(ctx context.Context, name string) *failure {
+	switch {
+	case c.closed.Load():
 		return &failure{verdict: ErrClosed, name: name}
-	}
-	if ctx.Err() != nil {
-		c.leave()
+	case ctx.Err() != nil:
 		return (&failure{verdict: ErrNoQuorum, name: name}).endedBy(ctx)
 	}
 	return nil
 }
 
-func (c *Client) leave() { c.calls.Add(-1) }
-
 // call runs a slow call that is no acquire, under a context that Close ends too.
 func (c *Client) call(ctx context.Context, name string, run func(context.Context) *failure) error {
-	if err := c.enter(ctx, name); err != nil {
+	c.calls.Add(1)
+	defer c.calls.Add(-1)
+	if err := c.refuseCall(ctx, name); err != nil {
 		return err
 	}
-	defer c.leave()
 	bounded, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()

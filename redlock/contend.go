@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // maxTieBreakers bounds the tries that have a ticket. One is enough to end a split, and
@@ -50,7 +51,7 @@ func (w *contender) try(ctx context.Context) (*Lease, *failure) {
 		}
 		// A try that has a free seat to go to needs no place in the order.
 		if next.seat < 0 && !breaksTie {
-			breaksTie = c.admitTieBreaker()
+			breaksTie = server.Signal(c.tieBreakers)
 		}
 		if next.seat < 0 && breaksTie {
 			use = storingTicket
@@ -63,15 +64,6 @@ func (w *contender) try(ctx context.Context) (*Lease, *failure) {
 	}
 	w.withdraw(nil)
 	return nil, w.obstacle()
-}
-
-func (c *Client) admitTieBreaker() bool {
-	select {
-	case c.tieBreakers <- struct{}{}:
-		return true
-	default:
-		return false
-	}
 }
 
 // wait has the turn in its line, and asks the masters until it wins or must stop.

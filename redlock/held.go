@@ -107,7 +107,7 @@ func (h *held) step(event func(now time.Time) hold.Effects) release {
 	case effects.Gone:
 		return h.finish(effects, next, now)
 	case heir != nil:
-		next.Call(turn{lease: heir})
+		next.Turn <- turn{lease: heir}
 	}
 	return release{}
 }
@@ -139,7 +139,7 @@ func (h *held) finish(effects hold.Effects, next *place, now time.Time) (sent re
 	}
 	c.forget(h)
 	if next != nil {
-		next.Call(nextTurn)
+		next.Turn <- nextTurn
 	}
 	return sent
 }

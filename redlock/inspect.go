@@ -22,16 +22,7 @@ const (
 	KindPermit    Kind = "permit"
 )
 
-func kindOf(kind ledger.Kind) Kind {
-	switch kind {
-	case ledger.Shared:
-		return KindShared
-	case ledger.Permit:
-		return KindPermit
-	default:
-		return KindExclusive
-	}
-}
+var kinds = map[ledger.Kind]Kind{ledger.Exclusive: KindExclusive, ledger.Shared: KindShared, ledger.Permit: KindPermit}
 
 // LockInfo is a look at one name. It may be out of date as soon as it is returned.
 type LockInfo struct {
@@ -122,7 +113,8 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 	}
 	// A vote may have a majority if the masters that have no say would complete it.
 	need := max(c.fleet.Majority()-unknown, 1)
-	info.Holders, info.Foreign, info.Waiters = holders(sightings, need), foreign >= need, info.Waiters+c.lines.Behind(key)
+	behind, _ := c.lines.Behind(key)
+	info.Holders, info.Foreign, info.Waiters = holders(sightings, need), foreign >= need, info.Waiters+behind
 	return info, sightings, nil
 }
 
@@ -144,7 +136,7 @@ func holders(sightings []*sighting, need int) (list []Holder) {
 		seats[s.Seat] = true
 		slices.Sort(s.lefts)
 		list = append(list, Holder{
-			Kind: kindOf(s.Kind), Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
+			Kind: kinds[s.Kind], Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
 			Left: s.lefts[len(s.lefts)-need], Revoked: s.Revoked, Masters: s.masters,
 		})
 	}

@@ -48,7 +48,8 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 }
 
 func (c *Client) lock(ctx context.Context, w *contender, name string, opts []LockOption) (*Lease, error) {
-	if err := c.parse(&w.request, name, opts); err != nil {
+	err := c.parse(&w.request, name, opts)
+	if err != nil {
 		return nil, err
 	}
 	return c.leaseCall(ctx, w, (*contender).obtain)
@@ -56,10 +57,11 @@ func (c *Client) lock(ctx context.Context, w *contender, name string, opts []Loc
 
 // leaseCall is what all calls that return a lease have in common.
 func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*contender, context.Context) (*Lease, *failure)) (*Lease, error) {
-	if err := c.enter(ctx, w.name); err != nil {
+	c.calls.Add(1)
+	defer c.calls.Add(-1)
+	if err := c.refuseCall(ctx, w.name); err != nil {
 		return nil, err
 	}
-	defer c.leave()
 	c.fleet.Activate()
 	w.client, w.values, w.began = c, ctx, time.Now()
 	wait := ctx
@@ -78,7 +80,7 @@ func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*conte
 		err = failed.endedBy(ctx)
 	}
 	if c.observer != nil {
-		c.observer.Waited(ctx, WaitEvent{Name: w.name, Kind: kindOf(w.kind), Began: w.began, Lease: lease, Err: err})
+		c.observer.Waited(ctx, WaitEvent{Name: w.name, Kind: kinds[w.kind], Began: w.began, Lease: lease, Err: err})
 	}
 	return lease, err
 }

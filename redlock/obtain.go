@@ -57,7 +57,7 @@ func (w *contender) obtain(ctx context.Context) (*Lease, *failure) {
 	}
 	c, key := w.client, w.lineKey()
 	// Readers and permits go side by side, and line up only once they must wait.
-	if w.kind != ledger.Exclusive && !c.lines.Exists(key) {
+	if w.kind != ledger.Exclusive && !c.hasLine(key) {
 		lease, err = w.try(ctx)
 		if err == nil || err.is(ErrConfig) || w.interrupted(ctx) {
 			return lease, err
@@ -84,10 +84,15 @@ func (w *contender) obtain(ctx context.Context) (*Lease, *failure) {
 	return w.wait(ctx)
 }
 
+func (c *Client) hasLine(key string) bool {
+	_, exists := c.lines.Behind(key)
+	return exists
+}
+
 // awaitTurn reports whether the contender has come to the front of its line.
 func (w *contender) awaitTurn(ctx context.Context) (passed turn, came bool) {
 	select {
-	case passed = <-w.place.Turn():
+	case passed = <-w.place.Turn:
 		return passed, true
 	case <-ctx.Done():
 	case <-w.client.life.Done():
@@ -96,7 +101,7 @@ func (w *contender) awaitTurn(ctx context.Context) (passed turn, came bool) {
 	if left {
 		return turn{}, false
 	}
-	return <-w.place.Turn(), true
+	return <-w.place.Turn, true
 }
 
 // interrupted reports whether the caller or Close has ended the wait.

@@ -30,7 +30,7 @@ func stateOf(fault error) MasterState {
 	switch {
 	case fault == nil:
 		return Voting
-	case server.CauseOf(fault) == server.CauseQuarantine || server.IsDistrust(fault):
+	case server.IsWait(fault):
 		return Quarantined
 	case server.IsConfig(fault):
 		return Misconfigured

@@ -59,14 +59,8 @@ func (t turn) toStore() *ledger.Ticket {
 // mustLead reports whether a later waiter of another client could be granted the name
 // beside w, and so keep out one who is behind w in the line, which may be nil.
 func (w *contender) mustLead(l *line) bool {
-	switch {
-	case l == nil || w.kind == ledger.Exclusive:
-		return false
-	case w.kind == ledger.Shared:
-		return !l.OnlyShared()
-	default:
-		return l.Crowded()
-	}
+	all, unshared := l.Waiting()
+	return w.kind == ledger.Shared && unshared > 0 || w.kind == ledger.Permit && all > 0
 }
 
 // keepPlace gives back a failed attempt's votes, and stores the ticket in their place.
@@ -100,7 +94,7 @@ func (w *contender) passTurn(failed *ledger.Claim) {
 	nextTurn := turnFor(next, w.line)
 	w.yield(failed, nextTurn.toStore())
 	if next != nil {
-		next.Call(nextTurn)
+		next.Turn <- nextTurn
 	}
 }
 
@@ -110,7 +104,7 @@ func turnFor(next *place, l *line) turn {
 	if next == nil {
 		return turn{}
 	}
-	w := next.Waiter // which changes nothing until it is called
+	w := next.Waiter // which changes nothing until it has the turn
 	t := turn{ticket: w.ticket, stored: storedPlain}
 	if t.ticket == nil {
 		began, known := w.client.fleet.Time(w.shard, w.began)

@@ -41,7 +41,8 @@ func (r *runner) acquire(ctx context.Context) (*redlock.Lease, error) {
 		}
 		before := err
 		// A wait too short for one round has learnt nothing new.
-		if lease, err = r.lock(ctx, redlock.WaitAtMost(left)); left < longestPoll && errors.Is(err, redlock.ErrNoQuorum) {
+		lease, err = r.lock(ctx, redlock.WaitAtMost(left))
+		if left < longestPoll && errors.Is(err, redlock.ErrNoQuorum) {
 			err = before
 		}
 	}

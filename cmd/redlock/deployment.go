@@ -83,7 +83,8 @@ func (d *deployment) readEnvironment(cmd *cobra.Command) error {
 		return err
 	}
 	d.maxTTL.value = max(d.maxTTL.value, d.maxTTLFlag.value)
-	if d.masters = splitMasters(strings.Join(d.masters, " ")); len(d.masters) == 0 {
+	d.masters = splitMasters(strings.Join(d.masters, " "))
+	if len(d.masters) == 0 {
 		return errors.New("no masters: give --masters or set " + mastersVar + ", for example\n" +
 			"  export " + mastersVar + "=10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
 	}

@@ -55,7 +55,8 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	} else if p.maxTTL.given && stored != 0 && stored < p.maxTTL.value {
 		say("keeping the stored MaxTTL of %v, though %s is %v; only --max-ttl changes it", stored, maxTTLVar, p.maxTTL.value)
 	}
-	if status, err = p.awaitVotes(ctx); err != nil {
+	status, err = p.awaitVotes(ctx)
+	if err != nil {
 		return err
 	}
 	for _, fault := range faults(status) {
@@ -123,7 +124,8 @@ func (p *preparer) awaitVotes(ctx context.Context) (redlock.Status, error) {
 	for isReady, hopeful := false, time.Now(); ; {
 		select {
 		case err := <-ready:
-			if isReady = err == nil; !isReady {
+			isReady = err == nil
+			if !isReady {
 				return redlock.Status{}, err
 			}
 		case <-time.After(longestPoll):
@@ -165,7 +167,8 @@ type countdown struct {
 
 func (c *countdown) show(what string, left time.Duration) {
 	left = max(left+time.Second-1, 0).Truncate(time.Second)
-	if c.inPlace = takesEscapes(os.Stderr); c.inPlace {
+	c.inPlace = takesEscapes(os.Stderr)
+	if c.inPlace {
 		fmt.Fprintf(os.Stderr, "\r%s: %v\x1b[K", what, left)
 	} else if time.Since(c.shown) >= 5*time.Second {
 		say("%s: %v", what, left)

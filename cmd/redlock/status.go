@@ -71,7 +71,8 @@ func (v *viewer) run(ctx context.Context, names []string) error {
 func (d *deployment) inspect(ctx context.Context, names []string) (locks []redlock.LockInfo, err error) {
 	all := len(names) == 0
 	if all {
-		if names, err = d.client.Names(ctx); err != nil {
+		names, err = d.client.Names(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -36,7 +36,7 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 	var questions []question
 	for i, m := range f.masters {
 		for _, shard := range m.SampleShards(0) {
-			probe := within(f.cfg.RoundTimeout, ledger.Probe(shard))
+			probe := within(f.cfg.Timeout, ledger.Probe(shard))
 			probe.Reread = true
 			questions = append(questions, question{i, shard, f.start(probe, telling, quorum.Of(i), nil)})
 		}

@@ -22,16 +22,10 @@ const MaxMasters = 15
 
 // Config is what a fleet needs to know. The callbacks must not block.
 type Config struct {
-	Layout       ledger.Layout
-	MaxTTL       time.Duration
-	Drift        clock.Drift
-	RoundTimeout time.Duration
-	ClientID     string
-	Lag          time.Duration // of every address, if the user has stated it
+	server.Config // Start sets Masters, OnIdentity and OnStep
 	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
 	GuessedMaxTTL time.Duration
 
-	OnWake func(server.Wake)
 	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
 	OnHealth func(master int, fault error)
 	// OnWallJump says that the local wall clock has jumped ahead.
@@ -43,7 +37,6 @@ type Config struct {
 // Fleet is safe for concurrent use.
 type Fleet struct {
 	cfg     Config
-	shared  server.Config
 	masters []*master.Master
 
 	duplicate atomic.Pointer[error] // set while two addresses show one server
@@ -69,15 +62,11 @@ type Fleet struct {
 func Start(sources []master.Source, cfg Config) *Fleet {
 	f := &Fleet{cfg: cfg, upkeep: newUpkeep()}
 	f.ctx, f.stop = context.WithCancel(context.Background())
-	f.shared = server.Config{
-		Layout: cfg.Layout, MaxTTL: cfg.MaxTTL, Drift: cfg.Drift, ClientID: cfg.ClientID, Timeout: cfg.RoundTimeout,
-		Masters: len(sources), Lag: cfg.Lag,
-		OnIdentity: f.compareIdentities, OnStep: f.noteStep, OnWake: cfg.OnWake,
-	}
+	f.cfg.Masters, f.cfg.OnIdentity, f.cfg.OnStep = len(sources), f.compareIdentities, f.noteStep
 	f.comparing.Lock()
 	defer f.comparing.Unlock()
 	for i, source := range sources {
-		f.masters = append(f.masters, master.Start(source, i, &f.shared))
+		f.masters = append(f.masters, master.Start(source, i, &f.cfg.Config))
 	}
 	return f
 }
@@ -91,7 +80,7 @@ func (f *Fleet) Activate() {
 }
 
 // Layout returns where things are stored.
-func (f *Fleet) Layout() *ledger.Layout { return &f.shared.Layout }
+func (f *Fleet) Layout() *ledger.Layout { return &f.cfg.Layout }
 
 // Masters returns the masters in their configured order.
 func (f *Fleet) Masters() []*master.Master { return f.masters }
@@ -199,7 +188,7 @@ const lastUpkeep = 50 * time.Millisecond
 // Stop lets releases reach the masters that answer, and ends every goroutine.
 func (f *Fleet) Stop() {
 	Poll(lastUpkeep, f.upkeep.idle)
-	Poll(min(f.cfg.RoundTimeout, time.Second), f.released)
+	Poll(min(f.cfg.Timeout, time.Second), f.released)
 	f.activated.Do(func() {})
 	f.stop()
 	for _, m := range f.masters {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 )
 
 func TestOneStepLosesTimeOnlyIfTheLocalClockSharedIt(t *testing.T) {
@@ -15,7 +16,7 @@ func TestOneStepLosesTimeOnlyIfTheLocalClockSharedIt(t *testing.T) {
 	for _, shared := range []bool{false, true} {
 		var lost bool
 		f := &Fleet{
-			cfg:     Config{MaxTTL: maxTTL, OnTimeLost: func() { lost = true }},
+			cfg:     Config{Config: server.Config{MaxTTL: maxTTL}, OnTimeLost: func() { lost = true }},
 			masters: make([]*master.Master, 3),
 		}
 		f.noteStep(0, clock.Step{Size: time.Hour, Shared: shared})

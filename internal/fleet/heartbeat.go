@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/quorum"
 )
 
 const (
@@ -36,46 +37,28 @@ func (f *Fleet) runHeartbeat(readClock func() time.Time) {
 	}
 }
 
-// replies is the sink of a beat. It has room for all that are outstanding.
-type replies chan beatReply
-
-type beatReply struct {
-	shard int
-	server.Reply
-}
-
-type beatSink struct {
-	shard int
-	to    replies
-}
-
-func (s beatSink) Deliver(_ int, reply server.Reply) { s.to <- beatReply{s.shard, reply} }
-
 func (f *Fleet) beat(index int, m *master.Master) {
 	// A random start lets short-lived clients sweep the whole ledger between them.
 	cursor, turn := uint64(rand.Uint32()), rand.IntN(ledger.Slots)
 	for pages := 1; f.ctx.Err() == nil; pages, turn = pages+1, turn+1 {
 		shards := m.SampleShards(turn)
-		probes := f.askIdly(m, shards, ledger.Probe)
-		sweeps := f.askIdly(m, shards, func(shard int) ledger.Request { return ledger.Sweep(shard, cursor) })
+		var probes, sweeps []*Round
+		for _, shard := range shards {
+			probes = append(probes, f.askIdly(index, ledger.Probe(shard)))
+			sweeps = append(sweeps, f.askIdly(index, ledger.Sweep(shard, cursor)))
+		}
 		var fault error
 		var swept int
-		for range 2 * len(shards) {
-			select {
-			case probe := <-probes:
-				// A quarantine that runs may be too short for this client.
-				if probe.View != nil && probe.View.Standing != ledger.Admitted {
-					f.upkeep.want(probe.shard)
-				}
-				fault = cmp.Or(fault, probe.Err)
-			case sweep := <-sweeps:
-				if sweep.Status == ledger.Done {
-					var n int
-					cursor, n = ledger.ParseSweep(sweep.Text)
-					swept += n
-				}
-			case <-f.ctx.Done():
-				return
+		for i, shard := range shards {
+			probe, sweep := probes[i].heardAll(f.ctx).ballots[index].Reply, sweeps[i].heardAll(f.ctx).ballots[index].Reply
+			// A quarantine that runs may be too short for this client.
+			if probe.View != nil && probe.View.Standing != ledger.Admitted {
+				f.upkeep.want(shard)
+			}
+			fault = cmp.Or(fault, probe.Err, probes[i].Cause(index))
+			if sweep.Status == ledger.Done {
+				next, fields := ledger.ParsePage(sweep.Text)
+				cursor, swept = next, swept+len(fields)
 			}
 		}
 		if offset, known := m.Offset(shards[0]); known && fault == nil {
@@ -90,12 +73,8 @@ func (f *Fleet) beat(index int, m *master.Master) {
 	}
 }
 
-func (f *Fleet) askIdly(m *master.Master, shards []int, question func(shard int) ledger.Request) replies {
-	answers := make(replies, len(shards))
-	for _, shard := range shards {
-		op := within(f.cfg.MaxTTL+f.cfg.RoundTimeout, question(shard))
-		op.Sink, op.Idle = beatSink{shard, answers}, true
-		m.Submit(&op)
-	}
-	return answers
+func (f *Fleet) askIdly(index int, question ledger.Request) *Round {
+	op := within(f.cfg.MaxTTL+f.cfg.Timeout, question)
+	op.Idle = true
+	return f.start(op, telling, quorum.Of(index), nil)
 }

@@ -1,6 +1,9 @@
 package fleet
 
-import "github.com/quorate/quorate/quorum"
+import (
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
+)
 
 // policy says how a round's replies are counted, and how long it waits for them. Any
 // round ends once all masters have answered, or its time is up.
@@ -31,7 +34,7 @@ func wonOrRefused(_ *Round, t quorum.Tally) bool {
 // A silent master is waited for only while the verdict hangs on it.
 func hopeless(r *Round, t quorum.Tally, restSilent bool) bool {
 	// A refused acquire loses nothing by starting over, and frees its votes for a rival.
-	refused := r.acquires() && t.Without(r.silent()).Outcome() == quorum.Refused
+	refused := r.op.Verb == ledger.VerbAcquire && t.Without(r.silent()).Outcome() == quorum.Refused
 	return refused || r.fleet.closing.Load() || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
 }
 

@@ -28,7 +28,11 @@ func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
 }
 
 func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round, context.Context) *Round) []survey {
-	surveys, own := make([]survey, len(shards)), f.knowledge()
+	own := knowledge{maxTTL: f.cfg.MaxTTL, guess: f.cfg.GuessedMaxTTL}
+	for _, m := range f.masters {
+		own.seen = append(own.seen, m.Limits())
+	}
+	surveys := make([]survey, len(shards))
 	for i, shard := range shards {
 		surveys[i] = survey{Round: f.Survey(ledger.Probe(shard)), shard: shard, ledgers: make([]ledger.State, len(f.masters))}
 	}
@@ -50,14 +54,6 @@ func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round
 	return surveys
 }
 
-func (f *Fleet) knowledge() knowledge {
-	own := knowledge{maxTTL: f.cfg.MaxTTL, guess: f.cfg.GuessedMaxTTL}
-	for _, m := range f.masters {
-		own.seen = append(own.seen, m.Limits())
-	}
-	return own
-}
-
 // step is what a client does about one master's quarantine.
 type step uint8
 
@@ -72,7 +68,7 @@ func (f *Fleet) nextStep(s *survey, index int) (step, ledger.QuarantineTerms) {
 	if !s.answered.Has(index) || state.Standing == ledger.Admitted || !view.Trusted() || s.plan.barred {
 		return leave, ledger.QuarantineTerms{}
 	}
-	terms, differs := s.plan.terms(state, view.QuarantineFor(&f.shared, s.plan.longest))
+	terms, differs := s.plan.terms(state, view.QuarantineFor(&f.cfg.Config, s.plan.longest))
 	switch {
 	case differs:
 		return stamp, terms
@@ -149,9 +145,9 @@ func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	return max(floor, s.top), known
 }
 
-// Unready advances the quarantines of the shards from a given position on, until it comes to one on which no
-// majority can vote. It returns that shard's survey, or nil, and where to go on.
-// The fleet must be active.
+// Unready advances the quarantines of the shards from a given position on, until it
+// comes to one on which no majority can vote. It returns that shard's survey, or nil,
+// and where to go on. The fleet must be active.
 func (f *Fleet) Unready(ctx context.Context, from int) (unready *Round, next int) {
 	next = from
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards()[from:], surveyChunk) {

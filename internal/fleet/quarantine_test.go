@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/quorum"
@@ -35,7 +36,7 @@ func newPair(t *testing.T) *pair {
 		require.NoError(t, err)
 		sources = append(sources, source)
 	}
-	p.Fleet = Start(sources, Config{MaxTTL: maxTTL, GuessedMaxTTL: maxTTL, Drift: clock.DefaultDrift, RoundTimeout: 30 * time.Second})
+	p.Fleet = Start(sources, Config{Config: server.Config{MaxTTL: maxTTL, Drift: clock.DefaultDrift, Timeout: 30 * time.Second}, GuessedMaxTTL: maxTTL})
 	t.Cleanup(p.Stop)
 	return p
 }

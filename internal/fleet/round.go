@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,16 +16,21 @@ import (
 // ErrNoAnswer is the cause of a master that a round ended without.
 var ErrNoAnswer = errors.New("no answer in time")
 
-// Why a master that could vote did not say yes. None has a cause, as none is the master's fault.
 var (
-	errHeld       = server.Faultf("", "held")
-	errTombstoned = server.Faultf("", "the hold was revoked or released")
-	errGone       = server.Faultf("", "the vote is not there")
-	errRefilled   = server.Faultf("", "the vote was missing, and has been put back")
 	errNotAsked   = server.Faultf("", "not asked")
+	errSameServer = server.Faultf(server.CauseDuplicate, "the same server has already voted under another address")
 )
 
-var errSameServer = server.Faultf(server.CauseDuplicate, "the same server has already voted under another address")
+// ballotOf says how each status counts, if nothing speaks against the reply. Its errors
+// have no cause, as none is the master's fault.
+var ballotOf = [...]Ballot{
+	ledger.NotDone:    {Answer: quorum.Failed, Err: ErrNoAnswer},
+	ledger.Done:       {Answer: quorum.Yes},
+	ledger.Refilled:   {Answer: quorum.Failed, Err: server.Faultf("", "the vote was missing, and has been put back")},
+	ledger.Held:       {Answer: quorum.No, Err: server.Faultf("", "held")},
+	ledger.Tombstoned: {Answer: quorum.No, Err: server.Faultf("", "the hold was revoked or released")},
+	ledger.Gone:       {Answer: quorum.No, Err: server.Faultf("", "the vote is not there")},
+}
 
 // Ballot is one master's reply, as a round has counted it.
 type Ballot struct {
@@ -101,17 +107,17 @@ func (f *Fleet) Release(request ledger.Request, expiresAfter time.Duration) *Rou
 
 // Tell puts a request to some masters, admitted or not. It does not wait.
 func (f *Fleet) Tell(request ledger.Request, whom quorum.Set) *Round {
-	return f.start(within(f.cfg.RoundTimeout, request), telling, whom, nil)
+	return f.start(within(f.cfg.Timeout, request), telling, whom, nil)
 }
 
 // Survey puts a question to all masters. It does not wait.
 func (f *Fleet) Survey(request ledger.Request) *Round {
-	return f.start(within(f.cfg.RoundTimeout, request), surveying, f.All(), nil)
+	return f.start(within(f.cfg.Timeout, request), surveying, f.All(), nil)
 }
 
 // Contact learns the identities and clocks of a shard's masters.
 func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
-	return f.start(within(f.cfg.RoundTimeout, ledger.Probe(shard)), contacting, f.All(), nil).Heard(ctx)
+	return f.start(within(f.cfg.Timeout, ledger.Probe(shard)), contacting, f.All(), nil).Heard(ctx)
 }
 
 // Deliver implements server.Sink.
@@ -141,20 +147,9 @@ func (p *policy) count(reply server.Reply) Ballot {
 	if reply.Err != nil && (p.asVotes || reply.Status != ledger.Done) {
 		return Ballot{quorum.Failed, reply.Err, reply}
 	}
-	switch reply.Status {
-	case ledger.Done:
-		return Ballot{quorum.Yes, nil, reply}
-	case ledger.Held:
-		return Ballot{quorum.No, errHeld, reply}
-	case ledger.Tombstoned:
-		return Ballot{quorum.No, errTombstoned, reply}
-	case ledger.Gone:
-		return Ballot{quorum.No, errGone, reply}
-	case ledger.Refilled:
-		return Ballot{quorum.Failed, errRefilled, reply}
-	default:
-		return Ballot{quorum.Failed, ErrNoAnswer, reply}
-	}
+	ballot := ballotOf[reply.Status]
+	ballot.Reply = reply
+	return ballot
 }
 
 // cast records a master's ballot, and reports whether that has sealed the round. A
@@ -186,12 +181,7 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 }
 
 func (r *Round) hasVoteOf(id *server.Identity) bool {
-	for i := range r.ballots {
-		if r.ballots[i].Answer == quorum.Yes && r.ballots[i].Reply.View.Server.RunID == id.RunID {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.ballots, func(b Ballot) bool { return b.Answer == quorum.Yes && b.Reply.View.Server.RunID == id.RunID })
 }
 
 // Await waits until the round has heard enough, for timeout at most.
@@ -201,12 +191,12 @@ func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
 
 // Heard awaits the round for as long as its request may still be sent.
 func (r *Round) Heard(ctx context.Context) *Round {
-	return r.wait(ctx, time.Until(r.op.Expires), r.fleet.cfg.RoundTimeout, true)
+	return r.wait(ctx, time.Until(r.op.Expires), r.fleet.cfg.Timeout, true)
 }
 
 // heardAll is Heard for a round that needs every master, however slow.
 func (r *Round) heardAll(ctx context.Context) *Round {
-	return r.wait(ctx, time.Until(r.op.Expires), r.fleet.cfg.RoundTimeout, false)
+	return r.wait(ctx, time.Until(r.op.Expires), r.fleet.cfg.Timeout, false)
 }
 
 const (
@@ -273,5 +263,3 @@ func (r *Round) silent() (set quorum.Set) {
 	}
 	return set
 }
-
-func (r *Round) acquires() bool { return r.op.Verb == ledger.VerbAcquire }

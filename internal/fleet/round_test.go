@@ -26,7 +26,7 @@ func unasked(t *testing.T, n int) *Fleet {
 		require.NoError(t, err)
 		sources[i] = source
 	}
-	f := Start(sources, Config{RoundTimeout: time.Hour})
+	f := Start(sources, Config{Config: server.Config{Timeout: time.Hour}})
 	t.Cleanup(f.Stop)
 	return f
 }

@@ -57,7 +57,7 @@ func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Tim
 		if r.ballots[i].Answer != quorum.Yes {
 			continue
 		}
-		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.shared, start, asked)
+		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.cfg.Config, start, asked)
 		if until.IsZero() || end.Before(until) {
 			until = end
 		}

@@ -65,7 +65,6 @@ func FuzzAnswers(f *testing.F) {
 		_, _ = ParseOutputState(text, time.Second)
 		_, _ = ParseRecord(text)
 		ParsePage(text)
-		ParseSweep(text)
 		if text != "" && parseResult(text).Status == Done {
 			require.Contains(t, "m=a", text[:1], "only these results mean done")
 		}

@@ -3,7 +3,6 @@ package ledger
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -51,22 +50,14 @@ func ParseRecord(text string) (r Record, err error) {
 	return r, nil
 }
 
-// ParsePage reads the answer to List. The last page has cursor 0.
-func ParsePage(text string) (cursor uint64, keys []string) {
+// ParsePage reads the answer to List or Sweep. The last page has cursor 0.
+func ParsePage(text string) (cursor uint64, items []string) {
 	parts := splitSized(text)
 	if len(parts) == 0 {
 		return 0, nil
 	}
 	cursor, _ = strconv.ParseUint(parts[0], 10, 64)
 	return cursor, parts[1:]
-}
-
-// ParseSweep reads the answer to Sweep.
-func ParseSweep(text string) (cursor uint64, swept int) {
-	first, second, _ := strings.Cut(text, " ")
-	cursor, _ = strconv.ParseUint(first, 10, 64)
-	swept, _ = strconv.Atoi(second)
-	return cursor, swept
 }
 
 // splitSized splits strings that each follow their length in four digits.

@@ -56,7 +56,7 @@ func List(shard int, cursor uint64) Request {
 	return ledgerRequest(VerbList, shard, strconv.FormatUint(cursor, 10))
 }
 
-// Sweep removes what has expired from one page of the ledger; see ParseSweep.
+// Sweep removes what has expired from one page of the ledger; see ParsePage.
 func Sweep(shard int, cursor uint64) Request {
 	return ledgerRequest(VerbSweep, shard, strconv.FormatUint(cursor, 10))
 }

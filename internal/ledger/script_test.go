@@ -233,7 +233,7 @@ func (s *scriptRun) sweep() {
 	for db := range s.dbs {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			results, stored := s.send(db, []Request{Sweep(0, cursor)})
-			cursor, _ = ParseSweep(results[0][1:])
+			cursor, _ = ParsePage(results[0][1:])
 			requireStores(s.t, s.model, stored)
 		}
 	}

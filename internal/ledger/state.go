@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -67,27 +66,16 @@ func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 
 // parseState reads what describe in the Lua returns.
 func parseState(text string) (State, error) {
-	fields := strings.Fields(text)
-	if len(fields) != 10 {
+	var s State
+	var unmoved int
+	_, err := fmt.Sscan(text, &s.Standing, &s.Left, &s.Length, &s.MaxTTL, &s.TTLCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &unmoved)
+	if err != nil {
 		return State{}, ErrMalformed
 	}
-	var numbers [6]int64
-	for i := range numbers {
-		n, err := strconv.ParseInt(fields[1+i], 10, 64)
-		if err != nil {
-			return State{}, ErrMalformed
-		}
-		numbers[i] = n
-	}
-	return State{
-		Standing: Standing(fields[0]), Left: time.Duration(numbers[0]) * time.Microsecond,
-		QuarantineTerms: QuarantineTerms{
-			Length: time.Duration(numbers[1]) * time.Microsecond,
-			Limits: Limits{time.Duration(numbers[2]) * time.Millisecond, time.Duration(numbers[3]) * time.Millisecond},
-			Basis:  Basis(fields[8]), Unmoved: fields[9] == "1",
-		},
-		Top: numbers[4], OtherList: int(max(numbers[5], 0)), Listed: numbers[5] >= 0, Version: fields[7],
-	}, nil
+	s.Left, s.Length = s.Left*time.Microsecond, s.Length*time.Microsecond
+	s.MaxTTL, s.TTLCap = s.MaxTTL*time.Millisecond, s.TTLCap*time.Millisecond
+	s.Listed, s.OtherList, s.Unmoved = s.OtherList >= 0, max(s.OtherList, 0), unmoved == 1
+	return s, nil
 }
 
 // Probed is the answer to Probe.

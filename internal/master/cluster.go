@@ -131,10 +131,9 @@ func (c *cluster) park(op *server.Op) bool {
 
 // Moved does not follow a redirection, which is the word of one node. The slot's
 // operations wait for the next map.
-func (c *cluster) Moved(slot int) bool {
+func (c *cluster) Moved(slot int) {
 	c.owners[slot].Store(nil)
 	c.ask()
-	return true
 }
 
 func (c *cluster) Failed() { c.ask() }

@@ -50,20 +50,17 @@ func (p *peers) client(addr string) *redis.Client {
 }
 
 // disconnect has the next question to an address go out on a new connection.
-func (p *peers) disconnect(addr string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if peer := p.clients[addr]; peer != nil {
-		_ = peer.client.Close() // fails only the second time
-		delete(p.clients, addr)
-	}
-}
+func (p *peers) disconnect(addr string) { p.close(func(at string, _ *peer) bool { return at == addr }) }
 
 func (p *peers) forget(unusedFor time.Duration) {
+	p.close(func(_ string, peer *peer) bool { return time.Since(peer.usedAt) >= unusedFor })
+}
+
+func (p *peers) close(unwanted func(addr string, peer *peer) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for addr, peer := range p.clients {
-		if time.Since(peer.usedAt) >= unusedFor {
+		if unwanted(addr, peer) {
 			_ = peer.client.Close() // fails only the second time
 			delete(p.clients, addr)
 		}

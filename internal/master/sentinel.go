@@ -74,7 +74,10 @@ func sentinelSource(options *redis.FailoverOptions, borrowed *redis.Client) (Sou
 			}
 			return dial(m.Ctx, network, addr) // with a timeout of its own
 		}
-		return openGroup(m, borrowed, group, func() *redis.Client { return m.connect(located, "sentinel", redis.NewClient) })
+		connect := func() connection {
+			return connection{m.connect(located, "sentinel", redis.NewClient), new(atomic.Pointer[string])}
+		}
+		return (&single{master: m, group: group, connect: connect}).open(borrowed)
 	}}, nil
 }
 
@@ -112,14 +115,14 @@ func (g *sentinels) locate() (addr string, err error) {
 
 // sentinelTally is the Sentinels' answers, taken together.
 type sentinelTally struct {
-	master      string // the one that most Sentinels name
-	votes, size int    // how many do, and how many there are
-	unaware     int    // how many have no vote, since they do not know their group
-	known, down []string
-	failedOver  bool
+	master         string // the one that most Sentinels name
+	agreeing, size int    // how many do, and how many there are
+	unaware        int    // how many do not count, since they do not know their group
+	known, down    []string
+	failedOver     bool
 }
 
-func (t sentinelTally) won() bool { return t.votes >= quorum.Majority(t.size) }
+func (t sentinelTally) won() bool { return t.agreeing >= quorum.Majority(t.size) }
 
 // tally counts once a Sentinel that answers under two addresses.
 func (g *sentinels) tally(views map[string]sentinelView) sentinelTally {
@@ -137,8 +140,8 @@ func (g *sentinels) tally(views map[string]sentinelView) sentinelTally {
 			continue
 		}
 		namedBy[view.master]++
-		if namedBy[view.master] > t.votes {
-			t.master, t.votes = view.master, namedBy[view.master]
+		if namedBy[view.master] > t.agreeing {
+			t.master, t.agreeing = view.master, namedBy[view.master]
 		}
 	}
 	slices.Sort(t.down)
@@ -147,7 +150,7 @@ func (g *sentinels) tally(views map[string]sentinelView) sentinelTally {
 }
 
 func (g *sentinels) noMajority(t sentinelTally, failure error) error {
-	msg := fmt.Sprintf("only %d of %d Sentinels name the same master", t.votes, t.size)
+	msg := fmt.Sprintf("only %d of %d Sentinels name the same master", t.agreeing, t.size)
 	if failure != nil {
 		// It is only quoted: one Sentinel's set-up is not the group's.
 		msg += fmt.Sprintf(" (%s)", failure.Error())

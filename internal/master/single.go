@@ -40,22 +40,23 @@ type connection struct {
 	peer *atomic.Pointer[string]
 }
 
-// openAddress opens a master that is a plain address.
-func openAddress(m *Master, borrowed *redis.Client, options redis.Options) topology {
-	dial := m.baseDialer(options)
-	s := &single{master: m, lag: lagOf(options.Addr, m.Lag)}
-	s.connect = func() connection {
-		peer, noting := new(atomic.Pointer[string]), options
-		noting.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := dial(ctx, network, addr)
-			if err == nil {
-				peer.Store(new(directPeer(conn, addr)))
+// addressSource is a master that is a plain address.
+func addressSource(options redis.Options, borrowed *redis.Client) Source {
+	return Source{Name: options.Addr, open: func(m *Master) topology {
+		dial := m.baseDialer(options)
+		connect := func() connection {
+			peer, noting := new(atomic.Pointer[string]), options
+			noting.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := dial(ctx, network, addr)
+				if err == nil {
+					peer.Store(new(directPeer(conn, addr)))
+				}
+				return conn, err
 			}
-			return conn, err
+			return connection{m.connect(noting, options.Addr, redis.NewClient), peer}
 		}
-		return connection{m.connect(noting, options.Addr, redis.NewClient), peer}
-	}
-	return s.open(borrowed)
+		return (&single{master: m, lag: lagOf(options.Addr, m.Lag), connect: connect}).open(borrowed)
+	}}
 }
 
 func lagOf(addr string, stated time.Duration) time.Duration {
@@ -78,13 +79,6 @@ func directPeer(conn net.Conn, addr string) string {
 		return peer.String()
 	}
 	return ""
-}
-
-// openGroup opens a master that is a Sentinel group.
-func openGroup(m *Master, borrowed *redis.Client, group *sentinels, connect func() *redis.Client) topology {
-	s := &single{master: m, group: group}
-	s.connect = func() connection { return connection{connect(), new(atomic.Pointer[string])} }
-	return s.open(borrowed)
 }
 
 // open starts on the borrowed client if there is one.
@@ -122,7 +116,7 @@ func (s *single) lane(int) (*server.Lane, error) { return s.current.Load(), nil 
 func (s *single) lanes() []*server.Lane          { return []*server.Lane{s.current.Load()} }
 func (s *single) sampleShards(int) []int         { return []int{0} }
 func (s *single) park(*server.Op) bool           { return false }
-func (s *single) Moved(int) bool                 { return false }
+func (s *single) Moved(int)                      {}
 func (s *single) Lag() time.Duration             { return s.lag }
 
 func (s *single) warning() error {

@@ -61,16 +61,12 @@ func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Sourc
 	}
 	// Only what says where and who is copied. go-redis has rewritten the rest, and
 	// goes on writing to some of it.
-	return serverSource(redis.Options{
+	return addressSource(redis.Options{
 		Network: given.Network, Addr: given.Addr, DB: given.DB, Dialer: given.Dialer, OnConnect: given.OnConnect,
 		Username: given.Username, Password: given.Password, AuthEmptyPassword: given.AuthEmptyPassword, ClientName: given.ClientName,
 		CredentialsProvider: given.CredentialsProvider, CredentialsProviderContext: given.CredentialsProviderContext,
 		StreamingCredentialsProvider: given.StreamingCredentialsProvider,
 	}, client), nil
-}
-
-func serverSource(options redis.Options, borrowed *redis.Client) Source {
-	return Source{Name: options.Addr, open: func(m *Master) topology { return openAddress(m, borrowed, options) }}
 }
 
 // Parse reads a master's URL or host:port. No error repeats any part of it,
@@ -119,7 +115,7 @@ func parseURL(address, group string, moreHosts []string) (Source, error) {
 		}
 	default:
 		if options, err := redis.ParseURL(address); err == nil {
-			return serverSource(*options, nil), nil
+			return addressSource(*options, nil), nil
 		}
 	}
 	return Source{}, errors.New("its path is no database number, or go-redis rejects one of its query options; " + escapeAdvice)

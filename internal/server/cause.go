@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Cause is the kind of reason for which a master gives no vote.
@@ -57,25 +58,16 @@ func CauseOf(err error) Cause {
 	if _, ok := errors.AsType[*QuarantineError](err); ok {
 		return CauseQuarantine
 	}
-	if _, ok := errors.AsType[*LimitError](err); ok {
-		return CauseSetup
-	}
 	return CauseUnreachable
 }
 
 // IsConfig reports whether err is a fault that no retry mends.
 func IsConfig(err error) bool {
-	switch CauseOf(err) {
-	case CauseAccess, CauseMaxTTL, CauseMasterList, CauseDuplicate, CauseSetup:
-		return true
-	default:
-		return false
-	}
+	return slices.Contains([]Cause{CauseAccess, CauseMaxTTL, CauseMasterList, CauseDuplicate, CauseSetup}, CauseOf(err))
 }
 
-// IsDistrust reports whether err means that this client has seen a master's
-// clock or address change, and waits that out by itself.
-func IsDistrust(err error) bool {
+// IsWait reports whether err is a fault that ends by itself, after a known time.
+func IsWait(err error) bool {
 	cause := CauseOf(err)
-	return cause == CauseClockStep || cause == CauseMoved
+	return cause == CauseQuarantine || cause == CauseClockStep || cause == CauseMoved
 }

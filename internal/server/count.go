@@ -27,7 +27,7 @@ func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 	deposed := v.mayBeDeposed()
 	switch {
 	case result.Status == ledger.OtherLimit:
-		return &LimitError{InUse: result.Text}
+		return Misconfigured("in use with %s permits", result.Text)
 	case result.Status == ledger.NoLock:
 		return noLock(result.Text)
 

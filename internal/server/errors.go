@@ -22,11 +22,6 @@ var (
 	errSilent       = errors.New("not answering")
 )
 
-// LimitError says that a semaphore is in use with another number of permits.
-type LimitError struct{ InUse string }
-
-func (e *LimitError) Error() string { return "in use with " + e.InUse + " permits" }
-
 // QuarantineError says that a master gives no vote because it may have forgotten
 // some: it is new, or was restarted, flushed or promoted.
 type QuarantineError struct {

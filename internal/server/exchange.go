@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
@@ -111,7 +110,7 @@ func (l *Lane) call(pipe redis.Pipeliner) (sent, received time.Time, err error) 
 // its own options say; so that is cancelled. A deadline would also cut a slow
 // handshake short, whose reads have their own timeouts.
 func (l *Lane) exec(pipe redis.Pipeliner) error {
-	if !l.borrowed {
+	if !l.Borrowed {
 		_, err := pipe.Exec(l.ctx)
 		return err
 	}
@@ -125,15 +124,8 @@ func (l *Lane) exec(pipe redis.Pipeliner) error {
 	return err
 }
 
-// scriptCall is one run of the script.
-type scriptCall struct{ *redis.StringSliceCmd }
-
-// NoRetry keeps go-redis from sending a batch again by itself, even on a
-// borrowed client. The lane has to know of every send that went unanswered.
-func (scriptCall) NoRetry() bool { return true }
-
 // newScriptCall encodes operations on one shard; lua/1-ledger.lua gives the form.
-func (l *Lane) newScriptCall(id *Identity, ops []*Op, withSource bool) scriptCall {
+func (l *Lane) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.StringSliceCmd {
 	s, keys := l.shared, 1
 	for _, op := range ops {
 		keys += len(op.Keys)
@@ -155,7 +147,7 @@ func (l *Lane) newScriptCall(id *Identity, ops []*Op, withSource bool) scriptCal
 	for _, op := range ops {
 		args = append(args, op.Wire(s.Index))
 	}
-	return scriptCall{redis.NewStringSliceCmd(l.ctx, args...)}
+	return redis.NewStringSliceCmd(l.ctx, args...)
 }
 
 // exchange runs a batch as one script per shard, followed by INFO. Only if INFO
@@ -164,12 +156,10 @@ func (l *Lane) newScriptCall(id *Identity, ops []*Op, withSource bool) scriptCal
 // master throughout. It returns the operations that must be sent again, and why.
 func (l *Lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 	id := l.identity.Load()
-	if l.shared.Layout.Cluster {
-		slices.SortStableFunc(batch, func(a, b *Op) int { return a.Shard - b.Shard })
-	}
 	pipe := l.client.Pipeline()
-	var scripts []scriptCall
-	for ops := range byShard(batch) {
+	var scripts []*redis.StringSliceCmd
+	shards := byShard(batch)
+	for _, ops := range shards {
 		scripts = append(scripts, l.newScriptCall(id, ops, withSource && len(scripts) == 0))
 		_ = pipe.Process(l.ctx, scripts[len(scripts)-1])
 	}
@@ -189,9 +179,8 @@ func (l *Lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 		return batch, err
 	}
 
-	for ops := range byShard(batch) {
-		values, scriptErr := scripts[0].Result()
-		scripts = scripts[1:]
+	for n, ops := range shards {
+		values, scriptErr := scripts[n].Result()
 		if scriptErr == nil {
 			scriptErr = l.answer(ops, values, id, sent, received)
 		}
@@ -210,21 +199,16 @@ func (l *Lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 	return again, err
 }
 
-// byShard yields the runs of operations that share a shard.
-func byShard(batch []*Op) iter.Seq[[]*Op] {
-	return func(yield func([]*Op) bool) {
-		for rest := batch; len(rest) > 0; {
-			n := 1
-			for n < len(rest) && rest[n].Shard == rest[0].Shard {
-				n++
-			}
-			more := yield(rest[:n])
-			if !more {
-				return
-			}
-			rest = rest[n:]
+// byShard sorts a batch by shard, and returns each one's operations in their order.
+func byShard(batch []*Op) (shards [][]*Op) {
+	slices.SortStableFunc(batch, func(a, b *Op) int { return a.Shard - b.Shard })
+	start := 0
+	for i := range batch {
+		if i+1 == len(batch) || batch[i+1].Shard != batch[i].Shard {
+			shards, start = append(shards, batch[start:i+1]), i+1
 		}
 	}
+	return shards
 }
 
 // refuse answers operations whose script failed, perhaps halfway.
@@ -233,15 +217,12 @@ func (l *Lane) refuse(ops []*Op, err error) {
 	for _, op := range ops {
 		op.Answered(s.Index, false)
 	}
-	_, follows := redis.IsMovedError(err)
-	if follows {
-		follows = s.Topology.Moved(ops[0].Shard)
-	}
-	if !follows {
+	if _, moved := redis.IsMovedError(err); !moved || !s.Layout.Cluster {
 		s.Topology.Failed()
 		l.fail(ops, Explain(err))
 		return
 	}
+	s.Topology.Moved(ops[0].Shard)
 	for _, op := range ops {
 		s.Resubmit(op)
 	}

@@ -13,7 +13,8 @@ import (
 // infoCall asks for one section of INFO.
 type infoCall struct{ *redis.StringCmd }
 
-// NoRetry leaves the timing of retries to the lane.
+// NoRetry keeps go-redis from sending a pipeline with this in it again, even on a
+// borrowed client. The lane has to know of every send that went unanswered.
 func (infoCall) NoRetry() bool { return true }
 
 func newInfoCall(ctx context.Context, section string) infoCall {
@@ -55,8 +56,8 @@ func (l *Lane) identify(cause error) error {
 	if l.Failure() == nil && !errors.Is(cause, os.ErrDeadlineExceeded) {
 		l.connectedAt.Store(int64(Forever))
 	}
-	if l.opened != nil && l.openedSince.IsZero() {
-		l.openedSince = time.Now()
+	if l.Opened != nil && l.OpenedSince.IsZero() {
+		l.OpenedSince = time.Now()
 	}
 	id, err := readIdentity(l.ctx, l.client, s.Layout.Cluster, func(pipe redis.Pipeliner) error {
 		_, _, err := l.call(pipe)
@@ -70,9 +71,9 @@ func (l *Lane) identify(cause error) error {
 	}
 	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable
 	l.trust.meet(id, s.Config)
-	if l.opened != nil {
-		l.lookUps.accept(l.opened(l.openedSince, id))
-		l.opened = nil
+	if l.Opened != nil {
+		l.lookUps.accept(l.Opened(l.OpenedSince, id))
+		l.Opened = nil
 	}
 	l.lastMet.Store(id)
 	l.identity.Store(id)

@@ -29,14 +29,12 @@ const (
 // at a time. So a release never overtakes its acquire, and a silent server holds
 // up one goroutine however many callers there are.
 type Lane struct {
-	Addr     string // of a Cluster node
-	Follows  string // as in LaneOptions
-	shared   *Shared
-	client   *redis.Client
-	borrowed bool
-	ctx      context.Context // ends the lane
-	stop     context.CancelFunc
-	kick     chan struct{}
+	LaneOptions
+	shared *Shared
+	client *redis.Client
+	ctx    context.Context    // ends the lane
+	Stop   context.CancelFunc // it then passes what it has queued on to the one in its place
+	kick   chan struct{}
 
 	mu       sync.Mutex
 	renewals []*Op // go first: a late renewal loses a lease, a late acquire only time
@@ -55,13 +53,11 @@ type Lane struct {
 	connectedAt atomic.Int64
 
 	// Only the lane's goroutine touches the rest.
-	repeat      []*Op // releases that failed, and go again at repeatAt
-	repeatAt    time.Time
-	trust       trust
-	view        *View // of the last reply
-	refusal     error // of writes, as of the last probe
-	opened      func(time.Time, *Identity) LookUp
-	openedSince time.Time
+	repeat   []*Op // releases that failed, and go again at repeatAt
+	repeatAt time.Time
+	trust    trust
+	view     *View // of the last reply
+	refusal  error // of writes, as of the last probe
 }
 
 // LaneOptions say where a lane's client comes from.
@@ -70,31 +66,25 @@ type LaneOptions struct {
 	Borrowed bool   // the client is the caller's, and is not closed
 	Follows  string // the run id of the server that was the master until now
 	// Opened is set if the client's first connection is a look-up, and gives that.
-	// OpenedSince is from before it dialled, or zero if it has not yet.
+	// OpenedSince is from before it dialled, or zero if it has not yet. Both are the lane's own.
 	Opened      func(since time.Time, reached *Identity) LookUp
 	OpenedSince time.Time
 }
 
 // StartLane starts a lane. It does no I/O before the first operation.
 func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
-	l := &Lane{
-		Addr: o.Addr, Follows: o.Follows, shared: s, client: client, borrowed: o.Borrowed, kick: make(chan struct{}, 1),
-		trust: trust{runID: o.Follows, lastHeard: time.Now()}, opened: o.Opened, openedSince: o.OpenedSince,
-	}
+	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{runID: o.Follows, lastHeard: time.Now()}}
 	l.connectedAt.Store(int64(Forever))
 	l.lastMet.Store(&Identity{})
-	l.ctx, l.stop = context.WithCancel(s.Ctx)
+	l.ctx, l.Stop = context.WithCancel(s.Ctx)
 	s.Running.Go(func() {
 		l.run()
-		if !l.borrowed {
+		if !l.Borrowed {
 			_ = client.Close() // fails only the second time
 		}
 	})
 	return l
 }
-
-// Stop ends the lane, which passes what it has queued on to the one in its place.
-func (l *Lane) Stop() { l.stop() }
 
 // Context ends when the lane does.
 func (l *Lane) Context() context.Context { return l.ctx }
@@ -195,7 +185,11 @@ func (l *Lane) awaitWork() {
 	for l.ctx.Err() == nil {
 		var repeatDue <-chan time.Time
 		if len(l.repeat) > 0 && !time.Now().Before(l.repeatAt) {
-			l.resubmit()
+			ops := l.repeat
+			l.repeat = nil
+			for _, op := range ops {
+				l.shared.Resubmit(op)
+			}
 		} else if len(l.repeat) > 0 {
 			repeatDue = time.After(time.Until(l.repeatAt))
 		}
@@ -267,13 +261,5 @@ func (l *Lane) fail(ops []*Op, err error) {
 				l.repeatAt = now.Add(LongestBackoff)
 			}
 		}
-	}
-}
-
-func (l *Lane) resubmit() {
-	ops := l.repeat
-	l.repeat = nil
-	for _, op := range ops {
-		l.shared.Resubmit(op)
 	}
 }

@@ -66,8 +66,9 @@ func (l *LookUp) olderThan(age time.Duration, now time.Time) bool {
 type lookUps struct {
 	last       atomic.Pointer[LookUp]
 	failure    atomic.Pointer[error] // of the last one
-	needsFinal atomic.Bool           // a quarantine waits for a final one
-	took       atomic.Int64          // how long the last one that named a server did
+	running    atomic.Bool
+	needsFinal atomic.Bool  // a quarantine waits for a final one
+	took       atomic.Int64 // how long the last one that named a server did
 
 	// Only the lane's goroutine touches the rest.
 	done    chan struct{} // closed when the last one has ended
@@ -89,11 +90,13 @@ func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
 		return
 	}
 	lapsed := !failing && (!last.names(id) || last.olderThan(waitAt, now))
-	if !u.running() && (lapsed || now.Sub(u.started) >= LongestBackoff) {
+	if !u.running.Load() && (lapsed || now.Sub(u.started) >= LongestBackoff) {
 		done := make(chan struct{})
 		u.done, u.started = done, now
+		u.running.Store(true)
 		l.shared.Running.Go(func() {
 			defer close(done)
+			defer u.running.Store(false)
 			l.lookUp(id)
 		})
 	}
@@ -128,15 +131,6 @@ func (l *Lane) notePromotion(id *Identity) {
 		promoted := *id
 		promoted.promoted = true
 		l.identity.Store(&promoted)
-	}
-}
-
-func (u *lookUps) running() bool {
-	select {
-	case <-u.done:
-		return false
-	default:
-		return u.done != nil
 	}
 }
 

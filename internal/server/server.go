@@ -19,7 +19,7 @@ type Config struct {
 	Layout   ledger.Layout
 	MaxTTL   time.Duration
 	Drift    clock.Drift
-	Timeout  time.Duration // of one call to a server
+	Timeout  time.Duration // of one call to a server, and of a round
 	ClientID string
 	Masters  int           // how many the client lists
 	Lag      time.Duration // of every address, if the user has stated it
@@ -63,8 +63,8 @@ type Topology interface {
 	Lag() time.Duration
 	// Failed is told when a server, or one of its scripts, has failed.
 	Failed()
-	// Moved is told when a shard is on another server, and reports whether it can follow.
-	Moved(shard int) bool
+	// Moved is told when a Cluster's shard is on another server.
+	Moved(shard int)
 }
 
 // Shared is what the lanes of one master have in common.
@@ -121,10 +121,12 @@ func Sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// Signal leaves a signal in a channel that has room for one.
-func Signal(c chan<- struct{}) {
+// Signal leaves a signal in a channel, and reports whether there was room for it.
+func Signal(c chan<- struct{}) bool {
 	select {
 	case c <- struct{}{}:
+		return true
 	default:
+		return false
 	}
 }

@@ -37,7 +37,7 @@ func TestStepIsSharedOnlyIfTheLocalWallClockJumpedToo(t *testing.T) {
 		at, wall := Monotonic(now), time.Duration(now.UnixNano())
 		l.trust.clock.Observe(clock.Sample{Sent: at, Received: at, Master: wall - time.Hour, Wall: wall - ownJump}, cfg.Drift)
 
-		require.True(t, IsDistrust(l.checkClock(wall, now, now)))
+		require.Equal(t, CauseClockStep, CauseOf(l.checkClock(wall, now, now)))
 		require.Equal(t, []clock.Step{{Size: time.Hour, Shared: ownJump != 0}}, steps)
 	}
 }

@@ -4,6 +4,7 @@
 package waitq
 
 import (
+	"container/list"
 	"sync"
 
 	"github.com/quorate/quorate/internal/server"
@@ -23,23 +24,21 @@ type Line[W, T any] struct {
 	key   string
 
 	// Under owner.mu:
-	first, last *Place[W, T]
-	behind      int
-	unshared    int           // of those behind, how many are not Shared
-	joined      chan struct{} // made by Joined
-	holding     bool          // the one with the turn has the lock, and so is no waiter
-	obstacle    error         // what the one with the turn last ran into
+	behind   list.List     // of *Place
+	unshared int           // of those behind, how many are not Shared
+	joined   chan struct{} // made by Joined
+	holding  bool          // the one with the turn has the lock, and so is no waiter
+	obstacle error         // what the one with the turn last ran into
 }
 
 // Place is one goroutine's place in a line.
 type Place[W, T any] struct {
 	Waiter W
-	Shared bool // it wants a read lock
+	Shared bool   // it wants a read lock
+	Turn   chan T // has room for what the one ahead passes on
 
-	line       *Line[W, T]
-	turn       chan T
-	prev, next *Place[W, T]
-	queued     bool
+	line    *Line[W, T]
+	element *list.Element // while it is behind
 }
 
 // Join puts p at the end of the line for key. If that makes it first, it has the
@@ -56,17 +55,10 @@ func (ls *Lines[W, T]) Join(key string, p *Place[W, T], limit int) (line *Line[W
 		ls.lines[key] = line
 		return line, true
 	}
-	if line.behind >= limit || !line.holding && line.behind+1 >= limit {
+	if line.behind.Len() >= limit || !line.holding && line.behind.Len()+1 >= limit {
 		return nil, false
 	}
-	p.line, p.turn, p.prev, p.queued = line, make(chan T, 1), line.last, true
-	if line.last == nil {
-		line.first = p
-	} else {
-		line.last.next = p
-	}
-	line.last = p
-	line.behind++
+	p.line, p.Turn, p.element = line, make(chan T, 1), line.behind.PushBack(p)
 	if !p.Shared {
 		line.unshared++
 	}
@@ -74,85 +66,59 @@ func (ls *Lines[W, T]) Join(key string, p *Place[W, T], limit int) (line *Line[W
 	return line, false
 }
 
-// Behind returns how many wait for the turn on key.
-func (ls *Lines[W, T]) Behind(key string) int {
+// Behind returns how many wait for the turn on key, and whether it has a line.
+func (ls *Lines[W, T]) Behind(key string) (n int, exists bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if line := ls.lines[key]; line != nil {
-		return line.behind
+		return line.behind.Len(), true
 	}
-	return 0
+	return 0, false
 }
-
-// Exists reports whether key has a line.
-func (ls *Lines[W, T]) Exists(key string) bool {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	return ls.lines[key] != nil
-}
-
-// Turn yields what the one ahead passes on with the turn.
-func (p *Place[W, T]) Turn() <-chan T { return p.turn }
-
-// Call tells a place returned by Next that it has the turn.
-func (p *Place[W, T]) Call(passed T) { p.turn <- passed }
 
 // Leave gives up the place. If it returns false it was too late: the turn is about to
 // come, and must be used or passed on.
 func (p *Place[W, T]) Leave() bool {
 	p.line.owner.mu.Lock()
 	defer p.line.owner.mu.Unlock()
-	if !p.queued {
+	if p.element == nil {
 		return false
 	}
-	p.line.unlink(p)
+	p.line.remove(p)
 	return true
 }
 
-func (l *Line[W, T]) unlink(p *Place[W, T]) {
-	if p.prev == nil {
-		l.first = p.next
-	} else {
-		p.prev.next = p.next
-	}
-	if p.next == nil {
-		l.last = p.prev
-	} else {
-		p.next.prev = p.prev
-	}
-	p.prev, p.next, p.queued = nil, nil, false
-	l.behind--
+func (l *Line[W, T]) remove(p *Place[W, T]) {
+	l.behind.Remove(p.element)
+	p.element = nil
 	if !p.Shared {
 		l.unshared--
 	}
 }
 
-// Next gives up the turn. It returns the place that gets it, which the caller
-// must then Call, or nil if the line has ended.
+// Next gives up the turn. It returns the place to which the caller must then send it,
+// or nil if the line has ended.
 func (l *Line[W, T]) Next() *Place[W, T] {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
-	next := l.first
-	if next == nil {
+	if l.behind.Len() == 0 {
 		delete(l.owner.lines, l.key)
-	} else {
-		l.unlink(next)
+		return nil
 	}
+	next := l.behind.Front().Value.(*Place[W, T])
+	l.remove(next)
 	return next
 }
 
-// Crowded reports whether anyone waits for the turn.
-func (l *Line[W, T]) Crowded() bool {
+// Waiting returns how many wait for the turn, and how many of those are not Shared.
+// A nil line has none.
+func (l *Line[W, T]) Waiting() (all, unshared int) {
+	if l == nil {
+		return 0, 0
+	}
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
-	return l.first != nil
-}
-
-// OnlyShared reports whether all who wait for the turn, if any, are Shared.
-func (l *Line[W, T]) OnlyShared() bool {
-	l.owner.mu.Lock()
-	defer l.owner.mu.Unlock()
-	return l.unshared == 0
+	return l.behind.Len(), l.unshared
 }
 
 // Joined returns a channel that tells the one with the turn of those who join after

@@ -22,7 +22,7 @@ func signalled(c <-chan struct{}) bool {
 
 func pass(line *Line[int, struct{}]) {
 	if next := line.Next(); next != nil {
-		next.Call(struct{}{})
+		next.Turn <- struct{}{}
 	}
 }
 
@@ -60,7 +60,7 @@ func (m *naiveLine) pass(t *testing.T) {
 		m.line = nil
 		return
 	}
-	require.True(t, signalled(m.behind[0].Turn()))
+	require.True(t, signalled(m.behind[0].Turn))
 	require.False(t, m.behind[0].Leave(), "it has the turn")
 	m.behind = m.behind[1:]
 }
@@ -86,13 +86,14 @@ func TestLinesAgreeWithANaiveModel(t *testing.T) {
 				require.True(t, m.behind[i].Leave(), "seed %d", seed)
 				m.behind = slices.Delete(m.behind, i, i+1)
 			}
-			behind, exists := lines.Behind(key), lines.Exists(key)
+			behind, exists := lines.Behind(key)
 			require.Equal(t, len(m.behind), behind, "seed %d", seed)
 			require.Equal(t, m.line != nil, exists, "seed %d", seed)
-			require.Equal(t, behind > 0, exists && m.line.Crowded(), "seed %d", seed)
+			all, writers := m.line.Waiting()
+			require.Equal(t, behind, all, "seed %d", seed)
 			unshared := slices.ContainsFunc(m.behind, func(p *Place[int, struct{}]) bool { return !p.Shared })
-			require.Equal(t, unshared, exists && !m.line.OnlyShared(), "seed %d", seed)
-			require.False(t, slices.ContainsFunc(m.behind, func(p *Place[int, struct{}]) bool { return signalled(p.Turn()) }), "seed %d", seed)
+			require.Equal(t, unshared, writers > 0, "seed %d", seed)
+			require.False(t, slices.ContainsFunc(m.behind, func(p *Place[int, struct{}]) bool { return signalled(p.Turn) }), "seed %d", seed)
 		}
 	}
 }
@@ -111,7 +112,7 @@ func TestOneGoroutineHasTheTurnWhileOthersLeave(t *testing.T) {
 					if i%3 == 0 && place.Leave() {
 						continue
 					}
-					<-place.Turn()
+					<-place.Turn
 				}
 				turns++
 				taken[g]++

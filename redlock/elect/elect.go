@@ -92,7 +92,8 @@ func New(client *redlock.Client, name string, opts ...Option) *Elector {
 // down, and those that refuse it, as for stale credentials; a refusal is logged. It
 // returns [redlock.ErrConfig] for a bad name or option, and [redlock.ErrClosed].
 func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
-	if !e.running.CompareAndSwap(false, true) {
+	already := e.running.Swap(true)
+	if already {
 		return fmt.Errorf("elect: %w: this Elector is running already", redlock.ErrConfig)
 	}
 	defer e.running.Store(false)

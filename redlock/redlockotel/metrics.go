@@ -42,7 +42,8 @@ func (m *metrics) register(meter metric.Meter) (err error) {
 		metric.WithDescription("Leases that ended before they were unlocked."))
 	m.state, errs[4] = meter.Int64ObservableGauge("redlock.master.state",
 		metric.WithDescription("1 for the state that a master is in, and 0 for the others."))
-	if err = errors.Join(errs[:]...); err == nil {
+	err = errors.Join(errs[:]...)
+	if err == nil {
 		m.callback, err = meter.RegisterCallback(m.observeMasters, m.state)
 	}
 	return err

@@ -23,7 +23,8 @@ func (b *Bed) Lose(lease *redlock.Lease) {
 	if lease == nil {
 		b.t.Fatalf("redlocktest: Lose was given a nil lease")
 	}
-	if err := b.lose(lease); lease.Err() == nil {
+	err := b.lose(lease)
+	if lease.Err() == nil {
 		b.t.Fatalf("redlocktest: cannot lose the lease on %q: %v", lease.Name(), err)
 	}
 }
@@ -56,15 +57,15 @@ func (b *Bed) lose(lease *redlock.Lease) error {
 func (b *Bed) startFleet() (*fleet.Fleet, error) {
 	sources := make([]master.Source, len(b.addrs))
 	for i, addr := range b.addrs {
-		var err error
-		if sources[i], err = master.Parse(addr); err != nil {
+		source, err := master.Parse(addr)
+		if err != nil {
 			return nil, err
 		}
+		sources[i] = source
 	}
 	return fleet.Start(sources, fleet.Config{
-		Layout: ledger.Layout{Prefix: b.deployment.Prefix}, MaxTTL: b.deployment.MaxTTL,
-		Drift: clock.DefaultDrift, RoundTimeout: patience, ClientID: ledger.NewIDs().Client(),
-		OnWake: func(server.Wake) {}, OnHealth: func(int, error) {}, OnWallJump: func() {}, OnTimeLost: func() {},
+		Config:     server.Config{Layout: ledger.Layout{Prefix: b.deployment.Prefix}, MaxTTL: b.deployment.MaxTTL, Drift: clock.DefaultDrift, Timeout: patience},
+		OnTimeLost: func() {},
 	}), nil
 }
 

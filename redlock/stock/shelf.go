@@ -93,7 +93,8 @@ func (s *shelf) reserve(n int64, tried []int, polite bool) (segments []int, last
 		return cmp.Or(cmp.Compare(min(s.left[b], n), min(s.left[a], n)), cmp.Compare(queue[a], queue[b]))
 	})
 	idle := slices.DeleteFunc(slices.Clone(ranked), func(i int) bool { return queue[i] > 0 || slices.Contains(tried, i) })
-	if segments = s.cover(idle, n); segments != nil {
+	segments = s.cover(idle, n)
+	if segments != nil {
 		last = s.cover(idle[len(segments):], n) == nil
 	} else {
 		segments, last = s.cover(ranked, n), true
@@ -107,7 +108,8 @@ func (s *shelf) reserve(n int64, tried []int, polite bool) (segments []int, last
 // cover returns the shortest start of segments that has n, or nil.
 func (s *shelf) cover(segments []int, n int64) []int {
 	for k, i := range segments {
-		if n -= s.left[i]; n <= 0 {
+		n -= s.left[i]
+		if n <= 0 {
 			return segments[:k+1]
 		}
 	}

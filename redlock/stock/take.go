@@ -66,11 +66,12 @@ func (t *taker) ask(ctx context.Context, v verb) (err error) {
 	return err
 }
 
-func (t *taker) take(ctx context.Context) error {
+func (t *taker) take(ctx context.Context) (err error) {
 	shelf := t.stock.shelf
 	// Once all is sold, an order costs one script and no lock.
 	if !shelf.seemsToHave(t.order.quantity) {
-		if err := t.ask(ctx, look); t.over(err) {
+		err = t.ask(ctx, look)
+		if t.over(err) {
 			return err
 		}
 	}
@@ -81,10 +82,12 @@ func (t *taker) take(ctx context.Context) error {
 		return ctx.Err()
 	}
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
-		if err := t.makeRound(ctx, wait); t.over(err) {
+		err = t.makeRound(ctx, wait)
+		if t.over(err) {
 			return err
 		}
-		if err := t.ask(ctx, look); t.over(err) {
+		err = t.ask(ctx, look)
+		if t.over(err) {
 			return err
 		}
 	}
@@ -92,7 +95,7 @@ func (t *taker) take(ctx context.Context) error {
 
 // makeRound tries the segments that this process is not using, and waits only for
 // its last choice. In a busy process that is the first, so no try is wasted.
-func (t *taker) makeRound(ctx context.Context, wait time.Duration) error {
+func (t *taker) makeRound(ctx context.Context, wait time.Duration) (err error) {
 	for tried := []int(nil); ; {
 		segments, last := t.stock.shelf.reserve(t.order.quantity, tried, wait == firstWait)
 		switch {
@@ -101,7 +104,8 @@ func (t *taker) makeRound(ctx context.Context, wait time.Duration) error {
 		case last:
 			return t.under(ctx, segments, wait)
 		}
-		if err := t.under(ctx, segments, 0); t.over(err) {
+		err = t.under(ctx, segments, 0)
+		if t.over(err) {
 			return err
 		}
 		tried = append(tried, segments...)
@@ -139,7 +143,8 @@ func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error
 	t.stock.shelf.own(segments, lease.Token())
 	// Without the claim, an earlier holder's late write could take the items during the
 	// work, and a late copy of this take could succeed after it was told "sold out".
-	if err := t.ask(ctx, claim); t.over(err) {
+	err = t.ask(ctx, claim)
+	if t.over(err) {
 		return errors.Is(err, errShort), err
 	}
 	if t.work != nil {

@@ -124,8 +124,8 @@ end
 
 local function describe()
   local state = not own and 'unmarked' or quarantine and 'quarantined' or 'admitted'
-  return format('%s %d %d %d %d %s %d %s %s %s', state, math.max(0, start + length - now), length,
-    maxTTL, ttlCap, top, masters and otherList or -1, version(), readStamp())
+  return format('%s %d %d %d %d %d %d %s %s %s', state, math.max(0, start + length - now), length,
+    maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
 end
 
 local reply = { now, granting and masters and ttlCap == clientMaxTTL and '' or describe() }

@@ -35,7 +35,7 @@ atFirstUse(verbs, function()
     return '=' .. sized(cursor) .. table.concat(out)
   end
 
-  function verbs.W(op) -- sweep one page: the next cursor, and how many fields went
+  function verbs.W(op) -- sweep one page: the next cursor, then an empty item for each field that went
     local cursor = scan(op, 128, function(field, value)
       local named = not begins(field, OWN)
       local expires = named or begins(field, GROUP) or begins(field, keptField(''))
@@ -53,7 +53,7 @@ atFirstUse(verbs, function()
     end)
     local swept = 0
     for _, value in pairs(pending) do swept = swept + (value and 0 or 1) end
-    return '=' .. cursor .. ' ' .. swept
+    return '=' .. sized(cursor) .. string.rep(sized(''), swept)
   end
 
   local function writeLimits(max, cap, basis, unmoved)

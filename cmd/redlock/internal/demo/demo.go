@@ -55,7 +55,8 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 		narrator: narrator{out: out, began: time.Now(), addrs: testbed.Addrs(servers)},
 		servers:  servers, shop: shop{stock: initialStock}, pace: make(chan struct{}, initialStock+clientCount),
 	}
-	if d.watcher, err = d.dial(ctx); err != nil {
+	d.watcher, err = d.dial(ctx)
+	if err != nil {
 		return err
 	}
 	defer d.watcher.Close()

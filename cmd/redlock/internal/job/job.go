@@ -102,7 +102,8 @@ func (j *Job) supervise(signals <-chan os.Signal) (status int, why string) {
 		case <-time.After(min(poll, j.left()-j.termLead)):
 		}
 		// This comes first, so that a suspended command is never resumed without the lock.
-		if why = j.danger(); why != "" {
+		why = j.danger()
+		if why != "" {
 			return 0, why
 		}
 		j.group.attend(sig, func() {

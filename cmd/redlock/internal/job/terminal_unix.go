@@ -32,7 +32,8 @@ func (t terminal) ownedBy(group int) bool {
 func (t terminal) give(group int) { _ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) }
 
 func (t terminal) takeFrom(group int) (had bool) {
-	if had = t.ownedBy(group); had {
+	had = t.ownedBy(group)
+	if had {
 		t.give(unix.Getpgrp())
 	}
 	return had
