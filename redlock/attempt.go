@@ -2,14 +2,12 @@ package redlock
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 

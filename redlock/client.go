@@ -47,7 +47,7 @@ type Client struct {
 	close   sync.Once
 
 	mu    sync.Mutex
-	holds map[*held]struct{} // all that are not released
+	holds map[*liveHold]struct{} // all that are not released
 }
 
 // Dial makes a client that owns its connections. Each of urls is one master:
@@ -111,7 +111,7 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
 		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(),
-		rounds: make(chan struct{}, maxRounds), tieBreakers: make(chan struct{}, maxTieBreakers), holds: map[*held]struct{}{},
+		rounds: make(chan struct{}, maxRounds), tieBreakers: make(chan struct{}, maxTieBreakers), holds: map[*liveHold]struct{}{},
 	}
 	c.seats.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
@@ -126,8 +126,8 @@ func (c *Client) fleetConfig(layout ledger.Layout) fleet.Config {
 			ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver,
 		},
 		GuessedMaxTTL: c.guessedMaxTTL(), OnHealth: c.noteHealth,
-		OnWallJump: func() { c.eachHold((*held).tick) },
-		OnTimeLost: func() { c.eachHold((*held).suspend) },
+		OnWallJump: func() { c.eachHold((*liveHold).tick) },
+		OnTimeLost: func() { c.eachHold((*liveHold).suspend) },
 	}
 }
 
@@ -172,7 +172,7 @@ func (c *Client) call(ctx context.Context, name string, run func(context.Context
 	}
 }
 
-func (c *Client) track(h *held) (open bool) {
+func (c *Client) track(h *liveHold) (open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	open = !c.closed.Load()
@@ -182,13 +182,13 @@ func (c *Client) track(h *held) (open bool) {
 	return open
 }
 
-func (c *Client) forget(h *held) {
+func (c *Client) forget(h *liveHold) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.holds, h)
 }
 
-func (c *Client) eachHold(do func(*held)) {
+func (c *Client) eachHold(do func(*liveHold)) {
 	c.mu.Lock()
 	holds := slices.Collect(maps.Keys(c.holds))
 	c.mu.Unlock()
@@ -209,13 +209,13 @@ func (c *Client) Close() error {
 		c.closed.Store(true)
 		c.endLife()
 		c.fleet.Interrupt()
-		c.eachHold((*held).close)
+		c.eachHold((*liveHold).close)
 		fleet.Poll(closeGrace, func() bool {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			return len(c.holds) == 0 && c.calls.Load() == 0
 		})
-		c.eachHold((*held).abandon)
+		c.eachHold((*liveHold).abandon)
 		c.fleet.Stop()
 	})
 	return nil

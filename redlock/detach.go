@@ -33,7 +33,7 @@ type handle struct {
 // any process can [Client.Resume] it before [Lease.Until] as it was. Nothing renews
 // the lock in between. Later calls of Unlock and Close leave it alone.
 func (l *Lease) Detach() (_ string, err error) {
-	h := l.held
+	h := l.hold
 	var detached handle
 	h.step(func(now time.Time) hold.Effects {
 		switch {
@@ -56,7 +56,7 @@ func (l *Lease) Detach() (_ string, err error) {
 	return handlePrefix + base64.RawURLEncoding.EncodeToString(encoded), nil
 }
 
-func (h *held) handle(first string, now time.Time) handle {
+func (h *liveHold) handle(first string, now time.Time) handle {
 	prefix := h.client.prefix
 	detached := handle{Prefix: []byte(prefix), Names: [][]byte{[]byte(first)}, Vote: h.claim.Vote.Encode()}
 	for _, key := range h.claim.Keys {

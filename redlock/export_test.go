@@ -2,7 +2,7 @@ package redlock
 
 // StopTimers stops the timer of every hold, as suspending the machine does.
 func (c *Client) StopTimers() {
-	c.eachHold(func(h *held) {
+	c.eachHold(func(h *liveHold) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.timer.Stop()

@@ -17,23 +17,23 @@ import (
 // Lease is a lock that is held. It is safe for concurrent use. Once it has ended
 // it is never valid again.
 type Lease struct {
-	held    *held
+	hold    *liveHold
 	name    string
 	token   int64
 	since   time.Time
 	values  context.Context // of the call that took it
 	guarded bool
 
-	// Under held.mu:
+	// Under hold.mu:
 	cause   error           // why it ended
 	until   time.Time       // set when it ends
 	ctx     context.Context // made at first need
 	cancels []context.CancelCauseFunc
 }
 
-func (h *held) newLease(w *contender, now time.Time) *Lease {
+func (h *liveHold) newLease(w *contender, now time.Time) *Lease {
 	h.life.Enter(w.guarded)
-	lease := &Lease{held: h, name: w.name, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
+	lease := &Lease{hold: h, name: w.name, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
 	h.leases = append(h.leases, lease)
 	return lease
 }
@@ -49,27 +49,27 @@ func (l *Lease) Token() int64 { return l.token }
 // Until returns when the lease's validity ends unless it is renewed. For a lease
 // that was unlocked, that is when it was.
 func (l *Lease) Until() time.Time {
-	l.held.mu.Lock()
-	defer l.held.mu.Unlock()
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
 	if l.cause != nil {
 		return l.until
 	}
-	return l.held.life.Until()
+	return l.hold.life.Until()
 }
 
 // TTL returns how long the last grant or renewal was valid for, drift aside. That is
 // the TTL that was asked for, or the MaxTTL that the masters store if that is less.
 func (l *Lease) TTL() time.Duration {
-	l.held.mu.Lock()
-	defer l.held.mu.Unlock()
-	return l.held.life.TTL()
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
+	return l.hold.life.TTL()
 }
 
 // Err returns nil while the lease is valid, and then an error that matches
 // [ErrLost], [ErrReleased] or [ErrClosed]. It reads the clock, so it is right even
 // straight after a pause, when the context may not have ended yet.
 func (l *Lease) Err() (cause error) {
-	l.held.look(func(time.Time) { cause = l.cause })
+	l.hold.look(func(time.Time) { cause = l.cause })
 	return cause
 }
 
@@ -79,7 +79,7 @@ type leaseKey struct{}
 // returns what [Lease.Err] does. It has the values of the context that the lock
 // was taken with, and the lease itself.
 func (l *Lease) Context() (ctx context.Context) {
-	l.held.look(func(time.Time) {
+	l.hold.look(func(time.Time) {
 		if l.ctx == nil {
 			l.ctx = l.derive(context.WithoutCancel(l.values))
 		}
@@ -90,8 +90,8 @@ func (l *Lease) Context() (ctx context.Context) {
 
 // bind returns a context that ends with parent or with the lease.
 func (l *Lease) bind(parent context.Context) context.Context {
-	l.held.mu.Lock()
-	defer l.held.mu.Unlock()
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
 	return l.derive(parent)
 }
 
@@ -119,7 +119,7 @@ func (l *Lease) Extend(ctx context.Context) error {
 		round = l.renew(ctx) // the votes that were put back count now
 	}
 	cause := l.Err()
-	if err := l.held.client.badList(l.name); cause == nil && err != nil {
+	if err := l.hold.client.badList(l.name); cause == nil && err != nil {
 		return err
 	}
 	if cause == nil && round.Outcome() != quorum.Won {
@@ -138,7 +138,7 @@ func (l *Lease) unusable(cause error) error {
 
 // renew runs one renewal and waits for it. It returns nil if the lease has ended.
 func (l *Lease) renew(ctx context.Context) *fleet.Round {
-	h, c := l.held, l.held.client
+	h, c := l.hold, l.hold.client
 	var request ledger.Request
 	var start, valid time.Time
 	var ended bool
@@ -160,7 +160,7 @@ func (l *Lease) renew(ctx context.Context) *fleet.Round {
 // The context bounds only the wait for a majority to confirm. After [ErrNoQuorum]
 // the release goes on in the background. A second Unlock does nothing.
 func (l *Lease) Unlock(ctx context.Context) error {
-	h := l.held
+	h := l.hold
 	var cause error
 	var valid time.Time
 	sent := h.step(func(now time.Time) hold.Effects {
@@ -181,7 +181,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 
 // awaitRelease returns the verdict on the release of a lease that was valid until then.
 func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time) error {
-	c := l.held.client
+	c := l.hold.client
 	// Twice the timeout leaves room to send it again after a reply that never came.
 	round := sent.round.Await(ctx, 2**c.roundTimeout)
 	if round.Absent().Len() >= c.fleet.Majority() && !clock.Passed(time.Now(), valid) {

@@ -12,7 +12,7 @@ import (
 // so that is a new lease on the same hold, or an error. With none, both are nil.
 func (w *contender) reenter() (*Lease, *failure) {
 	for outer, ok := FromContext(w.values); ok; outer, ok = FromContext(outer.values) {
-		h := outer.held
+		h := outer.hold
 		common := 0
 		for _, key := range w.keys {
 			if _, found := slices.BinarySearch(h.claim.Keys, key); found {
@@ -32,7 +32,7 @@ func (w *contender) reenter() (*Lease, *failure) {
 	return nil, nil
 }
 
-func (h *held) join(outer *Lease, w *contender, covered bool, now time.Time) (*Lease, *failure) {
+func (h *liveHold) join(outer *Lease, w *contender, covered bool, now time.Time) (*Lease, *failure) {
 	var problem string
 	switch {
 	case outer.cause != nil:

@@ -93,7 +93,7 @@ func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 	if id := exam.Server; id != nil {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied
-		s.Unmarked = exam.Standing == ledger.Unmarked
+		s.Unmarked = exam.Standing == ledger.Unstamped
 		if !s.Unmarked { // else they are a snapshot's, and count for nothing
 			s.MaxTTL = exam.MaxTTL
 		}

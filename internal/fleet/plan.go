@@ -77,7 +77,7 @@ func bestLimits(ledgers []ledger.State, own knowledge) (ledger.Limits, ledger.Ba
 		}
 	}
 	for _, state := range ledgers {
-		if state.Standing == ledger.Unmarked {
+		if state.Standing == ledger.Unstamped {
 			offer(state.Limits, ledger.Guessed)
 		} else {
 			offer(state.Limits, state.Basis)
@@ -103,7 +103,7 @@ func beats(limits ledger.Limits, basis ledger.Basis, stored ledger.QuarantineTer
 func (p plan) terms(state ledger.State, wait ledger.QuarantineTerms) (terms ledger.QuarantineTerms, differs bool) {
 	wait.Limits, wait.Basis = p.limits, p.basis
 	switch {
-	case state.Standing == ledger.Unmarked:
+	case state.Standing == ledger.Unstamped:
 		return wait, true
 	case state.OtherList > 0:
 		// A stray client started it, if that had no admitted master and has not ended it.

@@ -107,7 +107,7 @@ func TestStampAppliesOnlyOnTheServerThatWasProbed(t *testing.T) {
 
 	require.Equal(t, quorum.Of(0), p.Tell(stamp, p.All()).heardAll(t.Context()).Tally().Yes)
 	require.Equal(t, ledger.Quarantined, p.ledger(0).Standing)
-	require.Equal(t, ledger.Unmarked, p.ledger(1).Standing)
+	require.Equal(t, ledger.Unstamped, p.ledger(1).Standing)
 }
 
 func TestAmendmentShortensNoQuarantine(t *testing.T) {

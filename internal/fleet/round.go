@@ -27,7 +27,7 @@ var ballotOf = [...]Ballot{
 	ledger.NotDone:    {Answer: quorum.Failed, Err: ErrNoAnswer},
 	ledger.Done:       {Answer: quorum.Yes},
 	ledger.Refilled:   {Answer: quorum.Failed, Err: server.Faultf("", "the vote was missing, and has been put back")},
-	ledger.Held:       {Answer: quorum.No, Err: server.Faultf("", "held")},
+	ledger.Blocked:    {Answer: quorum.No, Err: server.Faultf("", "held")},
 	ledger.Tombstoned: {Answer: quorum.No, Err: server.Faultf("", "the hold was revoked or released")},
 	ledger.Gone:       {Answer: quorum.No, Err: server.Faultf("", "the vote is not there")},
 }

@@ -32,7 +32,7 @@ func unasked(t *testing.T, n int) *Fleet {
 }
 
 func replyOf(runID string, answer quorum.Answer) server.Reply {
-	status := map[quorum.Answer]ledger.Status{quorum.Yes: ledger.Done, quorum.No: ledger.Held}[answer]
+	status := map[quorum.Answer]ledger.Status{quorum.Yes: ledger.Done, quorum.No: ledger.Blocked}[answer]
 	return server.Reply{Result: ledger.Result{Status: status}, View: &server.View{Server: &server.Identity{RunID: runID}}}
 }
 

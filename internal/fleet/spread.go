@@ -34,7 +34,7 @@ func (f *Fleet) Spread(request ledger.Request) <-chan struct{} {
 		ctx, cancel := context.WithTimeout(f.ctx, longestSpread)
 		defer cancel()
 		for pause := firstSpreadPause; ; pause *= 2 {
-			blocked := round.heardAll(ctx).With(ledger.Held)
+			blocked := round.heardAll(ctx).With(ledger.Blocked)
 			if blocked == 0 || pause > lastSpreadPause || ctx.Err() != nil {
 				return
 			}

@@ -79,11 +79,11 @@ func (n *modelName) conflict(v Vote) Status {
 	for _, other := range n.votes {
 		switch {
 		case v.Kind == Exclusive || v.Kind != other.Kind:
-			return Held
+			return Blocked
 		case v.Limit != other.Limit:
 			return OtherLimit
 		case v.Kind == Permit && v.Seat == other.Seat:
-			return Held
+			return Blocked
 		}
 	}
 	return Done
@@ -101,7 +101,7 @@ func (m *model) obstacle(c *Claim, v Vote) (status Status, standing, foreign boo
 			}
 		}
 		if n.foreign > m.now {
-			return Held, false, true
+			return Blocked, false, true
 		}
 	}
 	return Done, standing, false
@@ -120,7 +120,7 @@ func (n *modelName) behind(v Vote, rank string, counts map[string]bool) Status {
 		}
 		room--
 		if t.Kind == Exclusive || t.Kind != v.Kind || t.Leads || v.Kind == Permit && room <= 0 {
-			return Held
+			return Blocked
 		}
 	}
 	return Done
@@ -197,7 +197,7 @@ func (m *model) acquire(c *Claim, mark int64, t *Ticket) result {
 		return m.grant(c, mark, m.after(c.Vote.TTL))
 	case foreign && len(c.Keys) > 1:
 		m.dropTicket(c, t)
-	case status == Held:
+	case status == Blocked:
 		m.storeTicket(c, t)
 	}
 	return result{Status: status}

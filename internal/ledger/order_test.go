@@ -91,18 +91,18 @@ func TestTicketBehindAnotherCountsOnlyOnceThatHasGone(t *testing.T) {
 	t.Parallel()
 	s := newOrderRun(t)
 	s.ask(Done, s.bidder(Shared, 0))
-	writer := s.ask(Held, s.bidder(Exclusive, 0))
-	first := s.ask(Held, s.bidder(Shared, 0, 1))
+	writer := s.ask(Blocked, s.bidder(Exclusive, 0))
+	first := s.ask(Blocked, s.bidder(Shared, 0, 1))
 	s.leave(s.ask(Done, s.bidder(Exclusive, 1)))
 
 	holder := s.ask(Done, s.bidder(Exclusive, 2))
-	s.ask(Held, s.bidder(Exclusive, 1, 2))
-	s.ask(Held, s.bidder(Exclusive, 2, 3))
+	s.ask(Blocked, s.bidder(Exclusive, 1, 2))
+	s.ask(Blocked, s.bidder(Exclusive, 2, 3))
 	s.leave(holder)
 	s.leave(s.ask(Done, s.bidder(Exclusive, 3))) // the last ticket is behind one that counts
 
 	require.Equal(t, 1, s.calls("publish", func() { s.leave(writer) }))
-	s.ask(Held, s.bidder(Exclusive, 3)) // the one in the middle is now behind the first
+	s.ask(Blocked, s.bidder(Exclusive, 3)) // the one in the middle is now behind the first
 	s.ask(Done, first)
 	s.finish()
 }
@@ -116,7 +116,7 @@ func TestBlockedTicketsChangeNeitherOrderNorCost(t *testing.T) {
 		},
 		"by another name's waiter": func(s orderRun, n int) {
 			s.ask(Done, s.bidder(Shared, 1))
-			s.ask(Held, s.bidder(Exclusive, 1))
+			s.ask(Blocked, s.bidder(Exclusive, 1))
 			s.crowd(n, Shared, 0, 1)
 		},
 	} {
@@ -128,10 +128,10 @@ func TestBlockedTicketsChangeNeitherOrderNorCost(t *testing.T) {
 				holder := s.ask(Done, s.bidder(Exclusive, 0))
 				block(s, blocked)
 				return s.calls("hget", func() {
-					first, second := s.ask(Held, s.bidder(Exclusive, 0)), s.ask(Held, s.bidder(Exclusive, 0))
+					first, second := s.ask(Blocked, s.bidder(Exclusive, 0)), s.ask(Blocked, s.bidder(Exclusive, 0))
 					s.leave(holder)
-					s.leave(s.ask(Held, s.bidder(Exclusive, 0)))
-					s.ask(Held, second)
+					s.leave(s.ask(Blocked, s.bidder(Exclusive, 0)))
+					s.ask(Blocked, second)
 					s.leave(s.ask(Done, first))
 					s.leave(s.ask(Done, second))
 					s.ask(Done, s.bidder(Exclusive, 0))
@@ -149,9 +149,9 @@ func TestWriterBehindBlockedTicketsKeepsReadersOut(t *testing.T) {
 	early := s.bidder(Exclusive, 0, 1)
 	s.crowd(70, Exclusive, 0, 1)
 	s.ask(Done, s.bidder(Shared, 0))
-	s.ask(Held, s.bidder(Exclusive, 0))
-	s.ask(Held, early)
-	s.ask(Held, s.bidder(Shared, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
+	s.ask(Blocked, early)
+	s.ask(Blocked, s.bidder(Shared, 0))
 	s.finish()
 }
 
@@ -160,12 +160,12 @@ func TestWriterBehindManyReadersKeepsLaterReadersOut(t *testing.T) {
 	s := newOrderRun(t)
 	holder := s.ask(Done, s.bidder(Exclusive, 0))
 	s.crowd(70, Shared, 0)
-	earlier := s.ask(Held, s.bidder(Shared, 0))
-	first := s.ask(Held, s.bidder(Exclusive, 0))
-	s.ask(Held, s.bidder(Exclusive, 0))
+	earlier := s.ask(Blocked, s.bidder(Shared, 0))
+	first := s.ask(Blocked, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 	s.leave(holder)
 	s.leave(first)
-	s.ask(Held, s.bidder(Shared, 0))
+	s.ask(Blocked, s.bidder(Shared, 0))
 	s.ask(Done, earlier)
 	s.finish()
 }
@@ -177,7 +177,7 @@ func TestTicketThatCameBeforeTheBlockedOnesAheadOfItIsFound(t *testing.T) {
 	s.ask(Done, s.bidder(Exclusive, 1))
 	late := s.bidder(Exclusive, 0)
 	late.ticket.Time += time.Millisecond.Microseconds()
-	s.ask(Held, late)
+	s.ask(Blocked, late)
 	s.crowd(70, Exclusive, 0, 1)
 	require.Equal(t, 1, s.calls("publish", func() { s.leave(holder) }))
 	s.finish()
@@ -189,10 +189,10 @@ func TestTicketForSeveralNamesIsFoundOnceTheyAreFree(t *testing.T) {
 	shared, own := s.ask(Done, s.bidder(Exclusive, 0)), s.ask(Done, s.bidder(Exclusive, 2))
 	s.ask(Done, s.bidder(Exclusive, 1))
 	s.crowd(70, Exclusive, 0, 1)
-	both := s.ask(Held, s.bidder(Exclusive, 0, 2))
+	both := s.ask(Blocked, s.bidder(Exclusive, 0, 2))
 	s.leave(own)
 	require.Equal(t, 1, s.calls("publish", func() { s.leave(shared) }))
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 	s.ask(Done, both)
 	s.finish()
 }
@@ -212,7 +212,7 @@ const briefLife = 100 * time.Millisecond
 func (s orderRun) waitBriefly() {
 	b := s.bidder(Exclusive, 0)
 	b.ticket.Life = briefLife
-	s.ask(Held, b)
+	s.ask(Blocked, b)
 }
 
 func TestWaiterBehindExpiredEntriesIsWokenAndNotPassed(t *testing.T) {
@@ -220,10 +220,10 @@ func TestWaiterBehindExpiredEntriesIsWokenAndNotPassed(t *testing.T) {
 	s, holder := behindBlockedTickets(t)
 	s.waitBriefly()
 	s.waitBriefly()
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 	s.model.advance(2 * briefLife)
 	require.Equal(t, 1, s.calls("publish", func() { s.leave(holder) }))
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 }
 
 func TestWaiterThatCameBehindAnExpiredTicketIsNotPassed(t *testing.T) {
@@ -233,9 +233,9 @@ func TestWaiterThatCameBehindAnExpiredTicketIsNotPassed(t *testing.T) {
 	s.model.advance(2 * briefLife)
 	s.leave(holder)
 	holder = s.ask(Done, s.bidder(Exclusive, 0))
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 	s.leave(holder)
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 }
 
 func TestWaiterIsNotPassedOnceTheIndexedOneAheadHasLeft(t *testing.T) {
@@ -246,13 +246,13 @@ func TestWaiterIsNotPassedOnceTheIndexedOneAheadHasLeft(t *testing.T) {
 	first, second := s.bidder(Exclusive, 0), s.bidder(Exclusive, 0)
 	first.ticket.Time += 1000
 	second.ticket.Time += 2000
-	s.ask(Held, first)
-	s.ask(Held, second)
+	s.ask(Blocked, first)
+	s.ask(Blocked, second)
 	s.crowd(9, Exclusive, 0, 1) // later, with earlier ranks
 	s.leave(first)
 	s.leave(holder)
 	s.model.advance(10 * time.Millisecond)
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 }
 
 func TestReaderDoesNotPassAWriterBehindATicketForSeveral(t *testing.T) {
@@ -260,8 +260,8 @@ func TestReaderDoesNotPassAWriterBehindATicketForSeveral(t *testing.T) {
 	s := newOrderRun(t)
 	holder := s.ask(Done, s.bidder(Exclusive, 0))
 	s.crowd(70, Shared, 0)
-	s.ask(Held, s.bidder(Exclusive, 0, 1))
-	s.ask(Held, s.bidder(Exclusive, 0))
+	s.ask(Blocked, s.bidder(Exclusive, 0, 1))
+	s.ask(Blocked, s.bidder(Exclusive, 0))
 	s.leave(holder)
-	s.ask(Held, s.bidder(Shared, 0))
+	s.ask(Blocked, s.bidder(Shared, 0))
 }

@@ -14,7 +14,7 @@ const (
 	NotDone    Status = iota // after a network fault it may be done all the same
 	Done                     // granted, renewed, released or answered
 	Refilled                 // the vote was absent, and has been put back
-	Held                     // another's vote, key or ticket is in the way
+	Blocked                  // another's vote, key or ticket is in the way
 	Tombstoned               // the vote was released or revoked
 	Gone                     // the vote, or the ledger that was seen, is no longer there
 	OtherLimit               // the semaphore is in use with the limit in Text
@@ -28,12 +28,12 @@ type Result struct {
 	Absent bool
 	// Mark is the previous token mark, if that was not below the vote's token.
 	Mark int64
-	// Text is an answer, or for Held who is in the way; see Blocker.
+	// Text is an answer, or for Blocked who is in the way; see Blocker.
 	Text string
 }
 
-// Blocker returns what a Held result ran into. For a semaphore, seats has a character
-// per seat, '0' where it is free; it is empty if a Held result has no room, or a
+// Blocker returns what a Blocked result ran into. For a semaphore, seats has a character
+// per seat, '0' where it is free; it is empty if a Blocked result has no room, or a
 // grant no company.
 func (r Result) Blocker() (who, seats string) {
 	who, seats, _ = strings.Cut(r.Text, " ")
@@ -81,7 +81,7 @@ func (out Output) Result(at int) Result {
 
 // statuses has the first letters of results; 7-votes.lua lists the forms.
 var statuses = [256]Status{
-	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Held, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
+	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Blocked, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
 }
 
 func parseResult(text string) Result {

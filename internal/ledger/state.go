@@ -11,7 +11,7 @@ type Standing string
 
 // The standings.
 const (
-	Unmarked    Standing = "unmarked"    // no marker, or another incarnation's: needs a stamp
+	Unstamped   Standing = "unstamped"   // no marker, or another incarnation's: needs a stamp
 	Quarantined Standing = "quarantined" // stamped: needs time, and then an admission
 	Admitted    Standing = "admitted"
 )

@@ -53,7 +53,7 @@ func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	granted, probe := submit(claim("marked").Acquire(1, nil)), submit(ledger.Probe(0))
 	require.NoError(t, node.Resume())
 	for _, box := range refused {
-		require.Equal(t, ledger.Held, (<-box).Status)
+		require.Equal(t, ledger.Blocked, (<-box).Status)
 	}
 	require.EqualValues(t, 7, (<-granted).Mark)
 	require.Contains(t, (<-probe).Text, ledger.Admitted)

@@ -48,7 +48,7 @@ func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 		return lowMaxTTL(cfg.MaxTTL, v.MaxTTL)
 
 	// The server may lack votes that still count.
-	case v.Standing == ledger.Unmarked:
+	case v.Standing == ledger.Unstamped:
 		return &QuarantineError{Left: v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL)).Length, due: true}
 	case v.Standing == ledger.Quarantined:
 		return &QuarantineError{Left: v.Left, due: v.Left == 0}
@@ -67,22 +67,22 @@ func (v *View) mayBeDeposed() error {
 	if !v.Server.Replaceable { // the age of its look-up bounds the lease instead
 		confirmed = v.lookUp.names(v.Server) && v.lookUpFailure == nil
 	}
-	unmarked := v.Standing == ledger.Unmarked
+	unstamped := v.Standing == ledger.Unstamped
 	switch {
 	case !confirmed && v.lookUpFailure != nil:
 		return v.lookUpFailure
 	case !confirmed:
 		return errLapsed
-	case unmarked && v.Server.promoted && !v.lookUp.Final:
+	case unstamped && v.Server.promoted && !v.lookUp.Final:
 		return errNotFinal
-	case unmarked && v.lookUp.Promoted && !v.Server.promoted:
+	case unstamped && v.lookUp.Promoted && !v.Server.promoted:
 		return errLapsed // the look-up ended during the call, and the next call knows of it
 	}
 	return nil
 }
 
 // limitsBind reports whether the limits may refuse a client. Stale or guessed ones may not.
-func (v *View) limitsBind() bool { return v.Standing != ledger.Unmarked && v.Basis != ledger.Guessed }
+func (v *View) limitsBind() bool { return v.Standing != ledger.Unstamped && v.Basis != ledger.Guessed }
 
 func (op *Op) needsLookUp() bool { return !op.Idle && op.Verb != ledger.VerbRelease }
 

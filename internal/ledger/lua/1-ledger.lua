@@ -123,7 +123,7 @@ local function version()
 end
 
 local function describe()
-  local state = not own and 'unmarked' or quarantine and 'quarantined' or 'admitted'
+  local state = not own and 'unstamped' or quarantine and 'quarantined' or 'admitted'
   return format('%s %d %d %d %d %d %d %s %s %s', state, math.max(0, start + length - now), length,
     maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
 end

@@ -138,9 +138,9 @@ end
 local function conflict(name, kind, limit, seat)
   local other = find(name.votes, name.votes.last)
   if not other then return nil end
-  local held = sub(other.body, ${vote.kind})
-  if kind == EXCLUSIVE or kind ~= held then
-    return 'h' .. (held == EXCLUSIVE and other.id or held)
+  local standing = sub(other.body, ${vote.kind})
+  if kind == EXCLUSIVE or kind ~= standing then
+    return 'h' .. (standing == EXCLUSIVE and other.id or standing)
   end
   if kind ~= PERMIT then return nil end
   if #name.seats ~= limit then return 'l' .. #name.seats end

@@ -12,9 +12,9 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// held carries out a hold's life. It has one Lease, several at once after re-entry, or
+// liveHold carries out a hold's life. It has one Lease, several at once after re-entry, or
 // several in turn after hand-over. It has a timer, and no goroutine.
-type held struct {
+type liveHold struct {
 	client *Client
 	terms
 	line         *line          // whose turn it has, or nil
@@ -37,7 +37,7 @@ type held struct {
 // begin turns a vote that has won into its first lease.
 func (w *contender) begin(b bid) (*Lease, *failure) {
 	c, claim, life := w.client, b.claim, b.life
-	h := &held{client: c, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
+	h := &liveHold{client: c, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
 	if w.stored == storedPlain {
 		w.stored = notStored // the grant has dropped it, and the release does so elsewhere
 	}
@@ -71,7 +71,7 @@ type release struct {
 
 // step is the one way to move a hold on. It locks, ends the leases if their time has
 // passed, lets event step the hold's life, unlocks, and acts on the effects.
-func (h *held) step(event func(now time.Time) hold.Effects) release {
+func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	h.mu.Lock()
 	now := time.Now()
 	h.endLeases(h.life.Look(now).End)
@@ -113,7 +113,7 @@ func (h *held) step(event func(now time.Time) hold.Effects) release {
 }
 
 // passOn hands an unused hold over to the next local waiter if it may, and else releases it.
-func (h *held) passOn(next *place, now time.Time) (hold.Effects, *Lease) {
+func (h *liveHold) passOn(next *place, now time.Time) (hold.Effects, *Lease) {
 	if next != nil && next.Waiter.terms == h.terms {
 		effects, handed := h.life.HandOver(now)
 		if handed {
@@ -125,7 +125,7 @@ func (h *held) passOn(next *place, now time.Time) (hold.Effects, *Lease) {
 }
 
 // finish acts for a hold that is gone, and so no longer changes.
-func (h *held) finish(effects hold.Effects, next *place, now time.Time) (sent release) {
+func (h *liveHold) finish(effects hold.Effects, next *place, now time.Time) (sent release) {
 	c, remain := h.client, h.life.Remain(now)
 	var nextTurn turn
 	if effects.Spread {
@@ -151,7 +151,7 @@ var lossDetails = map[hold.End]string{
 	hold.Suspended: "the masters' clocks jumped ahead, so this process may have been suspended",
 }
 
-func (h *held) endLeases(why hold.End) {
+func (h *liveHold) endLeases(why hold.End) {
 	if why == hold.NoEnd {
 		return
 	}
@@ -164,7 +164,7 @@ func (h *held) endLeases(why hold.End) {
 	}
 }
 
-func (h *held) endLease(l *Lease, cause error, until time.Time) {
+func (h *liveHold) endLease(l *Lease, cause error, until time.Time) {
 	if l.cause != nil {
 		return
 	}
@@ -178,25 +178,27 @@ func (h *held) endLease(l *Lease, cause error, until time.Time) {
 }
 
 // look is a step that only reads, or changes only leases.
-func (h *held) look(read func(now time.Time)) {
+func (h *liveHold) look(read func(now time.Time)) {
 	h.step(func(now time.Time) hold.Effects {
 		read(now)
 		return hold.Effects{}
 	})
 }
 
-func (h *held) tick() {
+func (h *liveHold) tick() {
 	renewing := h.renewing.Load()
 	onlySlow := renewing != nil && renewing.OnlySlow()
 	h.step(func(now time.Time) hold.Effects { return h.life.Tick(now, onlySlow) })
 }
 
-func (h *held) suspend() { h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Suspended) }) }
-func (h *held) close()   { h.step(func(time.Time) hold.Effects { return h.life.Close() }) }
-func (h *held) abandon() { h.step(func(time.Time) hold.Effects { return h.life.Abandon() }) }
+func (h *liveHold) suspend() {
+	h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Suspended) })
+}
+func (h *liveHold) close()   { h.step(func(time.Time) hold.Effects { return h.life.Close() }) }
+func (h *liveHold) abandon() { h.step(func(time.Time) hold.Effects { return h.life.Abandon() }) }
 
 // renew sends the watchdog's renewal, and does not wait.
-func (h *held) renew(request ledger.Request, start, valid time.Time) {
+func (h *liveHold) renew(request ledger.Request, start, valid time.Time) {
 	round := h.client.fleet.AskThen(request, time.Until(valid), func(round *fleet.Round) {
 		h.renewing.CompareAndSwap(round, nil)
 		h.renewed(round, start, false)
@@ -208,7 +210,7 @@ func (h *held) renew(request ledger.Request, start, valid time.Time) {
 }
 
 // renewed takes the outcome of a renewal that began at start.
-func (h *held) renewed(round *fleet.Round, start time.Time, byHolder bool) {
+func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
 	f := h.client.fleet
 	renewal := hold.Renewal{
 		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
