@@ -1,11 +1,14 @@
 package failover
 
 import (
+	"context"
 	"errors"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/testbed"
@@ -39,10 +42,18 @@ func TestOneShardIsTakenOver(t *testing.T) {
 		return strings.Contains(c.owner.Admin().ClusterNodes(ctx).Val(), "slave,fail ")
 	}, rig.Patience, 50*time.Millisecond)
 	// A new client asks the old master first, and the new one is slow to answer.
-	late := rig.Dial(t, []string{"redis+cluster://" + c.owner.Front.Addr()}, shortTTL, redlock.WithAddressLag(0), redlock.WithRoundTimeout(5*time.Second))
-	c.heir.Front.Delay(400 * time.Millisecond)
+	slow := bedtest.Proxy(t, c.heir.Addr())
+	slow.Delay(400 * time.Millisecond)
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if addr == c.heir.Front.Addr() {
+			addr = slow.Addr()
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}
+	seedsOld := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{c.owner.Front.Addr()}, Dialer: dial})
+	late := c.borrow(seedsOld, redlock.WithAddressLag(0), redlock.WithRoundTimeout(5*time.Second))
 	_, err = late.TryLock(ctx, lockName)
-	c.heir.Front.Delay(0)
+	slow.Delay(0)
 	require.NoError(t, rival.Err())
 	require.Error(t, err, "two holders")
 	_ = rival.Unlock(ctx) // it is free either way
