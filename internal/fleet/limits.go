@@ -18,12 +18,7 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 	between, settled := ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
 	final := between
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
-		surveys := f.surveyUntil(ctx, chunk, (*Round).heardAll)
-		stamped := f.advanceSurveyed(ctx, surveys) // only a ledger with a marker takes limits
-		if stamped {
-			surveys = f.surveyUntil(ctx, chunk, (*Round).heardAll)
-		}
-		for _, s := range surveys {
+		for _, s := range f.stampAll(ctx, chunk) {
 			if s.answered != f.All() {
 				return s.Round
 			}
@@ -46,6 +41,26 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 		server.Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
 	}
 	return f.storeLimits(ctx, final)
+}
+
+// stampTries and stampPause leave time for a look-up, without which nothing is stamped.
+const stampTries, stampPause = 20, 100 * time.Millisecond
+
+// stampAll surveys shards once their ledgers have a marker, as only those take limits.
+func (f *Fleet) stampAll(ctx context.Context, shards []int) []survey {
+	for try := 1; ; try++ {
+		surveys := f.surveyUntil(ctx, shards, (*Round).heardAll)
+		unstamped := slices.ContainsFunc(surveys, func(s survey) bool {
+			return s.answered == f.All() && slices.ContainsFunc(s.ledgers, func(l ledger.State) bool { return l.Standing == ledger.Unstamped })
+		})
+		if !unstamped || try == stampTries {
+			return surveys
+		}
+		stamped := f.advanceSurveyed(ctx, surveys)
+		if !stamped {
+			server.Sleep(ctx, stampPause)
+		}
+	}
 }
 
 func (f *Fleet) storeLimits(ctx context.Context, limits ledger.Limits) (missed *Round) {
