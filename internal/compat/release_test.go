@@ -3,7 +3,9 @@ package compat
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/json"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
@@ -64,7 +66,17 @@ func findCommit() error {
 	return err
 }
 
-func buildDriver() (program string, err error) {
+// extractReleased returns the released source. Its path is the same in every run, so
+// that Go's build cache knows it.
+func extractReleased() (source string, err error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	source = filepath.Join(cache, "quorate", releasedCommit)
+	if _, err := os.Stat(source); err == nil {
+		return source, nil
+	}
 	archive, err := output(exec.Command("git", "-C", root, "archive", "--format=zip", releasedCommit))
 	if err != nil {
 		return "", err
@@ -73,20 +85,52 @@ func buildDriver() (program string, err error) {
 	if err != nil {
 		return "", err
 	}
-	source := filepath.Join(buildDir, "source")
-	if err := os.CopyFS(source, files); err != nil {
+	partial := fmt.Sprint(source, ".", os.Getpid())
+	defer os.RemoveAll(partial)
+	if err := os.CopyFS(partial, files); err != nil {
 		return "", err
 	}
-	if err := os.CopyFS(filepath.Join(source, driverPath), os.DirFS(filepath.Join(root, driverPath))); err != nil {
+	_ = os.Rename(partial, source) // fails if another run was first, and else shows in the build
+	return source, nil
+}
+
+func buildDriver() (program string, err error) {
+	source, err := extractReleased()
+	if err != nil {
+		return "", err
+	}
+	overlay, err := overlayDriver(source)
+	if err != nil {
 		return "", err
 	}
 	// A flag for the compiler, such as -trimpath, would have every dependency compiled once more.
 	program = filepath.Join(buildDir, "driver.exe")
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", program, "./"+driverPath+"/cmd")
+	build := exec.Command("go", "build", "-overlay", overlay, "-buildvcs=false", "-ldflags=-s", "-o", program, "./"+driverPath+"/cmd")
 	build.Dir = source
 	build.Env = append(build.Environ(), "GOWORK=off")
 	_, err = output(build)
 	return program, err
+}
+
+// overlayDriver returns a file that has go build find the work tree's driver in source.
+func overlayDriver(source string) (path string, err error) {
+	top, err := filepath.Abs(root)
+	if err != nil {
+		return "", err
+	}
+	replace := map[string]string{}
+	err = fs.WalkDir(os.DirFS(top), driverPath, func(file string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			replace[filepath.Join(source, file)] = filepath.Join(top, file)
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	text, _ := json.Marshal(struct{ Replace map[string]string }{replace}) // cannot fail
+	path = filepath.Join(buildDir, "overlay.json")
+	return path, os.WriteFile(path, text, 0o600)
 }
 
 // output is cmd.Output, with an error that says what the command complained of.

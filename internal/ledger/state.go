@@ -67,13 +67,13 @@ func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 // parseState reads what describe in the Lua returns.
 func parseState(text string) (State, error) {
 	var s State
-	var unmoved int
-	_, err := fmt.Sscan(text, &s.Standing, &s.Left, &s.Length, &s.MaxTTL, &s.TTLCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &unmoved)
+	var left, length, maxTTL, ttlCap, unmoved int64
+	_, err := fmt.Sscan(text, &s.Standing, &left, &length, &maxTTL, &ttlCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &unmoved)
 	if err != nil {
 		return State{}, ErrMalformed
 	}
-	s.Left, s.Length = s.Left*time.Microsecond, s.Length*time.Microsecond
-	s.MaxTTL, s.TTLCap = s.MaxTTL*time.Millisecond, s.TTLCap*time.Millisecond
+	s.Left, s.Length = time.Duration(left)*time.Microsecond, time.Duration(length)*time.Microsecond
+	s.MaxTTL, s.TTLCap = time.Duration(maxTTL)*time.Millisecond, time.Duration(ttlCap)*time.Millisecond
 	s.Listed, s.OtherList, s.Unmoved = s.OtherList >= 0, max(s.OtherList, 0), unmoved == 1
 	return s, nil
 }

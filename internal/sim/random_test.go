@@ -33,7 +33,11 @@ func TestRandomRuns(t *testing.T) {
 	case *onlySeed > 0:
 		runSeed(t, *onlySeed)
 	default:
-		for seed := uint64(1); seed <= defaultSeeds && !t.Failed(); seed++ {
+		seeds := uint64(defaultSeeds)
+		if testing.Short() {
+			seeds = uint64(settings)
+		}
+		for seed := uint64(1); seed <= seeds && !t.Failed(); seed++ {
 			runSeed(t, seed)
 		}
 	}

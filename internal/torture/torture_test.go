@@ -55,6 +55,9 @@ var subjects = map[string]subject{
 func TestTorture(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-torture.seed %d", seed)
+	if testing.Short() {
+		*duration /= 3
+	}
 	logging.Disable() // the borrowed clients would report every fault
 	// Not t.Parallel: with few cores that would run them in turn, and they mostly wait.
 	var runs sync.WaitGroup
