@@ -60,6 +60,9 @@ func (t *Tracker) Observe(s Sample, drift Drift) (Step, bool) {
 // Offset returns what to add to the monotonic clock to get the master's time.
 func (t *Tracker) Offset() time.Duration { return t.estimate }
 
+// AheadOf returns the most that the master's clock was ahead of another's, at their last samples.
+func (t *Tracker) AheadOf(other *Tracker) time.Duration { return t.high - other.low }
+
 // Median returns the offset of cluster time: the median of the masters' offsets,
 // the lower one of an even number. It sorts offsets, which must not be empty.
 func Median(offsets []time.Duration) time.Duration {

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -64,15 +66,22 @@ func (w *contender) bid(ctx context.Context, first func(*ledger.Claim) (_ *fleet
 	if b.round.Outcome() != quorum.Won {
 		return b, w.refusal(b.round)
 	}
+	won := time.Now()
 
 	// The proposal is the token if it is above the marks of a majority. If not, the
 	// token goes above them, and that must stand on a majority whose marks were seen.
-	if highest := b.round.HighestMark(); highest >= proposal {
+	highest := b.round.HighestMark()
+	if highest >= proposal {
 		b.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
-		raised := w.ask(ctx, b.claim.Raise(), b.round.Tally().Yes)
-		if raised.Outcome() != quorum.Won {
-			return b, roundFailure(w.name, raised)
-		}
+	}
+	// During a slow win, a master may have forgotten its vote, and a holder reclaimed it.
+	prompt := !clock.Passed(won, start.Add(server.PromptWin)) && b.round.NamedLately(won)
+	if highest < proposal && prompt {
+		return b, nil
+	}
+	raised := w.ask(ctx, b.claim.Raise(), b.round.Tally().Yes)
+	if raised.Outcome() != quorum.Won || !raised.NamedLately(won) {
+		return b, roundFailure(w.name, raised)
 	}
 	return b, nil
 }

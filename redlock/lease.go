@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/clock"
-	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
-	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -114,10 +112,7 @@ func FromContext(ctx context.Context) (*Lease, bool) {
 // [ManualRenewal] needs it. After [ErrNoQuorum] the lease stands as it was, and
 // Extend may be called again.
 func (l *Lease) Extend(ctx context.Context) error {
-	round := l.renew(ctx)
-	if round != nil && round.Outcome() != quorum.Won && round.With(ledger.Refilled) != 0 {
-		round = l.renew(ctx) // the votes that were put back count now
-	}
+	round := l.extend(ctx)
 	cause := l.Err()
 	if err := l.hold.client.badList(l.name); cause == nil && err != nil {
 		return err
@@ -134,23 +129,6 @@ func (l *Lease) unusable(cause error) error {
 		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
 	}
 	return cause
-}
-
-// renew runs one renewal and waits for it. It returns nil if the lease has ended.
-func (l *Lease) renew(ctx context.Context) *fleet.Round {
-	h, c := l.hold, l.hold.client
-	var request ledger.Request
-	var start, valid time.Time
-	var ended bool
-	h.look(func(now time.Time) {
-		request, start, valid, ended = h.claim.Renew(h.life.Remain(now)), now, h.life.Valid(), l.cause != nil
-	})
-	if ended {
-		return nil
-	}
-	round := c.fleet.Ask(ctx, request, c.fleet.All(), min(*c.roundTimeout, valid.Sub(start)))
-	h.renewed(round, start, true)
-	return round
 }
 
 // Unlock ends the lease and releases the lock. It returns [ErrLost] if the lease

@@ -9,7 +9,6 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/quorum"
 )
 
 // liveHold carries out a hold's life. It has one Lease, several at once after re-entry, or
@@ -90,11 +89,11 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	} else if effects.Reschedule {
 		h.timer.Reset(h.life.UntilTick(now))
 	}
-	var renewal ledger.Request
+	var due renewal
 	if effects.Renew {
-		renewal = h.claim.Renew(h.life.Remain(now))
+		due = h.newRenewal(now)
 	}
-	ended, valid := h.ended, h.life.Valid()
+	ended := h.ended
 	h.ended = nil
 	h.mu.Unlock()
 
@@ -103,7 +102,7 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	}
 	switch {
 	case effects.Renew:
-		h.renew(renewal, now, valid)
+		h.renew(due)
 	case effects.Gone:
 		return h.finish(effects, next, now)
 	case heir != nil:
@@ -148,6 +147,7 @@ var lossDetails = map[hold.End]string{
 	hold.Expired:   "its validity ended without a renewal",
 	hold.CutOff:    "HoldAtMost has passed",
 	hold.Refused:   "a majority refused to renew it",
+	hold.Revoked:   "it was revoked",
 	hold.Suspended: "the masters' clocks jumped ahead, so this process may have been suspended",
 }
 
@@ -196,35 +196,3 @@ func (h *liveHold) suspend() {
 }
 func (h *liveHold) close()   { h.step(func(time.Time) hold.Effects { return h.life.Close() }) }
 func (h *liveHold) abandon() { h.step(func(time.Time) hold.Effects { return h.life.Abandon() }) }
-
-// renew sends the watchdog's renewal, and does not wait.
-func (h *liveHold) renew(request ledger.Request, start, valid time.Time) {
-	round := h.client.fleet.AskThen(request, time.Until(valid), func(round *fleet.Round) {
-		h.renewing.CompareAndSwap(round, nil)
-		h.renewed(round, start, false)
-	})
-	h.renewing.Store(round)
-	if round.Sealed() {
-		h.renewing.CompareAndSwap(round, nil)
-	}
-}
-
-// renewed takes the outcome of a renewal that began at start.
-func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
-	f := h.client.fleet
-	renewal := hold.Renewal{
-		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
-	}
-	if renewal.Won {
-		renewal.Grant, round = grantOf(round, start, h.TTL), nil
-	}
-	h.step(func(now time.Time) hold.Effects {
-		h.lastRenewal = round
-		return h.life.Renewed(now, renewal)
-	})
-}
-
-func grantOf(won *fleet.Round, start time.Time, ttl time.Duration) hold.Grant {
-	until, allowed := won.ValidUntil(start, ttl)
-	return hold.Grant{Start: start, Until: until, TTL: allowed}
-}

@@ -15,32 +15,53 @@ import (
 // is stored only once the longer ones have run out. It returns the
 // round that some master missed, if any; running it again completes the change.
 func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Round) {
-	between, settled := ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, true
-	final := between
+	final := ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}
+	for waited := false; ; waited = true {
+		stored, missed := f.surveyLimits(ctx, final)
+		if missed != nil || stored.settled {
+			return missed
+		}
+		// A master that forgot during the wait may have the old cap again, and holders
+		// may have reclaimed under it.
+		if waited && stored.highestCap <= maxTTL {
+			return f.storeLimits(ctx, final)
+		}
+		missed = f.storeLimits(ctx, stored.between)
+		if missed != nil {
+			return missed
+		}
+		if stored.between.MaxTTL <= maxTTL {
+			return f.storeLimits(ctx, final)
+		}
+		server.Sleep(ctx, f.cfg.Drift.Quarantine(stored.between.MaxTTL))
+	}
+}
+
+// storedLimits are those of all ledgers, beside the ones to come.
+type storedLimits struct {
+	between    ledger.Limits // what all must have first
+	highestCap time.Duration
+	settled    bool // all have those to come
+}
+
+func (f *Fleet) surveyLimits(ctx context.Context, final ledger.Limits) (stored storedLimits, missed *Round) {
+	stored = storedLimits{between: final, settled: true}
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
 		for _, s := range f.stampAll(ctx, chunk) {
 			if s.answered != f.All() {
-				return s.Round
+				return stored, s.Round
 			}
 			for _, state := range s.ledgers {
-				between.MaxTTL, settled = max(between.MaxTTL, state.MaxTTL), settled && state.Limits == final && state.Basis == ledger.Set
+				stored.settled = stored.settled && state.Limits == final && state.Basis == ledger.Set
+				stored.highestCap = max(stored.highestCap, state.TTLCap)
+				stored.between.MaxTTL = max(stored.between.MaxTTL, state.MaxTTL)
 				if state.TTLCap > 0 {
-					between.TTLCap = min(between.TTLCap, state.TTLCap)
+					stored.between.TTLCap = min(stored.between.TTLCap, state.TTLCap)
 				}
 			}
 		}
 	}
-	if settled {
-		return nil
-	}
-	missed = f.storeLimits(ctx, between)
-	if missed != nil {
-		return missed
-	}
-	if between.MaxTTL > maxTTL {
-		server.Sleep(ctx, f.cfg.Drift.Quarantine(between.MaxTTL))
-	}
-	return f.storeLimits(ctx, final)
+	return stored, nil
 }
 
 // stampTries and stampPause leave time for a look-up, without which nothing is stamped.

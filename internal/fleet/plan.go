@@ -105,6 +105,8 @@ func (p plan) terms(state ledger.State, wait ledger.QuarantineTerms) (terms ledg
 	switch {
 	case state.Standing == ledger.Unstamped:
 		return wait, true
+	case state.Standing == ledger.Retired:
+		return wait, state.Left == 0
 	case state.OtherList > 0:
 		// A stray client started it, if that had no admitted master and has not ended it.
 		return wait, p.established || state.Basis != ledger.Set && state.Left == 0

@@ -89,7 +89,7 @@ func (f *Fleet) advance(ctx context.Context, shards []int) (changed bool) {
 func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed bool) {
 	var told []*Round
 	var timed []survey // each with the masters whose quarantine is over as answered
-	var shards []int
+	var shards, promoted []int
 	if ctx.Err() != nil {
 		return false // the survey may lack masters that would have answered
 	}
@@ -102,6 +102,9 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 			case admit:
 				over |= quorum.Of(index)
 			}
+		}
+		if slices.ContainsFunc(s.Ballots(), hasPredecessor) {
+			promoted = append(promoted, s.shard)
 		}
 		if over != 0 {
 			s.answered = over
@@ -126,7 +129,7 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 	for _, round := range told {
 		changed = round.Heard(ctx).Tally().Yes != 0 || changed
 	}
-	return changed
+	return f.prove(ctx, promoted) || changed
 }
 
 // floor returns what no earlier token is above, if a majority is answering.

@@ -34,9 +34,10 @@ var ballotOf = [...]Ballot{
 
 // Ballot is one master's reply, as a round has counted it.
 type Ballot struct {
-	Answer quorum.Answer
-	Err    error // why the answer is not Yes
-	Reply  server.Reply
+	Answer  quorum.Answer
+	reclaim server.Reclaim
+	Err     error // why the answer is not Yes
+	Reply   server.Reply
 }
 
 // Round is one request put to the masters. It starts no goroutine: their lanes call
@@ -45,6 +46,7 @@ type Round struct {
 	fleet  *Fleet
 	op     server.Op
 	policy *policy
+	lease  *Lease        // if it is a renewal
 	then   func(*Round)  // called by the goroutine that seals it; or else
 	wake   chan struct{} // is signalled by that one, and by the alarm
 
@@ -69,8 +71,11 @@ func (f *Fleet) newRound(op server.Op, p *policy, then func(*Round)) *Round {
 }
 
 func (f *Fleet) start(op server.Op, p *policy, whom quorum.Set, then func(*Round)) *Round {
-	r := f.newRound(op, p, then)
-	for i, m := range f.masters {
+	return f.newRound(op, p, then).submit(whom)
+}
+
+func (r *Round) submit(whom quorum.Set) *Round {
+	for i, m := range r.fleet.masters {
 		if whom.Has(i) {
 			m.Submit(&r.op)
 		} else {
@@ -87,12 +92,6 @@ func within(timeout time.Duration, request ledger.Request) server.Op {
 // Ask asks some masters for their votes, and waits until the outcome is decided.
 func (f *Fleet) Ask(ctx context.Context, request ledger.Request, whom quorum.Set, timeout time.Duration) *Round {
 	return f.start(within(timeout, request), voting, whom, nil).Await(ctx, timeout)
-}
-
-// AskThen asks all masters for their votes, and has one of their goroutines call then
-// with the outcome. That may happen before AskThen returns.
-func (f *Fleet) AskThen(request ledger.Request, timeout time.Duration, then func(*Round)) *Round {
-	return f.start(within(timeout, request), voting, f.All(), then)
 }
 
 // Release puts a release to all masters, where it is repeated until it is
@@ -134,7 +133,11 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 	if r.policy == voting && server.QuarantineDue(reply.Err) {
 		r.fleet.upkeep.want(r.op.Shard)
 	}
-	sealed := r.cast(index, r.policy.count(reply))
+	ballot := r.policy.count(reply)
+	if r.lease != nil {
+		ballot = r.countRenewal(ballot)
+	}
+	sealed := r.cast(index, ballot)
 	switch {
 	case sealed && r.then != nil:
 		r.then(r)
@@ -145,7 +148,7 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 
 func (p *policy) count(reply server.Reply) Ballot {
 	if reply.Err != nil && (p.asVotes || reply.Status != ledger.Done) {
-		return Ballot{quorum.Failed, reply.Err, reply}
+		return Ballot{Answer: quorum.Failed, Err: reply.Err, Reply: reply}
 	}
 	ballot := ballotOf[reply.Status]
 	ballot.Reply = reply
@@ -175,6 +178,9 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 		return false
 	}
 	r.ballots[index], r.tally = ballot, r.heard
+	if r.lease != nil && r.tally.Open() == 0 {
+		r.countUnanimity()
+	}
 	sealed = r.tally.Open() == 0 || r.policy.enough(r, r.tally)
 	r.sealed.Store(sealed)
 	return sealed

@@ -57,6 +57,9 @@ func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Tim
 		if r.ballots[i].Answer != quorum.Yes {
 			continue
 		}
+		if r.ballots[i].reclaim != server.NoReclaim {
+			asked = min(asked, r.lease.TTL) // the limits of a ledger that forgot may be out of date
+		}
 		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.cfg.Config, start, asked)
 		if until.IsZero() || end.Before(until) {
 			until = end
@@ -64,6 +67,16 @@ func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Tim
 		ttl = min(ttl, allowed)
 	}
 	return until, ttl
+}
+
+// NamedLately reports whether each server that said yes had a look-up that was recent at t.
+func (r *Round) NamedLately(t time.Time) bool {
+	for i := range r.ballots {
+		if r.ballots[i].Answer == quorum.Yes && !r.ballots[i].Reply.View.NamedLately(t) {
+			return false
+		}
+	}
+	return true
 }
 
 // HighestMark returns the highest token mark that a master which said yes has reported.

@@ -42,6 +42,7 @@ const (
 	Expired       // its validity ended without a renewal
 	CutOff        // AtMost has passed
 	Refused       // a majority refused to renew it
+	Revoked       // a master said so
 	Suspended     // more time may have passed than the monotonic clock shows
 	Closed
 )

@@ -31,6 +31,7 @@ var shapes = [][2]string{
 	{"renewal", "header least:16 vote"},
 	{"release", "header tombstone:1 remain:11 drop:ticket store:ticket vote"},
 	{"revocation", "header vote"},
+	{"bequest", "header stand:16 revoked:1 rest:0"}, // the rest is a version, a space and a vote
 	{"inspected", "left:16 revoked:1 vote"},
 }
 

@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"strconv"
+	"time"
 )
 
 // Verb says what a request does; see the Lua for each.
@@ -23,6 +24,8 @@ const (
 	VerbStamp   Verb = 'Q'
 	VerbAdmit   Verb = 'E'
 	VerbLimits  Verb = 'M'
+	VerbRetire  Verb = 'Y'
+	VerbInherit Verb = 'C'
 )
 
 // Request is one thing asked of one shard's ledger. The same value goes to every master.
@@ -63,17 +66,42 @@ func Sweep(shard int, cursor uint64) Request {
 
 // Stamp starts or amends a quarantine, if the ledger is still as it was seen.
 func Stamp(shard int, seen State, terms QuarantineTerms) Request {
-	unmoved := 0
-	if terms.Unmoved {
-		unmoved = 1
-	}
-	arguments := fmt.Sprintf("%s %d %s %s %d", seen.Version, terms.Length.Microseconds(), terms.wire(), terms.Basis, unmoved)
+	arguments := fmt.Sprintf("%s %d %s %s %d", seen.Version, terms.Length.Microseconds(), terms.wire(), terms.Basis, digit(terms.Unmoved))
 	return ledgerRequest(VerbStamp, shard, arguments)
 }
 
 // Admit ends the quarantine that was seen, and puts a floor under all tokens.
 func Admit(shard int, seen State, floor int64) Request {
-	return ledgerRequest(VerbAdmit, shard, fmt.Sprintf("%s %016d", seen.Version, floor))
+	return ledgerRequest(VerbAdmit, shard, fmt.Sprintf("%s %016d 0", seen.Version, floor))
+}
+
+// AdmitProven is Admit before the time is over, for a ledger that is proven to lack no vote.
+func AdmitProven(shard int, seen State, floor int64) Request {
+	return ledgerRequest(VerbAdmit, shard, fmt.Sprintf("%s %016d 1", seen.Version, floor))
+}
+
+// leastRetirement is how long a retired ledger keeps out clients that know only quarantines.
+const leastRetirement = time.Minute
+
+// Retire has an admitted ledger give no more votes, in favour of the server with the
+// marker heir. It is done if that has happened before. After wait, the ledger may be
+// stamped anew. See ParseState for the answer.
+func Retire(shard int, heir string, wait time.Duration) Request {
+	return ledgerRequest(VerbRetire, shard, fmt.Sprintf("%s %d %d", heir, wait.Microseconds(), max(wait, leastRetirement).Microseconds()))
+}
+
+// Inherit has a vote stand on a key for its Left at least, if the ledger is still as it was
+// seen and the vote was not released there. With no Left it removes the vote.
+func Inherit(layout *Layout, key string, seen State, vote StoredVote) Request {
+	wire := fmt.Sprintf("%c001%016d%d%s %s", VerbInherit, ceilMillis(vote.Left), digit(vote.Revoked), seen.Version, vote.Encode())
+	return Request{Verb: VerbInherit, Shard: layout.Shard(key), Keys: []string{key}, wire: wire}
+}
+
+func digit(flag bool) int {
+	if flag {
+		return 1
+	}
+	return 0
 }
 
 // SetLimits replaces the limits in a ledger that is its server's own.

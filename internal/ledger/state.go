@@ -14,6 +14,7 @@ const (
 	Unstamped   Standing = "unstamped"   // no marker, or another incarnation's: needs a stamp
 	Quarantined Standing = "quarantined" // stamped: needs time, and then an admission
 	Admitted    Standing = "admitted"
+	Retired     Standing = "retired" // its votes went to an heir; needs a stamp, once no time is Left
 )
 
 // Limits are a deployment's bounds on leases. TTLCap is below MaxTTL only while
@@ -54,6 +55,9 @@ type State struct {
 	OtherList int
 	Listed    bool   // it has the size of any list
 	Version   string // changes with every stamp and admission
+	// Replaced is the marker that the stamp found on an admitted ledger, or else "-".
+	Replaced       string
+	ReplacedMaxTTL time.Duration // of that ledger
 }
 
 // ParseOutputState reads an Output's State, for a client with this MaxTTL.
@@ -61,19 +65,21 @@ func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 	if text == "" {
 		return State{Standing: Admitted, Listed: true, QuarantineTerms: QuarantineTerms{Limits: Limits{maxTTL, maxTTL}, Basis: Set}}, nil
 	}
-	return parseState(text)
+	return ParseState(text)
 }
 
-// parseState reads what describe in the Lua returns.
-func parseState(text string) (State, error) {
+// ParseState reads what describe in the Lua returns.
+func ParseState(text string) (State, error) {
 	var s State
-	var left, length, maxTTL, ttlCap, unmoved int64
-	_, err := fmt.Sscan(text, &s.Standing, &left, &length, &maxTTL, &ttlCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &unmoved)
+	var left, length, maxTTL, ttlCap, unmoved, replacedMaxTTL int64
+	_, err := fmt.Sscan(text, &s.Standing, &left, &length, &maxTTL, &ttlCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &unmoved,
+		&s.Replaced, &replacedMaxTTL)
 	if err != nil {
 		return State{}, ErrMalformed
 	}
 	s.Left, s.Length = time.Duration(left)*time.Microsecond, time.Duration(length)*time.Microsecond
 	s.MaxTTL, s.TTLCap = time.Duration(maxTTL)*time.Millisecond, time.Duration(ttlCap)*time.Millisecond
+	s.ReplacedMaxTTL = time.Duration(replacedMaxTTL) * time.Millisecond
 	s.Listed, s.OtherList, s.Unmoved = s.OtherList >= 0, max(s.OtherList, 0), unmoved == 1
 	return s, nil
 }
@@ -91,6 +97,6 @@ func ParseProbe(text string) (Probed, error) {
 	if len(parts) != 3 {
 		return Probed{}, ErrMalformed
 	}
-	state, err := parseState(parts[0])
+	state, err := ParseState(parts[0])
 	return Probed{state, strings.Fields(parts[1]), parts[2]}, err
 }

@@ -136,6 +136,8 @@ func (c *cluster) Moved(slot int) {
 	c.ask()
 }
 
+func (c *cluster) Reach(_ *server.Identity, addr string) *redis.Client { return c.peers.client(addr) }
+
 func (c *cluster) Failed() { c.ask() }
 
 // ask asks for a look-up.

@@ -34,7 +34,7 @@ type Master struct {
 	server.Shared
 	Name     string // its address, without credentials
 	topology topology
-	peers    *peers // nil unless the topology has any
+	peers    []*peers // of the topology
 	borrowed bool
 
 	listening   sync.Once
@@ -174,8 +174,8 @@ func (m *Master) Stop() {
 	endsWithin(patience, func() {
 		m.listener.Wait()
 		m.Running.Wait()
-		if m.peers != nil {
-			m.peers.forget(0)
+		for _, p := range m.peers {
+			p.forget(0)
 		}
 	})
 }

@@ -35,7 +35,7 @@ const forgetPeerAfter = time.Minute
 
 func newPeers(m *Master, connect func(addr string) *redis.Client) *peers {
 	p := &peers{master: m, connect: connect, clients: map[string]*peer{}}
-	m.peers = p
+	m.peers = append(m.peers, p)
 	return p
 }
 
@@ -47,6 +47,24 @@ func (p *peers) client(addr string) *redis.Client {
 	}
 	p.clients[addr].usedAt = time.Now()
 	return p.clients[addr].client
+}
+
+// keep takes over a client that is connected already, in place of any under that name.
+func (p *peers) keep(name string, client *redis.Client) {
+	p.close(func(at string, old *peer) bool { return at == name || time.Since(old.usedAt) >= forgetPeerAfter })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.clients[name] = &peer{client, time.Now()}
+}
+
+// kept returns the client under a name, or nil.
+func (p *peers) kept(name string) *redis.Client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if found := p.clients[name]; found != nil {
+		return found.client
+	}
+	return nil
 }
 
 // disconnect has the next question to an address go out on a new connection.

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -28,6 +27,9 @@ type single struct {
 	group   *sentinels    // nil for a plain address
 	// misled is the lane on a borrowed failover client, which follows any one Sentinel.
 	misled *server.Lane
+	// named has the last look-up's connection to each replaceable server, by run id. Once
+	// the address has moved, no new one would reach it.
+	named *peers
 
 	current   atomic.Pointer[server.Lane]
 	changing  sync.Mutex
@@ -84,7 +86,7 @@ func directPeer(conn net.Conn, addr string) string {
 // open starts on the borrowed client if there is one.
 func (s *single) open(borrowed *redis.Client) *single {
 	m := s.master
-	m.Movable, m.InGroup = true, s.group != nil
+	m.Movable, m.InGroup, s.named = true, s.group != nil, newPeers(m, nil)
 	if borrowed == nil {
 		s.startLane(s.connect(), server.LaneOptions{})
 		return s
@@ -118,6 +120,8 @@ func (s *single) sampleShards(int) []int         { return []int{0} }
 func (s *single) park(*server.Op) bool           { return false }
 func (s *single) Moved(int)                      {}
 func (s *single) Lag() time.Duration             { return s.lag }
+
+func (s *single) Reach(id *server.Identity, _ string) *redis.Client { return s.named.kept(id.RunID) }
 
 func (s *single) warning() error {
 	if s.group == nil {
@@ -157,11 +161,15 @@ func (s *single) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, err
 	if err == nil && (reached.RunID != id.RunID || starved(l)) {
 		follows := s.followsByItself(l, id, reached)
 		if !follows {
-			s.replace(l, conn, server.LaneOptions{Follows: cmp.Or(id.RunID, l.Follows), OpenedSince: since})
+			s.replace(l, conn, server.LaneOptions{Follows: l, OpenedSince: since})
 			return server.LookUp{}, server.ErrDeposed
 		}
 	}
-	_ = conn.Close() // fails only the second time
+	if err == nil && reached.Replaceable {
+		s.named.keep(reached.RunID, conn.Client)
+	} else {
+		_ = conn.Close() // fails only the second time
+	}
 	if err != nil && reached != nil {
 		err = server.ErrDeposed // a server answers there, and is no master
 	}

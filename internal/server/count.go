@@ -18,11 +18,16 @@ type View struct {
 	lookUpOld     bool    // it began over confirmedFor before the reply
 	distrust      error   // this client saw the server's clock step, or its address move
 	refusal       error   // why the last probe found that the server takes no writes
-	takeover      takeover
+
+	// The rest is set only for a ledger that is not admitted.
+	takeover   takeover
+	forgetting forgetting
+	// Predecessor is set if it is time to try a proof that ends the quarantine.
+	Predecessor *Predecessor
 }
 
 // objection says why a result does not count as a vote, or returns nil. It reads no
-// clock, and changes nothing.
+// clock, and changes nothing. Only View.Reclaim overrules it, for a holder's renewal.
 func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 	deposed := v.mayBeDeposed()
 	switch {
@@ -48,10 +53,13 @@ func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 		return lowMaxTTL(cfg.MaxTTL, v.MaxTTL)
 
 	// The server may lack votes that still count.
-	case v.Standing == ledger.Unstamped:
+	case v.Standing == ledger.Retired && v.Left > 0:
+		return ErrDeposed
+	case v.Standing == ledger.Unstamped || v.Standing == ledger.Retired:
 		return &QuarantineError{Left: v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL)).Length, due: true}
 	case v.Standing == ledger.Quarantined:
-		return &QuarantineError{Left: v.Left, due: v.Left == 0}
+		hindersReclaim := op.Verb == ledger.VerbRenew && v.Basis == ledger.Guessed
+		return &QuarantineError{Left: v.Left, due: v.Left == 0 || v.MayBeProven() || hindersReclaim}
 	case v.distrust != nil:
 		return v.distrust
 

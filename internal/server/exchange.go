@@ -53,6 +53,7 @@ func (l *Lane) serve(batch []*Op) error {
 		default:
 			lostReplies++
 		}
+		l.noteLoss(err)
 		l.identity.Store(nil)
 	}
 	if identities == maxSends {
@@ -125,8 +126,8 @@ func (l *Lane) exec(pipe redis.Pipeliner) error {
 }
 
 // newScriptCall encodes operations on one shard; lua/1-ledger.lua gives the form.
-func (l *Lane) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.StringSliceCmd {
-	s, keys := l.shared, 1
+func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.StringSliceCmd {
+	keys := 1
 	for _, op := range ops {
 		keys += len(op.Keys)
 	}
@@ -147,7 +148,7 @@ func (l *Lane) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.St
 	for _, op := range ops {
 		args = append(args, op.Wire(s.Index))
 	}
-	return redis.NewStringSliceCmd(l.ctx, args...)
+	return redis.NewStringSliceCmd(s.Ctx, args...)
 }
 
 // exchange runs a batch as one script per shard, followed by INFO. Only if INFO
@@ -160,7 +161,7 @@ func (l *Lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 	var scripts []*redis.StringSliceCmd
 	shards := byShard(batch)
 	for _, ops := range shards {
-		scripts = append(scripts, l.newScriptCall(id, ops, withSource && len(scripts) == 0))
+		scripts = append(scripts, l.shared.newScriptCall(id, ops, withSource && len(scripts) == 0))
 		_ = pipe.Process(l.ctx, scripts[len(scripts)-1])
 	}
 	info := newInfoCall(l.ctx, "replication")
@@ -226,67 +227,4 @@ func (l *Lane) refuse(ops []*Op, err error) {
 	for _, op := range ops {
 		s.Resubmit(op)
 	}
-}
-
-// answer delivers the replies of one script, unless it returns an error.
-func (l *Lane) answer(ops []*Op, values []string, id *Identity, sent, received time.Time) error {
-	s := l.shared
-	output, err := ledger.ParseOutput(values, len(ops))
-	if err != nil {
-		return err
-	}
-	for i, op := range ops {
-		if op.Verb == ledger.VerbProbe {
-			l.refusal = unwritable(output.Result(i).Text)
-		}
-	}
-	view, err := l.viewOf(id, output, sent, received)
-	if err != nil {
-		return err
-	}
-	for i, op := range ops {
-		reply := Reply{Result: output.Result(i), View: view}
-		reply.Err = view.objection(s.Config, op, reply.Result)
-		if op.Verb == ledger.VerbRelease {
-			// A quarantine, or an earlier copy of the release, would explain it.
-			reply.Absent = reply.Absent && view.Standing == ledger.Admitted && !op.Repeated(s.Index)
-		}
-		op.Answered(s.Index, op.Verb == ledger.VerbAcquire && reply.Status != ledger.Done)
-		s.Deliver(op, reply)
-	}
-	return nil
-}
-
-// viewOf gathers what the lane knows as a script's output comes in.
-func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Time) (*View, error) {
-	s := l.shared
-	view := View{Server: id, lookUp: l.lookUps.last.Load(), lookUpFailure: orNil(l.lookUps.failure.Load()), refusal: l.refusal}
-	view.lookUpOld = view.lookUp.olderThan(confirmedFor, received)
-	view.distrust = l.checkClock(time.Duration(output.Time)*time.Microsecond, sent, received)
-	var err error
-	view.State, err = ledger.ParseOutputState(output.State, s.MaxTTL)
-	if err != nil {
-		return nil, err
-	}
-	if view.Standing != ledger.Admitted {
-		view.takeover = s.takeover(view.lookUp)
-	}
-	// A busy lane sees the same again and again, and allocates nothing.
-	if l.view == nil || *l.view != view {
-		l.view = new(view)
-	}
-	switch deposed := view.mayBeDeposed(); {
-	case errors.Is(deposed, errNotFinal):
-		l.lookUps.needsFinal.Store(true)
-	case view.Standing == ledger.Admitted && view.distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed)):
-		s.lastAdmitted.Store(l.view)
-	}
-	return l.view, nil
-}
-
-func orNil(err *error) error {
-	if err == nil {
-		return nil
-	}
-	return *err
 }

@@ -64,12 +64,14 @@ func (l *Lane) identify(cause error) error {
 		return err
 	})
 	if err != nil {
+		l.noteLoss(err)
 		return err
 	}
 	if id.Replaceable {
 		s.Replicated.Store(true)
 	}
 	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable
+	l.noteArrival(id)
 	l.trust.meet(id, s.Config)
 	if l.Opened != nil {
 		l.lookUps.accept(l.Opened(l.OpenedSince, id))

@@ -2,7 +2,9 @@ package server
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Identity is what a server says of itself. It is never changed once made.
@@ -16,6 +18,9 @@ type Identity struct {
 	history string
 	// former is the history that ended with this server's promotion, if any.
 	former string
+	// formerEnd is the offset at which the former history ended.
+	formerEnd string
+	uptime    time.Duration // in whole seconds, when this was read
 
 	Replaceable bool // another server may be promoted in its place
 	promoted    bool
@@ -31,6 +36,11 @@ func (id *Identity) Marker() string {
 	return id.RunID + ":" + id.former
 }
 
+// wrote reports whether a ledger with this marker is this server's, as the Lua would.
+func (id *Identity) wrote(marker string) bool {
+	return strings.HasPrefix(marker+":", id.Marker()+":")
+}
+
 // parseIdentity reads the server, replication and memory sections of INFO.
 func parseIdentity(info string, cluster bool) (*Identity, error) {
 	id := &Identity{
@@ -38,7 +48,10 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 		Version: cmp.Or(InfoField(info, "valkey_version"), InfoField(info, "redis_version")),
 		history: InfoField(info, "master_replid"),
 	}
-	id.former = formerHistory(info)
+	id.former, id.formerEnd, id.uptime = formerHistory(info), InfoField(info, "second_repl_offset"), Forever
+	if seconds, err := strconv.ParseUint(InfoField(info, "uptime_in_seconds"), 10, 32); err == nil {
+		id.uptime = time.Duration(seconds) * time.Second
+	}
 	id.promoted = id.former != ""
 	// A server keeps its backlog for an hour after its last replica has left. A first
 	// replica changes the replication id, and so has all this read again.

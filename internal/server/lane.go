@@ -47,6 +47,7 @@ type Lane struct {
 	overdueAt atomic.Int64             // monotonic; 0 between calls
 	latency   atomic.Int64             // of the last call
 	offset    atomic.Int64             // of the server's clock; 0 if unknown
+	lost      atomic.Pointer[loss]     // nil while the server answers
 	lookUps   lookUps
 	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
 	// is Forever while it is getting ready, and 0 after a failure.
@@ -58,13 +59,17 @@ type Lane struct {
 	trust    trust
 	view     *View // of the last reply
 	refusal  error // of writes, as of the last probe
+	// arrived is when the lane met a server that may have a rival at the master's address.
+	// It is zero once that is ruled out.
+	arrived     time.Time
+	predecessor *Predecessor // of a promoted server, if this client knew it
 }
 
 // LaneOptions say where a lane's client comes from.
 type LaneOptions struct {
 	Addr     string // of a Cluster node
 	Borrowed bool   // the client is the caller's, and is not closed
-	Follows  string // the run id of the server that was the master until now
+	Follows  *Lane  // the one that it takes the place of, or nil
 	// Opened is set if the client's first connection is a look-up, and gives that.
 	// OpenedSince is from before it dialled, or zero if it has not yet. Both are the lane's own.
 	Opened      func(since time.Time, reached *Identity) LookUp
@@ -73,9 +78,17 @@ type LaneOptions struct {
 
 // StartLane starts a lane. It does no I/O before the first operation.
 func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
-	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{runID: o.Follows, lastHeard: time.Now()}}
+	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{lastHeard: time.Now()}, arrived: time.Now()}
 	l.connectedAt.Store(int64(Forever))
 	l.lastMet.Store(&Identity{})
+	if o.Follows != nil {
+		l.lastMet.Store(o.Follows.LastMet())
+		l.lost.Store(o.Follows.lost.Load())
+		l.Follows = nil // or all earlier lanes would stay in memory
+	}
+	if met := l.LastMet(); met.RunID != "" {
+		l.trust.server = met
+	}
 	l.ctx, l.Stop = context.WithCancel(s.Ctx)
 	s.Running.Go(func() {
 		l.run()
@@ -92,7 +105,7 @@ func (l *Lane) Context() context.Context { return l.ctx }
 // Identity returns that of the server while it is answering, or else nil.
 func (l *Lane) Identity() *Identity { return l.identity.Load() }
 
-// LastMet returns the last identity that the lane has read, or an empty one.
+// LastMet returns the last identity that the lane or an earlier one has read, or an empty one.
 func (l *Lane) LastMet() *Identity { return l.lastMet.Load() }
 
 // Failure returns why the last exchange failed, or nil.
@@ -245,21 +258,27 @@ func (l *Lane) failQueued(renewals, others int, err error) {
 	l.fail(failed, err)
 }
 
-// fail answers operations with err. A release of a vote that may stand is also
-// kept, and repeated until it is confirmed or the vote has expired.
+// fail answers operations with err. A release of a vote that may stand is also repeated.
 func (l *Lane) fail(ops []*Op, err error) {
-	now := time.Now()
 	for _, op := range ops {
 		if l.replaced() {
 			l.shared.Resubmit(op)
 			continue
 		}
 		l.shared.Deliver(op, Reply{Err: err})
-		if op.Owed(l.shared.Index) && now.Before(op.Expires) && len(l.repeat) < MaxBacklog {
-			l.repeat = append(l.repeat, op)
-			if len(l.repeat) == 1 {
-				l.repeatAt = now.Add(LongestBackoff)
-			}
-		}
+		l.repeatIfOwed(op)
 	}
+}
+
+// repeatIfOwed keeps a release until it is confirmed or the vote has expired, and
+// reports whether it does.
+func (l *Lane) repeatIfOwed(op *Op) (kept bool) {
+	if !op.Owed(l.shared.Index) || len(l.repeat) >= MaxBacklog || !time.Now().Before(op.Expires) {
+		return false
+	}
+	l.repeat = append(l.repeat, op)
+	if len(l.repeat) == 1 {
+		l.repeatAt = time.Now().Add(LongestBackoff)
+	}
+	return true
 }

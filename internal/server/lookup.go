@@ -86,20 +86,14 @@ func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
 	defer l.notePromotion(id)
 	renewAt, waitAt := l.lookUpAges()
 	fresh := last.names(id) && !last.olderThan(renewAt, now) && !u.needsFinal.Load()
+	if id.Replaceable && u.started.IsZero() {
+		fresh = false // a look-up of its own leaves the connection that a proof needs
+	}
 	if !failing && (fresh || !slices.ContainsFunc(batch, (*Op).needsLookUp)) {
 		return
 	}
 	lapsed := !failing && (!last.names(id) || last.olderThan(waitAt, now))
-	if !u.running.Load() && (lapsed || now.Sub(u.started) >= LongestBackoff) {
-		done := make(chan struct{})
-		u.done, u.started = done, now
-		u.running.Store(true)
-		l.shared.Running.Go(func() {
-			defer close(done)
-			defer u.running.Store(false)
-			l.lookUp(id)
-		})
-	}
+	l.startLookUp(id, lapsed)
 	if lapsed {
 		l.overdueAt.Store(int64(Monotonic(now) + OverdueAfter))
 		l.connectedAt.Store(int64(Forever))
@@ -107,6 +101,22 @@ func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
 		l.noteConnected()
 		l.overdueAt.Store(0)
 	}
+}
+
+// startLookUp starts one, unless one runs, or has just begun and this one is not urgent.
+func (l *Lane) startLookUp(id *Identity, urgent bool) {
+	u := &l.lookUps
+	if u.running.Load() || !urgent && time.Since(u.started) < LongestBackoff {
+		return
+	}
+	done := make(chan struct{})
+	u.done, u.started = done, time.Now()
+	u.running.Store(true)
+	l.shared.Running.Go(func() {
+		defer close(done)
+		defer u.running.Store(false)
+		l.lookUp(id)
+	})
 }
 
 // lookUpAges returns the age of a look-up at which the next begins, and that at which

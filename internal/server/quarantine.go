@@ -12,6 +12,9 @@ const (
 	HostNameLag = 30 * time.Second
 )
 
+// deposedAfter returns how long a server's votes may count once a look-up has named another.
+func deposedAfter(lag time.Duration) time.Duration { return confirmedFor + max(lag, IPLag) }
+
 // takeover is what a client knows of the server that an unadmitted one may have replaced.
 type takeover struct {
 	lag        time.Duration
@@ -38,10 +41,12 @@ func (v *View) QuarantineFor(cfg *Config, maxTTL time.Duration) ledger.Quarantin
 	id, lag, unmoved := v.Server, v.takeover.lag, v.takeover.unmoved || v.Unmoved && cfg.Lag == 0
 	length := maxTTL + lookUpMargin(maxTTL)
 	switch {
+	case v.Standing == ledger.Retired: // its heir may have voted until now
+		length, unmoved = maxTTL+deposedAfter(lag), false
 	case id.promoted && unmoved:
 		length = maxTTL + DeposedWithin
 	case id.promoted:
-		length = maxTTL + confirmedFor + max(lag, IPLag)
+		length = maxTTL + deposedAfter(lag)
 	case !v.takeover.replicated || lag == 0:
 	case unmoved:
 		// Its replica may have taken over, and all clients must see that before it votes.

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
 )
@@ -61,6 +63,9 @@ type Topology interface {
 	LookUp(*Lane, *Identity) (LookUp, error)
 	// Lag is how far apart clients may learn of another server, or 0 if all go by one majority.
 	Lag() time.Duration
+	// Reach returns a client that may still lead to a server that a look-up has named, at
+	// the address of its lane; or nil.
+	Reach(server *Identity, addr string) *redis.Client
 	// Failed is told when a server, or one of its scripts, has failed.
 	Failed()
 	// Moved is told when a Cluster's shard is on another server.
@@ -84,6 +89,7 @@ type Shared struct {
 	// Replicated is set once the master has shown a replica, or a server that outlived its place.
 	Replicated   atomic.Bool
 	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger
+	sightings    sightings
 }
 
 // Deliver answers an operation in the master's name.

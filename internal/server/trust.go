@@ -10,7 +10,7 @@ import (
 // of its clock, or another server in its place. It is never written to a master,
 // since it may be this client that is wrong.
 type trust struct {
-	runID     string
+	server    *Identity // the last that answered; may be nil
 	lastHeard time.Time
 	clock     clock.Tracker
 
@@ -19,13 +19,16 @@ type trust struct {
 }
 
 // meet notes which server answers. If an address moves back to a server whose
-// marker is intact, the votes given on the other in between are unknown to it.
+// marker is intact, the votes given on the other in between are unknown to it. One that
+// was promoted in place of the other can have no marker from before.
 func (t *trust) meet(id *Identity, cfg *Config) {
-	if t.runID != "" && t.runID != id.RunID {
+	if t.server != nil && t.server.RunID != id.RunID {
 		t.clock = clock.Tracker{}
-		t.withdraw(errMoved, t.lastHeard, cfg)
+		if id.former != t.server.history {
+			t.withdraw(errMoved, t.lastHeard, cfg)
+		}
 	}
-	t.runID = id.RunID
+	t.server = id
 }
 
 func (t *trust) withdraw(why error, from time.Time, cfg *Config) {
@@ -38,11 +41,9 @@ func (t *trust) withdraw(why error, from time.Time, cfg *Config) {
 // distrusts the server now, or nil.
 func (l *Lane) checkClock(serverTime time.Duration, sent, received time.Time) error {
 	t, cfg := &l.trust, l.shared.Config
-	step, stepped := t.clock.Observe(clock.Sample{
-		Sent: Monotonic(sent), Received: Monotonic(received),
-		Master: serverTime, Wall: time.Duration(received.UnixNano()),
-	}, cfg.Drift)
+	step, stepped := t.clock.Observe(sampleOf(serverTime, sent, received), cfg.Drift)
 	t.lastHeard = received
+	l.lost.Store(nil)
 	l.offset.Store(int64(t.clock.Offset()))
 	if stepped {
 		t.withdraw(clockStepped(step.Size), received, cfg)
@@ -52,4 +53,8 @@ func (l *Lane) checkClock(serverTime time.Duration, sent, received time.Time) er
 		return t.distrust
 	}
 	return nil
+}
+
+func sampleOf(serverTime time.Duration, sent, received time.Time) clock.Sample {
+	return clock.Sample{Sent: Monotonic(sent), Received: Monotonic(received), Master: serverTime, Wall: time.Duration(received.UnixNano())}
 }

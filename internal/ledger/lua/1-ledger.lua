@@ -23,7 +23,7 @@ local OWN = 'quorate:v1:' -- begins each field that is not a name's; no name con
 local MARKER, QUARANTINE, STAMP = 'quorate:v1:marker', 'quorate:v1:quarantine', 'quorate:v1:stamp'
 local MAXTTL, TTLCAP = 'quorate:v1:maxttl', 'quorate:v1:ttlcap'
 local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'
-local MASTERS, LATEST = 'quorate:v1:masters', 'quorate:v1:latest'
+local MASTERS, LATEST, HEIR = 'quorate:v1:masters', 'quorate:v1:latest', 'quorate:v1:heir'
 local ZERO = '0000000000000000'
 local FIRST_OP, OWN_FIELDS = 4, 8
 local SECOND = 1000000
@@ -75,6 +75,20 @@ if own and quarantine then
 end
 local admitted = own and not quarantine
 
+-- Returns a note on the quarantine, which is of this one only if it has the same start.
+local function readNote(field)
+  local note = own and quarantine and call('HGET', LEDGER, field)
+  return note and sub(note, ${quarantine.start}) == sub(quarantine, ${quarantine.start}) and note
+end
+
+-- A retired ledger has left its votes to an heir, and is never admitted. Its length is
+-- the time until every client knows the heir; then it may be stamped anew.
+local heir = readNote(HEIR)
+if heir then
+  local named, wait = string.match(heir, '^%d+ (%S+) (%d+)$')
+  heir, length = named, tonumber(wait)
+end
+
 -- Majorities of two lists of masters are sure to meet only if their sizes differ by
 -- one at most. The ledger has the last client's size, and while the list is being
 -- changed also the other size, with the time until which a lease may rest on it.
@@ -108,12 +122,10 @@ end
 local clientMaxTTL = tonumber(ARGV[2])
 local granting = admitted and otherList == 0 and clientMaxTTL >= maxTTL
 
--- Returns what the quarantine's limits rest on, and whether its address has not moved.
--- The note is of this quarantine only if it has the same start.
+-- Returns what the quarantine's limits rest on, and whether its address has not moved. If
+-- the stamp found an admitted ledger of another server, also that one's marker and MaxTTL.
 local function readStamp()
-  local note = own and quarantine and call('HGET', LEDGER, STAMP)
-  if not note or sub(note, ${quarantine.start}) ~= sub(quarantine, ${quarantine.start}) then return 'set', '0' end
-  return string.match(note, '^%d+ (%a+) (%d)$')
+  return string.match(readNote(STAMP) or '0 set 0 - 0', '^%d+ (%a+) (%d) (%S+) (%d+)$')
 end
 
 -- What a stamp or an admission must still find, for it to apply. The server is
@@ -123,8 +135,8 @@ local function version()
 end
 
 local function describe()
-  local state = not own and 'unstamped' or quarantine and 'quarantined' or 'admitted'
-  return format('%s %d %d %d %d %d %d %s %s %s', state, math.max(0, start + length - now), length,
+  local state = not own and 'unstamped' or heir and 'retired' or quarantine and 'quarantined' or 'admitted'
+  return format('%s %d %d %d %d %d %d %s %s %s %s %s', state, math.max(0, start + length - now), length,
     maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
 end
 

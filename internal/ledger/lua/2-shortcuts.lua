@@ -47,7 +47,7 @@ do
     elseif verb == RELEASE then
       f, p = f + 1, p + 1
       local record = stored[f]
-      if record and not seen[name] and byte(record) ~= LISTS and sub(record, ${record.vote.id}) == sub(op, ${release.vote.id})
+      if admitted and record and not seen[name] and byte(record) ~= LISTS and sub(record, ${record.vote.id}) == sub(op, ${release.vote.id})
         and tonumber(sub(record, ${record.deadline})) > now then
         local remain = tonumber(sub(op, ${release.remain}))
         if remain == 0 then

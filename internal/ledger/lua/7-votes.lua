@@ -13,6 +13,7 @@
 
 local verbs = {}
 local RELEASED, REVOKED = 'released', 'revoked'
+local ENDED = 'ended' -- released for good on a ledger that may yet inherit the vote
 
 local function putTombstone(name, id, ms, why)
   local old = find(name.tombstones, id)
@@ -135,7 +136,11 @@ function verbs.R(op, names)
     elseif stands < node.deadline then
       put(name.votes, node.id, stands, node.body)
     end
-    if sub(op, ${release.tombstone}) == '1' then putTombstone(name, vote.id, vote.ttl, RELEASED) end
+    if not admitted and stands == NOW then
+      putTombstone(name, vote.id, vote.ttl, ENDED)
+    elseif sub(op, ${release.tombstone}) == '1' then
+      putTombstone(name, vote.id, vote.ttl, RELEASED)
+    end
   end
   for _, name in ipairs(names) do
     if name.votes.changed or name.tickets.changed then
@@ -152,7 +157,7 @@ function verbs.V(op, names)
   local vote, name = parseVote(sub(op, ${revocation.vote})), names[1]
   local node, last = findVote(name, vote), after(vote.ttl)
   local before = find(name.tombstones, vote.id)
-  local replaced = not node and before and before.body == RELEASED
+  local replaced = not node and before and before.body ~= REVOKED
   if node and node.deadline > last then put(name.votes, node.id, last, node.body) end
   putTombstone(name, vote.id, 2 * vote.ttl, REVOKED)
   if replaced then return 'a' end

@@ -1,0 +1,161 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/quorum"
+)
+
+// proof ends the quarantine of one ledger of a promoted server, by giving it every vote
+// of its predecessor. Each write applies only to the ledger as it was surveyed, and is
+// safe to repeat; so any number of clients may try at once, and stop at any step.
+type proof struct {
+	fleet       *Fleet
+	master      int
+	shard       int
+	heir        ledger.State
+	floor       int64
+	predecessor *server.Predecessor
+	evidence    server.Evidence
+}
+
+func hasPredecessor(b Ballot) bool { return b.Reply.View != nil && b.Reply.View.Predecessor != nil }
+
+// prove tries the proofs that are due on these shards, and reports whether any succeeded.
+func (f *Fleet) prove(ctx context.Context, shards []int) bool {
+	evidence := map[*server.Predecessor]server.Evidence{}
+	var proofs sync.WaitGroup
+	var admitted atomic.Bool
+	for _, s := range f.survey(ctx, shards) {
+		floor, known := f.floor(&s)
+		for index, ballot := range s.Ballots() {
+			next, _ := f.nextStep(&s, index)
+			if !known || !s.answered.Has(index) || next != leave || s.plan.contested || !ballot.Reply.View.MayBeProven() {
+				continue
+			}
+			old := ballot.Reply.View.Predecessor
+			if _, examined := evidence[old]; !examined {
+				evidence[old] = old.Examine(ctx)
+			}
+			p := proof{f, index, s.shard, ballot.Reply.View.State, floor, old, evidence[old]}
+			proofs.Go(func() { admitted.CompareAndSwap(false, p.run(ctx)) })
+		}
+	}
+	proofs.Wait()
+	return admitted.Load()
+}
+
+func (p *proof) run(ctx context.Context) (admitted bool) {
+	// The limits that the heir was stamped with must cover its predecessor's leases.
+	if !p.evidence.Follows && !p.evidence.RunsOn || p.heir.MaxTTL < p.heir.ReplacedMaxTTL {
+		return false
+	}
+	own, ok := p.readVotes(ctx, p.askHeir)
+	inherited := own
+	if ok && p.evidence.RunsOn {
+		inherited, ok = p.readVotes(ctx, p.askRetired)
+	}
+	if ok {
+		_, ok = p.askHeir(ctx, p.replaceVotes(own, inherited))
+	}
+	if ok {
+		// Votes that the heir's clock has ended already are valid for this long at most.
+		server.Sleep(ctx, p.evidence.Ahead)
+		_, ok = p.askHeir(ctx, []ledger.Request{ledger.AdmitProven(p.shard, p.heir, p.floor)})
+	}
+	return ok
+}
+
+// asker puts requests to one ledger. It reports false unless all were done.
+type asker func(context.Context, []ledger.Request) ([]ledger.Result, bool)
+
+func (p *proof) askHeir(ctx context.Context, requests []ledger.Request) (results []ledger.Result, done bool) {
+	for chunk := range slices.Chunk(requests, surveyChunk) {
+		if ctx.Err() != nil {
+			return nil, false
+		}
+		var rounds []*Round
+		for _, request := range chunk {
+			rounds = append(rounds, p.fleet.Tell(request, quorum.Of(p.master)))
+		}
+		for _, round := range rounds {
+			reply := round.heardAll(ctx).Ballots()[p.master].Reply
+			if reply.Status != ledger.Done || reply.View.Version != p.heir.Version || !reply.View.Trusted() {
+				return nil, false
+			}
+			results = append(results, reply.Result)
+		}
+	}
+	return results, true
+}
+
+// askRetired also takes the predecessor's top mark into the floor.
+func (p *proof) askRetired(ctx context.Context, requests []ledger.Request) (results []ledger.Result, done bool) {
+	for chunk := range slices.Chunk(requests, surveyChunk) {
+		state, answers, ok := p.predecessor.Retire(ctx, chunk)
+		if !ok || p.heir.MaxTTL < state.MaxTTL {
+			return nil, false
+		}
+		p.floor, results = max(p.floor, state.Top), append(results, answers...)
+	}
+	return results, true
+}
+
+// votes has each vote of a ledger once for each of its keys.
+type votes map[placedVote]ledger.StoredVote
+
+type placedVote struct {
+	key string
+	id  ledger.ID
+}
+
+func (p *proof) readVotes(ctx context.Context, ask asker) (found votes, complete bool) {
+	found = votes{}
+	for cursor, more := uint64(0), true; more; more = cursor != 0 {
+		page, ok := ask(ctx, []ledger.Request{ledger.List(p.shard, cursor)})
+		if !ok {
+			return nil, false
+		}
+		var keys []string
+		cursor, keys = ledger.ParsePage(page[0].Text)
+		var looks []ledger.Request
+		for _, key := range keys {
+			looks = append(looks, ledger.Inspect(p.fleet.Layout(), key))
+		}
+		records, ok := ask(ctx, looks)
+		if !ok {
+			return nil, false
+		}
+		for i, result := range records {
+			record, err := ledger.ParseRecord(result.Text)
+			if err != nil {
+				return nil, false
+			}
+			for _, vote := range record.Votes {
+				found[placedVote{keys[i], vote.ID}] = vote
+			}
+		}
+	}
+	return found, true
+}
+
+// replaceVotes returns the requests that leave the heir with just the inherited votes.
+// The removals come first, as a vote that is long released would be in its successor's way.
+func (p *proof) replaceVotes(own, inherited votes) (requests []ledger.Request) {
+	for at, vote := range own {
+		if _, stays := inherited[at]; !stays {
+			vote.Left = 0
+			requests = append(requests, ledger.Inherit(p.fleet.Layout(), at.key, p.heir, vote))
+		}
+	}
+	for at, vote := range inherited {
+		vote.Left += p.evidence.Ahead
+		requests = append(requests, ledger.Inherit(p.fleet.Layout(), at.key, p.heir, vote))
+	}
+	return requests
+}

@@ -1,0 +1,90 @@
+package redlock
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
+)
+
+// renewal is one that is ready to be sent.
+type renewal struct {
+	request ledger.Request
+	lease   *fleet.Lease
+	start   time.Time
+}
+
+// newRenewal is called under mu.
+func (h *liveHold) newRenewal(now time.Time) renewal {
+	lease := &fleet.Lease{Valid: h.life.Valid(), TTL: h.life.TTL(), Revoked: h.revoke}
+	return renewal{h.claim.Renew(h.life.Remain(now)), lease, now}
+}
+
+func (h *liveHold) revoke() {
+	h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Revoked) })
+}
+
+// renew sends the watchdog's renewal, and does not wait.
+func (h *liveHold) renew(r renewal) {
+	round := h.client.fleet.Renew(r.request, r.lease, time.Until(r.lease.Valid), func(round *fleet.Round) {
+		h.renewing.CompareAndSwap(round, nil)
+		h.renewed(round, r.start, false)
+	})
+	h.renewing.Store(round)
+	if round.Sealed() {
+		h.renewing.CompareAndSwap(round, nil)
+	}
+}
+
+// extend renews a lease for its holder. It returns the last round, or nil if the lease has ended.
+func (l *Lease) extend(ctx context.Context) *fleet.Round {
+	round := l.renew(ctx)
+	switch {
+	case round == nil || round.Outcome() == quorum.Won:
+		return round
+	case round.QuarantineDue():
+		f := l.hold.client.fleet
+		f.AdvanceQuarantines(ctx, f.Layout().Shard(l.hold.claim.Keys[0]))
+	case round.With(ledger.Refilled) == 0:
+		return round
+	}
+	return l.renew(ctx) // the votes that were put back may count now
+}
+
+// renew runs one renewal and waits for it. It returns nil if the lease has ended.
+func (l *Lease) renew(ctx context.Context) *fleet.Round {
+	h, c := l.hold, l.hold.client
+	var r renewal
+	var ended bool
+	h.look(func(now time.Time) { r, ended = h.newRenewal(now), l.cause != nil })
+	if ended {
+		return nil
+	}
+	timeout := min(*c.roundTimeout, r.lease.Valid.Sub(r.start))
+	round := c.fleet.Renew(r.request, r.lease, timeout, nil).Await(ctx, timeout)
+	h.renewed(round, r.start, true)
+	return round
+}
+
+// renewed takes the outcome of a renewal that began at start.
+func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
+	f := h.client.fleet
+	outcome := hold.Renewal{
+		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
+	}
+	if outcome.Won {
+		outcome.Grant, round = grantOf(round, start, h.TTL), nil
+	}
+	h.step(func(now time.Time) hold.Effects {
+		h.lastRenewal = round
+		return h.life.Renewed(now, outcome)
+	})
+}
+
+func grantOf(won *fleet.Round, start time.Time, ttl time.Duration) hold.Grant {
+	until, allowed := won.ValidUntil(start, ttl)
+	return hold.Grant{Start: start, Until: until, TTL: allowed}
+}
