@@ -4,7 +4,7 @@ for _, item in ipairs(rest) do
   local op, names = ARGV[item.at], {}
   local verb = string.upper(sub(op, ${header.verb}))
   for i = 1, item.keys do names[i] = openName(KEYS[item.firstKey + i - 1]) end
-  local result = verbs[verb](op, names)
+  local result = (verbs[verb] or standing[verb])(op, names)
   if not readOnly[verb] then
     for _, name in ipairs(names) do saveName(name) end
     flush()

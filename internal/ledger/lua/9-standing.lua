@@ -1,0 +1,78 @@
+-- The verbs that decide whether the ledger may vote, and within which limits. They return
+-- 'g' if it is no longer as it was seen.
+
+local standing = {}
+
+atFirstUse(standing, function()
+  local function writeLimits(max, cap, basis, unmoved, replaced, replacedMaxTTL)
+    maxTTL, ttlCap = tonumber(max), tonumber(cap)
+    call('HSET', LEDGER, MAXTTL, max, TTLCAP, cap)
+    if quarantine then call('HSET', LEDGER, STAMP, format('%016d %s %s %s %s', start, basis, unmoved, replaced, replacedMaxTTL)) end
+  end
+
+  -- stamp: start a quarantine, or amend the one that runs, unless someone else has since.
+  -- An amended one keeps its start, and is never shortened.
+  function standing.Q(op)
+    local expected, wanted, max, cap, basis, unmoved = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d)$', ${request.arguments})
+    if admitted or version() ~= expected then return 'g' end
+    local oldBasis, _, replaced, replacedMaxTTL = readStamp()
+    if heir then
+      heir, start, length = false, now, 0
+    elseif marker and not quarantine then
+      replaced, replacedMaxTTL = marker, format('%d', maxTTL)
+    elseif own and oldBasis ~= 'guessed' and tonumber(cap) < ttlCap then
+      length = math.max(length, now - start + ttlCap * 1000) -- a reclaim may rest on the old cap
+    end
+    if not own or otherList > 0 then call('HSET', LEDGER, MASTERS, ARGV[3]) end
+    length = math.max(length, tonumber(wanted))
+    own, marker, quarantine = true, identity, format('%016d/%d', start, length)
+    call('HSET', LEDGER, MARKER, marker, QUARANTINE, quarantine)
+    writeLimits(max, cap, basis, unmoved, replaced, replacedMaxTTL)
+  end
+
+  -- admit: end the quarantine that was timed, or that a proof has made needless, with
+  -- tokens above all before.
+  function standing.E(op)
+    local expected, least, proven = match(op, '^(%S+) (%d+) (%d)$', ${request.arguments})
+    if not own or not quarantine or heir or otherList > 0 or version() ~= expected then return 'g' end
+    if start + length > now and proven == '0' then return 'g' end
+    if least > top then top = least end
+    floor, quarantine = top, false
+    call('HSET', LEDGER, TOP, top, FLOOR, floor)
+    call('HDEL', LEDGER, QUARANTINE, STAMP, HEIR)
+  end
+
+  function standing.M(op) -- set MaxTTL and the cap on validity
+    local max, cap = match(op, '^(%d+) (%d+)$', ${request.arguments})
+    if not own then return 'g' end
+    local _, unmoved, replaced, replacedMaxTTL = readStamp()
+    writeLimits(max, cap, 'set', unmoved, replaced, replacedMaxTTL)
+  end
+
+  -- retire: an admitted ledger gives no more votes, and names one heir. Clients that do
+  -- not know of heirs see a quarantine. It answers with the ledger's state.
+  function standing.Y(op)
+    local named, wait, stored = match(op, '^(%S+) (%d+) (%d+)$', ${request.arguments})
+    if admitted and otherList == 0 then
+      admitted, granting, heir, quarantine = false, false, named, NOW .. '/' .. stored
+      call('HSET', LEDGER, QUARANTINE, quarantine, HEIR, NOW .. ' ' .. named .. ' ' .. wait)
+    end
+    if heir ~= named then return 'g' end
+    return '=' .. describe()
+  end
+
+  -- inherit: put a predecessor's vote on the quarantined ledger that was seen, or with no
+  -- time to stand, remove one that the predecessor no longer has.
+  function standing.C(op, names)
+    local expected, text = match(op, '^(%S+) (.*)$', ${bequest.rest})
+    if version() ~= expected then return 'g' end
+    local name, vote, stand = names[1], parseVote(text), tonumber(sub(op, ${bequest.stand}))
+    local node, tombstone = findVote(name, vote), find(name.tombstones, vote.id)
+    if stand == 0 and node then removeVote(name, node) end
+    if stand == 0 or tombstone and tombstone.body == ENDED then return end
+    local refusal = not node and conflict(name, vote.kind, vote.limit, vote.node)
+    if refusal then return refusal end
+    putVote(name, vote, after(stand))
+    if sub(op, ${bequest.revoked}) == '1' then putTombstone(name, vote.id, 2 * vote.ttl, REVOKED) end
+  end
+end)
