@@ -103,6 +103,27 @@ func (d *duration) fallBackOn(variable string) error {
 	return nil
 }
 
+// startReady runs Client.Ready until ctx ends, and delivers its result once.
+func (d *deployment) startReady(ctx context.Context) <-chan error {
+	ready := make(chan error, 1)
+	go func() { ready <- d.client.Ready(ctx) }()
+	return ready
+}
+
+// answering returns how many masters answer, whether or not they can vote.
+func answering(status redlock.Status) (n int) {
+	for _, m := range status.Masters {
+		if m.RunID != "" {
+			n++
+		}
+	}
+	return n
+}
+
+func voters(status redlock.Status) string {
+	return fmt.Sprintf("%d of %s can vote", status.Voting, count(len(status.Masters), "master"))
+}
+
 // storedMaxTTL returns the largest that a master has, or 0.
 func storedMaxTTL(status redlock.Status) (stored time.Duration) {
 	for _, m := range status.Masters {

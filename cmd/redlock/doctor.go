@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,8 @@ func doctorCommand(d *deployment) *cobra.Command {
 clock, eviction policy, ACL and MaxTTL, and that it takes writes. It changes nothing.
 
 Exit status: 0 if locking is safe and possible; 69 if no majority can vote;
-1 if a server is listed twice.`,
+1 if a server is listed twice. So it passes while a minority is down or in
+quarantine: to wait for a restarted master, use "redlock ready -w 60 ADDR".`,
 		Example: "  redlock doctor\n  redlock doctor --json | jq .may_fail",
 		Args:    cobra.NoArgs,
 		RunE: d.connected(func(ctx context.Context, _ []string) error {
@@ -117,6 +119,10 @@ func (r doctorReport) draw(out *page) {
 		}
 	}
 	out.WriteByte('\n')
+	quarantined := slices.ContainsFunc(r.Masters, func(m masterReport) bool { return m.State == redlock.Quarantined })
+	if r.OK && quarantined {
+		out.line(yellow, "Before restarting another master, wait for each one in quarantine: `redlock ready -w 60 ADDR`.")
+	}
 	switch {
 	case !r.OK:
 		out.line(red, "%s", r.Summary)

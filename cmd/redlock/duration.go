@@ -13,7 +13,7 @@ type duration struct {
 }
 
 func (d *duration) Set(text string) error {
-	text = strings.ToLower(strings.Join(strings.Fields(text), ""))
+	text = strings.ToLower(withoutSpaces(text))
 	if strings.Trim(text, "0123456789.") == "" {
 		text += "s"
 	}

@@ -63,7 +63,7 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 		say("%s", fault)
 	}
 	out := newPage()
-	out.line(green, "Ready: %d of %s can vote. MaxTTL is %v.", status.Voting, count(len(status.Masters), "master"), storedMaxTTL(status))
+	out.line(green, "Ready: %s. MaxTTL is %v.", voters(status), storedMaxTTL(status))
 	return out.print()
 }
 
@@ -71,18 +71,16 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 func (p *preparer) awaitAnswers(ctx context.Context) (redlock.Status, error) {
 	for began := time.Now(); ; server.Sleep(ctx, longestPoll) {
 		status, err := p.client.Status(ctx)
-		answering, failing := 0, 0
+		failing := 0
 		for _, m := range status.Masters {
-			if m.RunID != "" {
-				answering++
-			} else if m.State != redlock.Misconfigured {
+			if m.RunID == "" && m.State != redlock.Misconfigured {
 				failing++
 			}
 		}
 		switch {
-		case err != nil || answering >= status.Majority:
+		case err != nil || answering(status) >= status.Majority:
 			return status, err
-		case answering+failing < status.Majority:
+		case answering(status)+failing < status.Majority:
 			return status, fmt.Errorf("%w:\n  %s", redlock.ErrConfig, strings.Join(faults(status), "\n  "))
 		case time.Since(began) >= p.patience.value:
 			return status, noMajority(status)
@@ -119,8 +117,7 @@ func (p *preparer) awaitVotes(ctx context.Context) (redlock.Status, error) {
 	defer p.countdown.clear()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	ready := make(chan error, 1)
-	go func() { ready <- p.client.Ready(ctx) }()
+	ready := p.startReady(ctx)
 	for isReady, hopeful := false, time.Now(); ; {
 		select {
 		case err := <-ready:

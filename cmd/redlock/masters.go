@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/quorate/quorate/redlock"
 )
 
 // splitMasters cuts a list at white space, and at the commas that are no URL's own.
@@ -59,3 +62,23 @@ func isHostPort(s string) bool {
 	_, err := strconv.ParseUint(port, 10, 64)
 	return err == nil && !strings.ContainsAny(s, "@/?&=")
 }
+
+// findMaster returns the index of the master that is written as addr, or shown as it.
+func findMaster(addr string, written []string, status redlock.Status) (int, error) {
+	var shown []string
+	for _, m := range status.Masters {
+		shown = append(shown, m.Addr)
+	}
+	// Letter case counts first: it may be all that tells two sockets or Sentinel groups apart.
+	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
+		for i := range shown {
+			if same(withoutSpaces(addr), written[i]) || same(withoutSpaces(addr), withoutSpaces(shown[i])) {
+				return i, nil
+			}
+		}
+	}
+	// addr is not repeated, as a mistyped URL can have its password anywhere.
+	return 0, errors.New("the address is none of the masters, which are: " + strings.Join(shown, " "))
+}
+
+func withoutSpaces(s string) string { return strings.Join(strings.Fields(s), "") }
