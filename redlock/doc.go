@@ -3,8 +3,9 @@
 // A [Client] asks all masters at once. [Client.Lock] returns a [Lease] when a
 // majority has voted for it, and the client renews the lease until it is unlocked.
 // A master that may have forgotten a vote, because it restarted, was flushed or was
-// promoted, gives none until every vote it could have given has run out. New
-// masters look the same, so the very first lock waits about one MaxTTL, 12 s by default.
+// promoted, gives no new one until every vote it could have given has run out; holders
+// keep their leases through a restart, and a planned failover costs no wait. New
+// masters look like restarted ones, so the very first lock waits about one MaxTTL, 12 s by default.
 //
 // No two valid leases on a name overlap, provided that the caller does its part:
 //

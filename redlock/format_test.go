@@ -175,5 +175,5 @@ func TestFormatV1QuarantineIsWritten(t *testing.T) {
 	requireQuarantine(t, tryErr(t, r.Client(patient), job))
 	got := wholeLedger(t, r.Masters[0])
 	start := v1Time(t, got["quorate:v1:quarantine"], 0)
-	require.Equal(t, v1Marked(t, r.Masters[0], v1Fields{"quorate:v1:quarantine": start + "/122717000", "quorate:v1:stamp": start + " guessed 0"}), got)
+	require.Equal(t, v1Marked(t, r.Masters[0], v1Fields{"quorate:v1:quarantine": start + "/122717000", "quorate:v1:stamp": start + " guessed 0 - 0"}), got)
 }

@@ -160,7 +160,7 @@ func TestHolderMendsAQuarantineThatALowerSettingStarted(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1, 2*raisedTTL)
 	holder, links := linked(t, r)
-	old := mustLock(t, holder, job)
+	old := mustLock(t, holder, job, redlock.ManualRenewal()) // so that it reclaims nothing
 	links[0].Cut()
 	restartMasters(t, testbed.Empty, r.Masters...)
 	stampBy(t, r, raisedTTL)

@@ -48,10 +48,11 @@ func TestRenewalAnsweredAfterValidityRevivesNothing(t *testing.T) {
 	require.Equal(t, until, lease.Until())
 }
 
+// With this lag, another server may vote at each address for longer than the lease has left.
 func TestRenewalOnQuarantinedMastersDoesNotCount(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
-	lease := mustLock(t, r.Client(), job)
+	lease := mustLock(t, r.Client(redlock.WithAddressLag(longTTL)), job)
 	untilTaken(t, r.Masters...)
 	until := lease.Until()
 	onMasters(t, r.Masters[1:], "flushall")
