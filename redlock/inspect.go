@@ -166,7 +166,8 @@ const mostRevokeRounds = 8
 // Revoke makes every present hold on a name unrenewable, and returns their holders.
 // Each learns of it at its next renewal. The name is free once they have unlocked
 // or their validity has ended, never sooner; [HoldAtLeast] is cut to one TTL, on
-// this name only.
+// this name only. If every master that a holder reaches loses its data before that
+// renewal, the revocation is lost too; [Client.Inspect] shows whether the holder has gone.
 func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err error) {
 	err = c.call(ctx, name, func(ctx context.Context) *failure {
 		for range mostRevokeRounds {

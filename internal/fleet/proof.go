@@ -22,6 +22,7 @@ type proof struct {
 	floor       int64
 	predecessor *server.Predecessor
 	evidence    server.Evidence
+	overtaken   bool // the heir's ledger has changed, as when another client was first
 }
 
 func hasPredecessor(b Ballot) bool { return b.Reply.View != nil && b.Reply.View.Predecessor != nil }
@@ -42,8 +43,15 @@ func (f *Fleet) prove(ctx context.Context, shards []int) bool {
 			if _, examined := evidence[old]; !examined {
 				evidence[old] = old.Examine(ctx)
 			}
-			p := proof{f, index, s.shard, ballot.Reply.View.State, floor, old, evidence[old]}
-			proofs.Go(func() { admitted.CompareAndSwap(false, p.run(ctx)) })
+			p := proof{fleet: f, master: index, shard: s.shard, heir: ballot.Reply.View.State, floor: floor, predecessor: old, evidence: evidence[old]}
+			proofs.Go(func() {
+				proven := p.run(ctx)
+				if proven {
+					admitted.Store(true)
+				} else if !p.overtaken {
+					old.Postpone()
+				}
+			})
 		}
 	}
 	proofs.Wait()
@@ -85,7 +93,8 @@ func (p *proof) askHeir(ctx context.Context, requests []ledger.Request) (results
 		}
 		for _, round := range rounds {
 			reply := round.heardAll(ctx).Ballots()[p.master].Reply
-			if reply.Status != ledger.Done || reply.View.Version != p.heir.Version || !reply.View.Trusted() {
+			p.overtaken = reply.View != nil && reply.View.Version != p.heir.Version
+			if reply.Status != ledger.Done || p.overtaken || !reply.View.Trusted() {
 				return nil, false
 			}
 			results = append(results, reply.Result)

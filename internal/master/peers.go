@@ -51,9 +51,12 @@ func (p *peers) client(addr string) *redis.Client {
 
 // keep takes over a client that is connected already, in place of any under that name.
 func (p *peers) keep(name string, client *redis.Client) {
-	p.close(func(at string, old *peer) bool { return at == name || time.Since(old.usedAt) >= forgetPeerAfter })
+	p.forget(forgetPeerAfter)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if old := p.clients[name]; old != nil {
+		_ = old.client.Close() // fails only the second time
+	}
 	p.clients[name] = &peer{client, time.Now()}
 }
 

@@ -61,7 +61,7 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 		return nil, err
 	}
 	if view.Standing != ledger.Admitted {
-		view.takeover, view.forgetting = s.takeover(view.lookUp), l.forgettingOf(view.State, received)
+		view.takeover, view.forgetting = s.takeover(id, view.lookUp), l.forgettingOf(view.State, received)
 		view.Predecessor = l.predecessorOf(view, received)
 	}
 	// A busy lane sees the same again and again, and allocates nothing.
@@ -75,7 +75,7 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 	case view.Standing == ledger.Retired:
 		l.startLookUp(id, false)
 	case changed && view.Standing == ledger.Admitted && view.distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed)):
-		l.arrived = time.Time{} // whoever admitted it has outwaited any rival
+		l.alone = true // whoever admitted it has ruled out any other
 		s.lastAdmitted.Store(l.view)
 		s.sightings.note(l)
 	}

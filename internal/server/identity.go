@@ -20,10 +20,12 @@ type Identity struct {
 	former string
 	// formerEnd is the offset at which the former history ended.
 	formerEnd string
-	uptime    time.Duration // in whole seconds, when this was read
+	started   time.Time // no later than this; zero if it does not tell
 
 	Replaceable bool // another server may be promoted in its place
-	promoted    bool
+	// promoted is set if it may have been promoted. A primary that restarts from a snapshot
+	// looks the same, and so does any node that may be given a deposed one's slots.
+	promoted bool
 	// movable is set if the master is whichever server a new connection reaches.
 	movable bool
 }
@@ -48,9 +50,9 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 		Version: cmp.Or(InfoField(info, "valkey_version"), InfoField(info, "redis_version")),
 		history: InfoField(info, "master_replid"),
 	}
-	id.former, id.formerEnd, id.uptime = formerHistory(info), InfoField(info, "second_repl_offset"), Forever
+	id.former, id.formerEnd = formerHistory(info), InfoField(info, "second_repl_offset")
 	if seconds, err := strconv.ParseUint(InfoField(info, "uptime_in_seconds"), 10, 32); err == nil {
-		id.uptime = time.Duration(seconds) * time.Second
+		id.started = time.Now().Add(time.Second - time.Duration(seconds)*time.Second) // it is up to a second off
 	}
 	id.promoted = id.former != ""
 	// A server keeps its backlog for an hour after its last replica has left. A first

@@ -57,11 +57,11 @@ type Lane struct {
 	repeat   []*Op // releases that failed, and go again at repeatAt
 	repeatAt time.Time
 	trust    trust
-	view     *View // of the last reply
-	refusal  error // of writes, as of the last probe
-	// arrived is when the lane met a server that may have a rival at the master's address.
-	// It is zero once that is ruled out.
-	arrived     time.Time
+	view     *View     // of the last reply
+	refusal  error     // of writes, as of the last probe
+	arrived  time.Time // when it last read the identity
+	// alone says that no other server can have voted for this master since its last admitted ledger did.
+	alone       bool
 	predecessor *Predecessor // of a promoted server, if this client knew it
 }
 
@@ -78,7 +78,7 @@ type LaneOptions struct {
 
 // StartLane starts a lane. It does no I/O before the first operation.
 func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
-	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{lastHeard: time.Now()}, arrived: time.Now()}
+	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{lastHeard: time.Now()}}
 	l.connectedAt.Store(int64(Forever))
 	l.lastMet.Store(&Identity{})
 	if o.Follows != nil {

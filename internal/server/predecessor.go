@@ -71,7 +71,7 @@ type Predecessor struct {
 	named     time.Time // by when a look-up had named the heir
 
 	followed atomic.Pointer[Evidence] // once seen, it holds for every shard
-	nextTry  atomic.Int64             // monotonic
+	nextTry  atomic.Int64             // as a time since named
 }
 
 // predecessorOf returns that of the view's server, if a proof is due.
@@ -88,7 +88,7 @@ func (l *Lane) predecessorOf(view View, now time.Time) *Predecessor {
 		}
 		l.predecessor = &Predecessor{sighting: seen, shared: l.shared, heir: heir, heirClock: l.trust.clock, named: now}
 	}
-	if int64(Monotonic(now)) < l.predecessor.nextTry.Load() {
+	if int64(now.Sub(l.predecessor.named)) < l.predecessor.nextTry.Load() {
 		return nil
 	}
 	return l.predecessor
@@ -118,7 +118,6 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 	old, cluster := p.view.Server, p.shared.Layout.Cluster
 	client := p.shared.Topology.Reach(old, p.addr)
 	if client == nil {
-		p.postpone()
 		return Evidence{}
 	}
 	sent, serverTime := time.Now(), redis.NewTimeCmd(ctx, "time")
@@ -140,7 +139,6 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 	case err == nil && !cluster:
 		return Evidence{RunsOn: true}
 	}
-	p.postpone()
 	return Evidence{}
 }
 
@@ -158,10 +156,10 @@ func (p *Predecessor) trackClock(serverTime time.Duration, sent time.Time) (trac
 	return tracked, !stepped
 }
 
-// postpone spaces the tries ever further: most predecessors that fail one have crashed.
-func (p *Predecessor) postpone() {
-	pause := max(firstProofPause, time.Since(p.named)/2)
-	p.nextTry.Store(int64(Monotonic(time.Now()) + pause))
+// Postpone spaces the tries ever further: most predecessors that fail one have crashed.
+func (p *Predecessor) Postpone() {
+	tried := time.Since(p.named)
+	p.nextTry.Store(int64(tried + max(firstProofPause, tried/2)))
 }
 
 // Retire makes sure that the predecessor's ledger is retired in favour of the heir, and
@@ -182,7 +180,6 @@ func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state
 	_, steady := p.trackClock(time.Duration(output.Time)*time.Microsecond, sent)
 	state, refused := ledger.ParseState(output.Result(0).Text)
 	if !old.unchanged(info.Val()) || malformed != nil || refused != nil || !steady {
-		p.postpone()
 		return ledger.State{}, nil, false
 	}
 	for i := range reads {

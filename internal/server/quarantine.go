@@ -20,18 +20,23 @@ type takeover struct {
 	lag        time.Duration
 	replicated bool // the master has shown replicas or has a stated lag, so another server may run on
 	unmoved    bool // the address leads to the peer that it led to before
+	// inPlace says that the server is also the one from before, or has started since. The
+	// address may then have moved for other clients, where a proof has let them vote at once.
+	inPlace bool
 }
 
-func (s *Shared) takeover(now *LookUp) takeover {
+func (s *Shared) takeover(id *Identity, now *LookUp) takeover {
 	t := takeover{lag: s.Topology.Lag(), replicated: s.Replicated.Load() || s.Lag > IPLag}
 	before := s.lastAdmitted.Load()
 	// A stated lag may be that of a proxy, whose own address never changes.
-	if before != nil && before.lookUp != nil && now != nil && s.Lag == 0 {
-		// That sighting may itself have been a lag late. What is left of another server's
-		// quarantine then is too short for it to have been admitted in between.
-		recent := now.Since.Sub(before.lookUp.Since) < before.MaxTTL+confirmedFor
-		t.unmoved = recent && now.Peer != "" && now.Peer == before.lookUp.Peer
+	if before == nil || before.lookUp == nil || now == nil || s.Lag != 0 {
+		return t
 	}
+	// With more time, or another server's history, the address may have been away and back.
+	recent := now.Since.Sub(before.lookUp.Since) < before.MaxTTL+confirmedFor
+	direct := id.former == "" || id.former == before.Server.former || id.former == before.Server.history
+	t.unmoved = recent && now.Peer != "" && now.Peer == before.lookUp.Peer && direct
+	t.inPlace = t.unmoved && (id.RunID == before.Server.RunID || id.started.After(before.lookUp.Since))
 	return t
 }
 
@@ -43,6 +48,8 @@ func (v *View) QuarantineFor(cfg *Config, maxTTL time.Duration) ledger.Quarantin
 	switch {
 	case v.Standing == ledger.Retired: // its heir may have voted until now
 		length, unmoved = maxTTL+deposedAfter(lag), false
+	case id.promoted && v.takeover.inPlace:
+		length = max(maxTTL+DeposedWithin, confirmedFor+lag)
 	case id.promoted && unmoved:
 		length = maxTTL + DeposedWithin
 	case id.promoted:

@@ -32,9 +32,8 @@ const (
 
 // forgetting is what a client knows of when a ledger's votes were lost.
 type forgetting struct {
-	by time.Time // no later than this
-	// inPlace says that no other server had the master's place meanwhile.
-	inPlace bool
+	by    time.Time // no later than this
+	alone bool      // as Lane has it
 }
 
 // Reclaim judges a renewal of a lease that is valid until then.
@@ -53,7 +52,7 @@ func (v *View) Reclaim(cfg *Config, valid time.Time) Reclaim {
 
 	switch {
 	// Another of its predecessor's replicas may be admitted by a proof, and lack this vote.
-	case replaceable && !forgot.inPlace && !gotSlot:
+	case replaceable && !forgot.alone && !gotSlot:
 		return NoReclaim
 	// What it forgot may be that it was retired. Only a look-up from then on tells.
 	case replaceable && v.lookUp.Since.Before(forgot.by.Add(lag)):
@@ -61,7 +60,7 @@ func (v *View) Reclaim(cfg *Config, valid time.Time) Reclaim {
 	case outlasts(deposedAfter(lag)):
 		return ReclaimWithMajority
 	// A predecessor may run on, and give new votes until its look-ups lapse.
-	case replaceable || !forgot.inPlace:
+	case replaceable || !forgot.alone:
 		return NoReclaim
 	case outlasts(PromptWin):
 		return ReclaimWithMajority
@@ -77,35 +76,35 @@ func (v *View) NamedLately(t time.Time) bool { return !v.lookUp.olderThan(confir
 func (l *Lane) forgettingOf(state ledger.State, received time.Time) forgetting {
 	elapsed := state.Length - state.Left
 	stamped := received.Add(l.shared.Drift.Over(elapsed) - elapsed)
-	if stamped.Before(l.arrived) {
+	if !l.alone && stamped.Before(l.arrived) {
 		return forgetting{by: l.arrived}
 	}
-	return forgetting{by: stamped, inPlace: l.arrived.IsZero()}
+	return forgetting{by: stamped, alone: l.alone}
 }
 
 // loss is how a lane lost touch with its server.
 type loss struct {
 	heard  time.Time // last
 	closed bool      // the connection ended, where one to a server that runs on would fall silent
-	alone  bool      // the server had no rival at its address
+	alone  bool      // as Lane had it
 }
 
 // noteLoss keeps the first failure since the server was heard.
 func (l *Lane) noteLoss(cause error) {
-	silent := errors.Is(cause, os.ErrDeadlineExceeded) || errors.Is(cause, ErrNoConnection)
-	l.lost.CompareAndSwap(nil, &loss{heard: l.trust.lastHeard, closed: !silent, alone: l.arrived.IsZero()})
+	closed := !errors.Is(cause, os.ErrDeadlineExceeded) && !errors.Is(cause, ErrNoConnection)
+	if l.Borrowed && errors.Is(cause, errIdentityChanged) {
+		closed = false // its pool may have opened another connection beside the old one
+	}
+	l.lost.CompareAndSwap(nil, &loss{heard: l.trust.lastHeard, closed: closed, alone: l.alone})
 }
 
 // noteArrival decides whether the server that answers now is in the place of the last
 // with none between: it is the same, or was started when that one ended.
 func (l *Lane) noteArrival(id *Identity) {
-	l.noteLoss(nil) // go-redis may replace a closed connection without a word
+	l.noteLoss(errIdentityChanged) // go-redis may replace a closed connection without a word
 	lost, last := l.lost.Load(), l.LastMet()
-	away := time.Since(lost.heard)
 	same := id.RunID == last.RunID && id.former == last.former
-	restarted := id.RunID != last.RunID && lost.closed && id.uptime <= away+time.Second
+	restarted := id.RunID != last.RunID && id.former == "" && lost.closed && id.started.After(lost.heard)
 	l.arrived = time.Now()
-	if lost.alone && (same || restarted) && away < l.shared.MaxTTL {
-		l.arrived = time.Time{}
-	}
+	l.alone = lost.alone && (same || restarted) && l.arrived.Sub(lost.heard) < l.shared.MaxTTL
 }

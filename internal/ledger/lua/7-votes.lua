@@ -154,6 +154,7 @@ end
 -- absent, or the holder would refill it there. It outlasts the holder's validity.
 -- A swap leaves a tombstone, so the result tells that the hold may have a new vote.
 function verbs.V(op, names)
+  if heir then return 'u' end -- its holder renews elsewhere
   local vote, name = parseVote(sub(op, ${revocation.vote})), names[1]
   local node, last = findVote(name, vote), after(vote.ttl)
   local before = find(name.tombstones, vote.id)

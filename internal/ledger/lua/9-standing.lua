@@ -44,7 +44,7 @@ atFirstUse(standing, function()
 
   function standing.M(op) -- set MaxTTL and the cap on validity
     local max, cap = match(op, '^(%d+) (%d+)$', ${request.arguments})
-    if not own then return 'g' end
+    if not own or heir then return 'g' end
     local _, unmoved, replaced, replacedMaxTTL = readStamp()
     writeLimits(max, cap, 'set', unmoved, replaced, replacedMaxTTL)
   end
