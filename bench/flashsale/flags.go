@@ -7,10 +7,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
-	"unicode"
+
+	"github.com/quorate/quorate/bench/internal/choice"
 )
 
 type settings struct {
@@ -25,8 +24,8 @@ type settings struct {
 func parseFlags(args []string, usage io.Writer) (s settings, err error) {
 	flags := flag.NewFlagSet("flashsale", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	lockList := flags.String("lock", "mutex,single-node,quorate", "a `list` of "+choices(lockKinds))
-	faultList := flags.String("fault", "none,failover,pause", "a `list` of "+choices(faults))
+	lockList := flags.String("lock", "mutex,single-node,quorate", "a `list` of "+choice.List(lockKinds))
+	faultList := flags.String("fault", "none,failover,pause", "a `list` of "+choice.List(faults))
 	flags.IntVar(&s.stock, "stock", 500, "items on sale")
 	flags.IntVar(&s.shops, "shops", 2, "shop processes")
 	flags.IntVar(&s.buyers, "buyers", 16, "buyers, each with one order under way")
@@ -42,8 +41,8 @@ func parseFlags(args []string, usage io.Writer) (s settings, err error) {
 		return s, fmt.Errorf("unexpected argument %q; write a list without spaces, or in quotes", flags.Arg(0))
 	}
 	var lockErr, faultErr error
-	s.locks, lockErr = choose("-lock", *lockList, lockKinds)
-	s.faults, faultErr = choose("-fault", *faultList, faults)
+	s.locks, lockErr = choice.Parse("-lock", *lockList, lockKinds)
+	s.faults, faultErr = choice.Parse("-fault", *faultList, faults)
 	return s, errors.Join(lockErr, faultErr, s.check())
 }
 
@@ -67,42 +66,12 @@ func within[T int | time.Duration](name string, value, least, most T) error {
 	return nil
 }
 
-func choices[T fmt.Stringer](all []T) string {
-	var list strings.Builder
-	for _, item := range all {
-		list.WriteString(item.String() + ", ")
-	}
-	return list.String() + "or all"
-}
-
-// choose returns the items that list names, once each and in its order.
-func choose[T fmt.Stringer](flagName, list string, all []T) (chosen []T, err error) {
-	for name := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if name != "all" && !has(all, name) {
-			return nil, fmt.Errorf("%s has no %q; choose from %s", flagName, name, choices(all))
-		}
-		for _, item := range all {
-			if (name == "all" || name == item.String()) && !has(chosen, item.String()) {
-				chosen = append(chosen, item)
-			}
-		}
-	}
-	if len(chosen) == 0 {
-		return nil, fmt.Errorf("%s is empty; choose from %s", flagName, choices(all))
-	}
-	return chosen, nil
-}
-
-func has[T fmt.Stringer](items []T, name string) bool {
-	return slices.ContainsFunc(items, func(item T) bool { return item.String() == name })
-}
-
 // pairs lists the runs. A pause is what the fence is for, so it shows Quorate both ways.
 func (s settings) pairs() (pairs []pair) {
 	for _, f := range s.faults {
 		for _, lock := range s.locks {
 			pairs = append(pairs, pair{lock, f})
-			if f.name == pause.name && lock.name == quorate.name && !has(s.locks, quorateUnfenced.name) {
+			if f.name == pause.name && lock.name == quorate.name && !choice.Has(s.locks, quorateUnfenced.name) {
 				pairs = append(pairs, pair{quorateUnfenced, f})
 			}
 		}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/quorate/quorate/bench/internal/choice"
 )
 
 // result is one row. If Skipped gives a reason, nothing was measured.
@@ -94,7 +96,7 @@ func readResults(path string) (results []result, err error) {
 	if err := json.Unmarshal(text, &results); err != nil {
 		return nil, fmt.Errorf("%s is not the output of -json: %w", path, err)
 	}
-	if len(results) == 0 || slices.ContainsFunc(results, func(r result) bool { return !has(lockKinds, r.Lock) || !has(faults, r.Fault) }) {
+	if len(results) == 0 || slices.ContainsFunc(results, func(r result) bool { return !choice.Has(lockKinds, r.Lock) || !choice.Has(faults, r.Fault) }) {
 		return nil, fmt.Errorf("%s is not the output of -json: it needs rows, each with a known lock and fault", path)
 	}
 	return results, nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/bench/internal/choice"
 	"github.com/quorate/quorate/redlock/fence"
 	"github.com/quorate/quorate/redlock/stock"
 )
@@ -46,7 +47,7 @@ func serveShop(config string) error {
 	if err := json.Unmarshal([]byte(config), &s.shopConfig); err != nil {
 		return err
 	}
-	kinds, err := choose("the shop's lock", s.Lock, lockKinds)
+	kinds, err := choice.Parse("the shop's lock", s.Lock, lockKinds)
 	if err != nil {
 		return err
 	}
