@@ -30,6 +30,14 @@ func connectAll(addrs []string, options redis.Options) (clients []redis.Universa
 			}))
 			continue
 		}
+		if rest, ok := strings.CutPrefix(addr, "redis+sentinel://"); ok {
+			sentinels, name, _ := strings.Cut(rest, "?master_name=")
+			clients = append(clients, redis.NewFailoverClient(&redis.FailoverOptions{
+				MasterName: name, SentinelAddrs: strings.Split(sentinels, ","),
+				ContextTimeoutEnabled: options.ContextTimeoutEnabled, PoolSize: options.PoolSize,
+			}))
+			continue
+		}
 		own := options
 		own.Addr = addr
 		clients = append(clients, redis.NewClient(&own))

@@ -30,7 +30,7 @@ func Cluster(n int) Spec {
 			return err
 		}
 		s.Addrs = []string{"redis+cluster://" + s.Nodes[0].Addr()}
-		return s.admit(ctx, ledger.Layout{Cluster: true})
+		return s.Admit(ctx, ledger.Layout{Cluster: true})
 	}}
 }
 

@@ -8,13 +8,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
 	"github.com/quorate/quorate/internal/testbed"
 )
 
 const ensembleSize = 3
 
-// Ensemble is three nodes of a consensus service.
+// Ensemble is the nodes of a consensus service.
 type Ensemble struct {
 	Addrs []string // what clients connect to
 
@@ -22,7 +23,12 @@ type Ensemble struct {
 	leads func(ctx context.Context, addr string) (bool, error)
 	dir   string
 	ports []*testbed.Port
-	nodes []*testbed.Child
+	nodes []ensembleNode
+}
+
+type ensembleNode struct {
+	*testbed.Child // nil until it has been started
+	cmd            *exec.Cmd
 }
 
 // startEnsemble has launch start the nodes, and waits until all of them serve.
@@ -52,7 +58,7 @@ func ensembleSpec(name string, start func(context.Context) (*Ensemble, error)) S
 
 // reserve returns a port for each node.
 func (e *Ensemble) reserve() ([]*testbed.Port, error) {
-	ports, err := testbed.StartAll(ensembleSize, testbed.ReservePort)
+	ports, err := testbed.StartAll(len(e.nodes), testbed.ReservePort)
 	e.ports = append(e.ports, ports...)
 	return ports, err
 }
@@ -69,16 +75,16 @@ func (e *Ensemble) spawn(i int, program string, args ...string) error {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = e.dir, log, log
 	child, err := testbed.Spawn(cmd)
 	if err == nil {
-		e.nodes = append(e.nodes, child)
+		e.nodes[i] = ensembleNode{child, cmd}
 	}
 	return err
 }
 
-func (e *Ensemble) awaitLeader(ctx context.Context) (leader *testbed.Child, err error) {
+func (e *Ensemble) awaitLeader(ctx context.Context) (leader int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	err = testbed.Await(ctx, func() error {
-		leader = nil
+		leader = -1
 		for i, node := range e.nodes {
 			select {
 			case <-node.Exited():
@@ -90,10 +96,10 @@ func (e *Ensemble) awaitLeader(ctx context.Context) (leader *testbed.Child, err 
 			if leads, err := e.leads(ctx, e.Addrs[i]); err != nil {
 				return fmt.Errorf("%s: %w", e.Addrs[i], err)
 			} else if leads {
-				leader = node
+				leader = i
 			}
 		}
-		if leader == nil {
+		if leader < 0 {
 			return errors.New("no node leads")
 		}
 		return nil
@@ -107,13 +113,41 @@ func (e *Ensemble) KillLeader(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return leader.Kill()
+	return e.nodes[leader].Kill()
+}
+
+// Stop shuts a node down in good order, as a service manager does.
+func (e *Ensemble) Stop(ctx context.Context, i int) error {
+	if err := e.nodes[i].cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-e.nodes[i].Exited():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Start runs a stopped node again with its data, and waits until it answers, which
+// takes a majority. Different nodes may be stopped and started at the same time.
+func (e *Ensemble) Start(ctx context.Context, i int) error {
+	last := e.nodes[i].cmd
+	if err := e.spawn(i, last.Path, last.Args[1:]...); err != nil {
+		return err
+	}
+	return testbed.Await(ctx, func() error {
+		_, err := e.leads(ctx, e.Addrs[i])
+		return err
+	})
 }
 
 // Close stops the nodes and removes their data.
 func (e *Ensemble) Close() (err error) {
 	for _, node := range e.nodes {
-		err = errors.Join(err, node.Kill())
+		if node.Child != nil {
+			err = errors.Join(err, node.Kill())
+		}
 	}
 	return errors.Join(err, testbed.CloseAll(e.ports), os.RemoveAll(e.dir))
 }

@@ -42,7 +42,8 @@ func (s *Set) Own(c io.Closer) { s.owned = append(s.owned, c) }
 // Close stops every server.
 func (s *Set) Close() error { return testbed.CloseAll(s.owned) }
 
-func (s *Set) admit(ctx context.Context, layout ledger.Layout) error {
+// Admit lets the Nodes, which must be masters that have just started, vote at once.
+func (s *Set) Admit(ctx context.Context, layout ledger.Layout) error {
 	for _, node := range s.Nodes {
 		if err := fresh.SkipQuarantine(ctx, node.Admin(), layout, redlock.DefaultMaxTTL); err != nil {
 			return err
@@ -66,7 +67,7 @@ func Masters(n int) Spec {
 		if err != nil {
 			return err
 		}
-		return s.admit(ctx, ledger.Layout{})
+		return s.Admit(ctx, ledger.Layout{})
 	}}
 }
 

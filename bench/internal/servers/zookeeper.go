@@ -39,7 +39,7 @@ func StartZooKeeper(ctx context.Context) (*Ensemble, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Ensemble{leads: zooKeeperLeads}
+	e := &Ensemble{leads: zooKeeperLeads, nodes: make([]ensembleNode, ensembleSize)}
 	return startEnsemble(ctx, e, func() error {
 		clients, err1 := e.reserve()
 		peers, err2 := e.reserve()
