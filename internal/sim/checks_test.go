@@ -95,7 +95,7 @@ func (r *run) unlock(client *sim.Client, lease *redlock.Lease) {
 // mustLock takes a name that is free, or that only dead votes stand on, and frees it.
 func (r *run) mustLock(client *sim.Client, name string) {
 	// A vote stands longer on a server whose clock was set back.
-	const patience = 3*longMaxTTL + stepsBackPerRun*longestStepBack
+	patience := 3*r.longestTTL() + stepsBackPerRun*longestStepBack
 	lease := r.lock(r.t.Context(), client, request{names: []string{name}, ttl: shortMaxTTL, wait: patience})
 	if lease == nil {
 		r.t.Errorf("%v: %v did not get %q in %v", history.ErrNoProgress, client, name, patience)

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"crypto/sha1"
 	"fmt"
 	"slices"
@@ -45,6 +44,9 @@ func (c *conn) runScript(sha string, cmd command) reply {
 		c.server.record(inner)
 		return c.call(inner)
 	})
+	if err != nil && strings.Contains(err.Error(), string(readOnly)) {
+		return readOnly
+	}
 	if err != nil {
 		return c.failTest("the script failed: %v", err)
 	}
@@ -62,6 +64,9 @@ func (c *conn) call(cmd command) reply {
 		return c.process.info(cmd[1:], c.world.config.Replicated)
 	case "PUBLISH":
 		return c.process.publish(cmd[1], cmd[2])
+	}
+	if c.process.isReplica && slices.Contains(writes, cmd.name()) {
+		return readOnly
 	}
 	result, known := c.process.data.execute(cmd, now)
 	if !known {
@@ -84,24 +89,4 @@ func (p *process) publish(channel, message string) (receivers int64) {
 		}
 	}
 	return receivers
-}
-
-func (p *process) info(sections []string, replicated bool) string {
-	replicas := 0
-	if replicated {
-		replicas = 1
-	}
-	var text strings.Builder
-	wanted := func(section string) bool { return len(sections) == 0 || slices.Contains(sections, section) }
-	if wanted("server") {
-		fmt.Fprintf(&text, "# Server\r\nredis_version:7.0.0\r\nredis_mode:standalone\r\nrun_id:%s\r\ntcp_port:%d\r\n", p.runID, port)
-	}
-	if wanted("memory") {
-		text.WriteString("# Memory\r\nmaxmemory:0\r\nmaxmemory_policy:noeviction\r\n")
-	}
-	if wanted("replication") {
-		fmt.Fprintf(&text, "# Replication\r\nrole:master\r\nconnected_slaves:%d\r\nmaster_replid:%s\r\nmaster_replid2:%s\r\nrepl_backlog_active:%[1]d\r\n",
-			replicas, p.replID, cmp.Or(p.formerReplID, strings.Repeat("0", len(p.replID))))
-	}
-	return text.String()
 }

@@ -14,8 +14,8 @@
 // client uses. Real ones remain the evidence for INFO, ACLs, eviction, Sentinel and
 // Cluster. All clients share one true clock, so none drifts or is suspended.
 //
-// The scripted tests of waiters, wake-ups, renewal and HoldAtLeast share the helpers in
-// scene_test.go.
+// The scripted tests of waiters, wake-ups, renewal, HoldAtLeast, reclaims and proofs share
+// the helpers in scene_test.go.
 //
 // TestRandomRuns takes every kind of lock under faults that the docs promise to
 // survive, and checks exclusion, tokens, order and progress:

@@ -210,7 +210,7 @@ func (r *run) replaceSharedMasters() {
 	d := r.newDuel()
 	defer d.finish()
 	var lag time.Duration
-	if r.setting == replicated {
+	if r.replicas {
 		lag = r.lag
 	}
 	d.moveDuringHold(lag, func(*sim.Master) *sim.Server { return r.world.NewServer() })

@@ -19,6 +19,15 @@ type episode struct {
 
 // episodes returns all that the setting allows, in a random order.
 func (r *run) episodes() []episode {
+	episodes := r.shortEpisodes()
+	if r.setting == maintained {
+		episodes = r.maintenanceEpisodes()
+	}
+	r.dice.Shuffle(len(episodes), func(i, j int) { episodes[i], episodes[j] = episodes[j], episodes[i] })
+	return episodes
+}
+
+func (r *run) shortEpisodes() []episode {
 	episodes := []episode{
 		{"storm", r.storm},
 		{"turns on bare majorities", r.takeTurns},
@@ -39,7 +48,6 @@ func (r *run) episodes() []episode {
 			episode{"the holder never sees a promotion", func() { r.deposeSharedMasters(true) }},
 		)
 	}
-	r.dice.Shuffle(len(episodes), func(i, j int) { episodes[i], episodes[j] = episodes[j], episodes[i] })
 	return episodes
 }
 

@@ -4,7 +4,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/quorate/quorate/internal/ledger"
 )
 
 // The methods in this file do what a test does on a real server with a connection of
@@ -34,6 +37,15 @@ func (s *Server) Fields(key string) map[string]string {
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
 	return maps.Clone(s.process.data.hashes[key])
+}
+
+// Admitted reports whether the server's ledger is its own, and neither quarantined nor retired.
+func (s *Server) Admitted() bool {
+	s.world.mu.Lock()
+	defer s.world.mu.Unlock()
+	layout := ledger.Layout{}
+	fields := s.process.data.hashes[layout.Ledger(0)]
+	return strings.HasPrefix(fields[ledger.Namespace+"marker"], s.process.runID) && fields[ledger.Namespace+"quarantine"] == ""
 }
 
 // Channels returns the channel of each subscription.

@@ -22,6 +22,7 @@ type Link struct {
 
 type faults struct {
 	cut      bool
+	severed  bool
 	refusing bool
 	delay    time.Duration
 	noise    Noise
@@ -68,6 +69,17 @@ func (l *Link) Heal() { l.change("heals", func() { l.faults = faults{} }) }
 // RefuseConnections makes dialling fail, and leaves the open connections alone.
 func (l *Link) RefuseConnections() {
 	l.change("refuses new connections", func() { l.refusing = true })
+}
+
+// Sever closes the link's connections from the server's end, and each new one too. Unlike
+// after Cut, the client knows at once.
+func (l *Link) Sever() {
+	l.change("is severed", func() {
+		l.severed = true
+		for _, server := range l.client.world.servers {
+			server.closeConnectionsOf(l)
+		}
+	})
 }
 
 // Delay makes every packet take d longer, each way.
@@ -126,7 +138,11 @@ func (l *Link) dial(context.Context, string, string) (net.Conn, error) {
 	if l.refusing || server.process == nil {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: server.peer(), Err: syscall.ECONNREFUSED}
 	}
-	return newConn(l, server), nil
+	conn := newConn(l, server)
+	if l.severed {
+		conn.closeAtServer()
+	}
+	return conn, nil
 }
 
 // stream is one direction of a connection, which keeps its packets in order.

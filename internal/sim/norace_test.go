@@ -3,4 +3,4 @@
 package sim_test
 
 // These seeds give each setting with each number of masters.
-const defaultSeeds = 15
+const defaultSeeds = 20

@@ -35,7 +35,7 @@ func TestRandomRuns(t *testing.T) {
 	default:
 		seeds := uint64(defaultSeeds)
 		if testing.Short() {
-			seeds = uint64(settings)
+			seeds = shortSettings
 		}
 		for seed := uint64(1); seed <= seeds && !t.Failed(); seed++ {
 			runSeed(t, seed)
@@ -51,13 +51,29 @@ const (
 	forgetful  setting = iota // servers lose data, and their clocks are close
 	replicated                // the same, and replicas are promoted
 	wildClocks                // clocks are hours apart and step, and no data is lost
-	settings
+	maintained                // as forgetful or replicated, with a MaxTTL that allows every reclaim and proof
 )
 
-func (s setting) String() string { return [...]string{"forgetful", "replicated", "wild-clocks"}[s] }
+func (s setting) String() string {
+	return [...]string{"forgetful", "replicated", "wild-clocks", "maintained"}[s]
+}
+
+// shortSettings is how many have a short MaxTTL. They take turns, but for the last few
+// seeds of each cycle, whose length shares no factor with the choice of masters or lags.
+const shortSettings, seedCycle, lastShortSeed = 3, 21, 15
+
+func settingOf(seed uint64) setting {
+	if seed%seedCycle > lastShortSeed {
+		return maintained
+	}
+	return setting(seed % shortSettings)
+}
 
 // A run has one of two MaxTTLs, and changes to the other on its way.
 const shortMaxTTL, longMaxTTL = 600 * time.Millisecond, 1500 * time.Millisecond
+
+// A maintained run keeps this one. A reclaim beside replicas needs 4 s of it, after a third has passed.
+const maintainedMaxTTL = 7 * time.Second
 
 // Clients see an address move up to this far apart. Only statedLag needs an option.
 const ipLag, statedLag, hostNameLag = time.Second, 6 * time.Second, 30 * time.Second
@@ -67,12 +83,13 @@ var lags = []time.Duration{ipLag, statedLag, ipLag, hostNameLag}
 
 // run is one seed's world, and what has been seen in it.
 type run struct {
-	t       *testing.T
-	world   *sim.World
-	setting setting
-	lag     time.Duration // of every address
-	holds   history.Recorder
-	leases  sync.WaitGroup // not yet recorded
+	t        *testing.T
+	world    *sim.World
+	setting  setting
+	replicas bool
+	lag      time.Duration // of every address
+	holds    history.Recorder
+	leases   sync.WaitGroup // not yet recorded
 
 	// Only the goroutine that injects the faults touches the rest.
 	dice   sim.Dice
@@ -82,16 +99,20 @@ type run struct {
 }
 
 func runSeed(t *testing.T, seed uint64) {
-	setting := setting(seed % uint64(settings))
+	setting := settingOf(seed)
 	config := sim.Config{
 		Seed: seed, Masters: 1 + int((seed+1)%5), Replicated: setting == replicated,
 		MaxTTL: []time.Duration{shortMaxTTL, longMaxTTL}[seed%2],
 	}
 	lag := lags[seed/6%uint64(len(lags))]
+	if setting == maintained {
+		config.MaxTTL, config.Replicated = maintainedMaxTTL, seed/seedCycle%3 != seed%seedCycle%3
+		lag = lags[seed%uint64(len(lags))]
+	}
 	config.HostNames = lag != ipLag
 	t.Run(fmt.Sprintf("seed=%d,masters=%d,%v", seed, config.Masters, setting), func(t *testing.T) {
 		sim.Run(t, config, func(t *testing.T, w *sim.World) {
-			r := &run{t: t, world: w, setting: setting, lag: lag, dice: w.Dice("faults"), maxTTL: config.MaxTTL}
+			r := &run{t: t, world: w, setting: setting, replicas: config.Replicated, lag: lag, dice: w.Dice("faults"), maxTTL: config.MaxTTL}
 			r.play()
 			if *onlySeed > 0 && *runFor == 0 && !t.Failed() {
 				t.Log(w.Journal())
@@ -120,6 +141,8 @@ func (r *run) play() {
 	r.checkOrder()
 }
 
+func (r *run) longestTTL() time.Duration { return max(longMaxTTL, r.maxTTL) }
+
 func (r *run) uniqueName(role string) string {
 	r.serial++
 	return fmt.Sprint(role, r.serial)
@@ -141,7 +164,7 @@ func (r *run) readyClient(role string, opts ...redlock.Option) *sim.Client {
 }
 
 func (r *run) awaitEveryMaster(client *sim.Client) {
-	patience := longMaxTTL + r.lag + 10*time.Second // above the longest quarantine
+	patience := r.longestTTL() + r.lag + 10*time.Second // above the longest quarantine
 	require.NoError(r.t, client.AwaitEveryMaster(patience), "no progress for %v after healing", client)
 }
 

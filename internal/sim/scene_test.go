@@ -40,7 +40,12 @@ type scene struct {
 
 func runScene(t *testing.T, masters int, maxTTL time.Duration, script func(*testing.T, *scene)) {
 	t.Helper()
-	sim.Run(t, sim.Config{Masters: masters, MaxTTL: maxTTL}, func(t *testing.T, w *sim.World) {
+	runSceneIn(t, sim.Config{Masters: masters, MaxTTL: maxTTL}, script)
+}
+
+func runSceneIn(t *testing.T, config sim.Config, script func(*testing.T, *scene)) {
+	t.Helper()
+	sim.Run(t, config, func(t *testing.T, w *sim.World) {
 		w.SkipQuarantines()
 		script(t, &scene{World: w, t: t})
 	})

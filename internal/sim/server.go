@@ -21,12 +21,12 @@ type Server struct {
 
 // process is what a server loses when it stops.
 type process struct {
-	runID        string
-	replID       string
-	formerReplID string // before its promotion, if any
-	data         *store
-	scripts      map[string]bool // by SHA-1
-	conns        []*conn
+	runID   string
+	started time.Time
+	replication
+	data    *store
+	scripts map[string]bool // by SHA-1
+	conns   []*conn
 }
 
 // clock showed reading at the instant set, and has run at its rate since.
@@ -56,24 +56,14 @@ func (w *World) NewServer() *Server {
 	return s
 }
 
-// PromotedReplica starts a server that has replicated another up to the snapshot,
-// and has just become a master. No address leads to it yet.
-func (w *World) PromotedReplica(replicated Snapshot) *Server {
-	s := w.NewServer()
-	w.Logf("%v is promoted, with data that is %v old", s, time.Since(replicated.taken))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	s.process.data, s.process.formerReplID = replicated.data.clone(), replicated.replID
-	return s
-}
-
 func (s *Server) start(data *store) {
 	s.starts++
 	s.process = &process{
-		runID:   fmt.Sprintf("a%019d%020d", s.number, s.starts),
-		replID:  fmt.Sprintf("b%019d%020d", s.number, s.starts),
-		data:    data,
-		scripts: map[string]bool{},
+		runID:       fmt.Sprintf("a%019d%020d", s.number, s.starts),
+		started:     time.Now(),
+		replication: replication{replID: fmt.Sprintf("b%019d%020d", s.number, s.starts)},
+		data:        data,
+		scripts:     map[string]bool{},
 	}
 }
 
@@ -85,6 +75,17 @@ func (s *Server) stop() {
 		conn.closeAtServer()
 	}
 	s.process = nil
+}
+
+func (s *Server) closeConnectionsOf(link *Link) {
+	if s.process == nil {
+		return
+	}
+	for _, conn := range slices.Clone(s.process.conns) {
+		if conn.link == link {
+			conn.closeAtServer()
+		}
+	}
 }
 
 // change logs an event, and applies it under the world's mutex.
@@ -121,6 +122,10 @@ func (s *Server) Flush() { s.change("is flushed", func() { s.process.data = newS
 func (s *Server) Snapshot() Snapshot {
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
+	return s.snapshot()
+}
+
+func (s *Server) snapshot() Snapshot {
 	return Snapshot{data: s.process.data.clone(), replID: s.process.replID, taken: time.Now()}
 }
 

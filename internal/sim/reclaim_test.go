@@ -1,0 +1,215 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/sim"
+	"github.com/quorate/quorate/redlock"
+)
+
+// These tests show when a reclaim must not count, or a rival's votes must not.
+
+func TestSlowWinIsConfirmed(t *testing.T) {
+	const ttl = 2 * time.Second // so the rival's look-ups are still recent when it wins
+	runContest(t, func(t *testing.T, c *contest) {
+		c.hold(redlock.TTL(ttl))
+		c.connectRival()
+		try := c.straggle(ttl + 5*moment)
+		require.True(t, c.server(2).Has(job))
+		c.server(2).Restart()
+
+		try.requireFails()
+		require.NoError(t, c.lease.Err())
+	})
+}
+
+func TestPromptWinOnAnOldLookUpIsConfirmed(t *testing.T) {
+	runContest(t, func(t *testing.T, c *contest) {
+		next := c.NewServer()
+		time.Sleep(5 * time.Second)          // too long for a restart in place
+		c.rival.Links()[2].Delay(moment / 2) // a vote then takes one trip, and finding a new server two
+		c.hold(redlock.TTL(4400*time.Millisecond), redlock.ManualRenewal())
+		old := c.server(2)
+		c.Masters()[2].MoveTo(next, sim.Lags{c.rival: ipLag})
+		c.holder.Links()[2].Sever()
+		c.holder.Links()[2].Heal()
+		require.NoError(t, c.lease.Extend(c.context()))
+
+		c.at(ipLag - 10*moment)
+		c.connectRival()
+		c.at(3550 * time.Millisecond)
+		require.NoError(t, c.lease.Extend(c.context()))
+		try := c.straggle(900 * time.Millisecond)
+		require.True(t, old.Has(job))
+		try.requireFails()
+		require.NoError(t, c.lease.Err())
+	})
+}
+
+// forgetLate has master 2 forget a rival's vote half a second before the lease ends. That
+// rival then wins promptly.
+func (c *contest) forgetLate(forget func()) challenge {
+	c.hold(redlock.TTL(2*time.Second), redlock.ManualRenewal())
+	c.at(1500 * time.Millisecond)
+	c.connectRival()
+	try := c.straggle(600 * time.Millisecond)
+	forget()
+	c.tryExtend(c.lease)
+	return try
+}
+
+func TestMajorityReclaimNeedsASecondOfValidity(t *testing.T) {
+	runContest(t, func(_ *testing.T, c *contest) { c.forgetLate(c.server(2).Restart).requireWinsAlone() })
+}
+
+func TestNoReclaimCountsOnASteppedClock(t *testing.T) {
+	runContest(t, func(_ *testing.T, c *contest) {
+		try := c.forgetLate(c.server(2).Flush)
+		c.server(2).StepClock(2 * time.Second) // the stamp now seems to be old enough
+		c.tryExtend(c.lease)
+		try.requireWinsAlone()
+	})
+}
+
+func TestReclaimBesideARunningServerNeedsFourSeconds(t *testing.T) {
+	// Each case lacks one sign of a restart in place.
+	cases := map[string]struct {
+		lose      func(*sim.Link)
+		away      time.Duration
+		longSince bool // the new server was started before the old was last heard
+	}{
+		"silence":      {lose: (*sim.Link).Cut, away: time.Second},
+		"long uptime":  {lose: (*sim.Link).Sever, away: time.Second, longSince: true},
+		"long absence": {lose: (*sim.Link).Sever, away: defaultMaxTTL},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			runContest(t, func(_ *testing.T, c *contest) {
+				next, link := c.NewServer(), c.holder.Links()[2]
+				time.Sleep(5 * time.Second)
+				tc.lose(link)
+				time.Sleep(tc.away)
+				if !tc.longSince {
+					next.Restart()
+				}
+				c.hold(redlock.TTL(2*time.Second), redlock.ManualRenewal())
+				c.Masters()[2].MoveTo(next, sim.Lags{c.rival: ipLag})
+				link.Heal()
+				c.at(500 * time.Millisecond)
+				c.tryExtend(c.lease)
+
+				c.at(ipLag - 10*moment)
+				c.connectRival()
+				c.at(2*time.Second + 5*moment)
+				c.challenge(c.rival, c.lease, redlock.WaitAtMost(0)).requireWinsAlone()
+			})
+		})
+	}
+}
+
+var loneWithReplicas = sim.Config{Masters: 1, MaxTTL: defaultMaxTTL, Replicated: true}
+
+func TestNoReclaimCountsWhereASiblingMayBeProven(t *testing.T) {
+	successors := map[string]func(*scene) *sim.Server{
+		"promoted": func(s *scene) *sim.Server { return s.PromotedReplica(s.server(0).Snapshot()) },
+		"new":      func(s *scene) *sim.Server { return s.NewServer() },
+	}
+	for name, successor := range successors {
+		t.Run(name, func(t *testing.T) {
+			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+				master, first := s.Masters()[0], successor(s)
+				time.Sleep(5 * time.Second) // too long for a restart in place
+				holder, rival := s.client(), s.client()
+				lease := s.lock(holder, job)
+				replicated := master.Server().Snapshot()
+				master.MoveTo(first, nil)
+				holder.Link(master).Sever() // it loses the connection that a proof needs
+				holder.Heal()
+				time.Sleep(defaultMaxTTL / 2)
+
+				holder.Reach()
+				master.MoveTo(s.PromotedReplica(replicated), nil)
+				wait := s.challenge(rival, lease)
+				time.Sleep(time.Second)
+				require.True(t, master.Server().Admitted(), "the sibling is proven")
+				wait.requireWinsAlone()
+			})
+		})
+	}
+}
+
+func TestRetiredServerThatForgetsGivesNoReclaim(t *testing.T) {
+	for name, forget := range waysToForget {
+		t.Run(name, func(t *testing.T) {
+			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+				holder, rival, old := s.client(), s.client(), s.server(0)
+				lease := s.lock(holder, job, redlock.ManualRenewal())
+				time.Sleep(3 * time.Second) // both are due for a look-up
+				s.Masters()[0].MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{holder: ipLag})
+				wait := s.challenge(rival, lease)
+				time.Sleep(heartbeat)
+				require.True(t, s.server(0).Admitted(), "the heir is proven")
+
+				forget(old)
+				s.tryExtend(lease)
+				holder.Reach()
+				wait.requireWinsAlone()
+			})
+		})
+	}
+}
+
+func TestRevocationThatOneMasterRemembersEndsTheLease(t *testing.T) {
+	const late = 10 * moment
+	runScene(t, 3, defaultMaxTTL, func(t *testing.T, s *scene) {
+		holder := s.client()
+		lease := s.lock(holder, job, redlock.ManualRenewal())
+		_, err := s.client().Revoke(s.context(), job)
+		require.NoError(t, err)
+		time.Sleep(moment)
+		s.server(0).Flush()
+		s.server(1).Restart()
+		time.Sleep(heartbeat)
+
+		holder.Links()[2].DelayReply(job, late)
+		require.NoError(t, lease.Extend(s.context()), "the two reclaims win the round")
+		time.Sleep(late + moment)
+		require.ErrorIs(t, lease.Err(), redlock.ErrLost)
+	})
+}
+
+func TestResumeCountsNoReclaim(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		first := s.client()
+		s.client() // stamps
+		handle, err := s.lock(first, job).Detach()
+		require.NoError(t, err)
+		detached := s.server(0).Snapshot()
+		lease, err := first.Resume(s.context(), handle)
+		require.NoError(t, err)
+		first.Reach()
+		s.server(0).RestartFrom(detached)
+		time.Sleep(heartbeat)
+		require.NoError(t, lease.Err())
+
+		// A client that knew the last server would distrust this one anyway.
+		_, err = s.NewClient("newcomer").Resume(s.context(), handle)
+		require.Error(t, err, "two holders")
+	})
+}
+
+func TestFirstRoundOfHoldAtLeastCountsNoReclaim(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		c := s.client()
+		s.client() // stamps while the other's request is on its way
+		link := c.Links()[0]
+		link.AfterScript(job, func() {
+			s.server(0).Flush()
+			link.DelayRequest(job, heartbeat)
+		})
+		require.ErrorIs(t, s.try(c, job, redlock.HoldAtLeast(time.Hour)), redlock.ErrNoQuorum)
+	})
+}
