@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -27,10 +28,12 @@ type sharded struct {
 	cluster *testbed.Cluster
 }
 
-func startCluster(t *testing.T) topology {
+func startCluster(t *testing.T) topology { return newSharded(t, maxTTL) }
+
+func newSharded(t *testing.T, stored time.Duration) sharded {
 	// On a loaded machine, a shorter timeout fails healthy nodes over in the middle of a migration.
 	c := bedtest.Cluster(t, clusterMasters, 1, testbed.WithArgs("--cluster-node-timeout", "2000"))
-	rig.AdmitCluster(t, maxTTL, c)
+	rig.AdmitCluster(t, stored, c)
 	return sharded{newReplicated(cluster{c}), c}
 }
 

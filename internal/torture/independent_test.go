@@ -26,17 +26,24 @@ type site struct {
 
 func independentMasters(n int) func(*testing.T) topology {
 	return func(t *testing.T) topology {
-		var sites independent
-		spares := bedtest.Masters(t, n)
-		for i, server := range rig.New(t, n, maxTTL).Masters {
-			s := &site{master: server, spare: spares[i], replication: bedtest.Proxy(t, server.Addr())}
-			for client := range s.links {
-				s.links[client] = bedtest.Proxy(t, server.Addr())
-			}
-			sites = append(sites, s)
+		sites := startSites(t, n)
+		for _, s := range sites {
+			rig.Admit(t, "", maxTTL, s.master)
 		}
 		return sites
 	}
+}
+
+func startSites(t *testing.T, n int) (sites independent) {
+	spares := bedtest.Masters(t, n)
+	for i, server := range bedtest.Masters(t, n) {
+		s := &site{master: server, spare: spares[i], replication: bedtest.Proxy(t, server.Addr())}
+		for client := range s.links {
+			s.links[client] = bedtest.Proxy(t, server.Addr())
+		}
+		sites = append(sites, s)
+	}
+	return sites
 }
 
 func (sites independent) dial(ctx context.Context, client int, opts []redlock.Option) (*redlock.Client, io.Closer, error) {
@@ -207,9 +214,14 @@ func (s *site) promote(ctx context.Context) error {
 	if err := errors.Join(s.master.Kill(), testbed.Promote(ctx, s.spare)); err != nil {
 		return err
 	}
+	s.swap()
+	return nil
+}
+
+// swap leads new connections to the spare.
+func (s *site) swap() {
 	s.master, s.spare = s.spare, s.master
 	for _, link := range s.links {
 		link.Retarget(s.master.Addr())
 	}
-	return nil
 }

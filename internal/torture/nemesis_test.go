@@ -14,7 +14,7 @@ import (
 )
 
 // topology is a deployment that can be broken and mended. It starts with every
-// master admitted for maxTTL. One goroutine at a time calls it.
+// master admitted. One goroutine at a time calls it.
 type topology interface {
 	// dial makes a client, numbered from 0 up to clients, and returns what it has borrowed, if anything.
 	dial(ctx context.Context, client int, opts []redlock.Option) (*redlock.Client, io.Closer, error)
@@ -41,6 +41,8 @@ type strike struct {
 	aim func()
 	// awaitLocking returns once a client has taken a new lock with each tag.
 	awaitLocking func(ctx context.Context, client int) error
+	// outlast does some work under a lease with a tag, and fails if that does not stand afterwards.
+	outlast func(ctx context.Context, tag string, work func() error) error
 }
 
 // injectFaults deals faults from a shuffled deck, so that a short run has them all.
@@ -58,7 +60,9 @@ func (r *run) injectFaults(ctx context.Context, end time.Time) *counter {
 		if !d.oneIn(4) {
 			r.awaitHeld(ctx)
 		}
-	}, r.awaitLocking}
+	}, r.awaitLocking, func(ctx context.Context, tag string, work func() error) error {
+		return r.outlast(ctx, d.IntN(clients), tag, work)
+	}}
 	follow := r.maybeHeal
 	if r.failsOver {
 		follow, end = r.healAndRest, end.Add(-failoverTakes)
@@ -164,8 +168,11 @@ func (c *client) close() error {
 }
 
 func (r *run) redial(i int) error {
-	dialed, borrowed, err := r.topology.dial(r.t.Context(), i,
-		[]redlock.Option{redlock.WithMaxTTL(maxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler))})
+	opts := []redlock.Option{redlock.WithMaxTTL(maxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler))}
+	if r.planned {
+		opts = append(opts, redlock.WithMaxTTL(plannedMaxTTL), redlock.WithTTL(maxTTL))
+	}
+	dialed, borrowed, err := r.topology.dial(r.t.Context(), i, opts)
 	if err != nil {
 		return err
 	}

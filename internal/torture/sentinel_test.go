@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,9 +21,11 @@ type watched struct {
 	sentinels []*testbed.Member
 }
 
-func startSentinelGroup(t *testing.T) topology {
+func startSentinelGroup(t *testing.T) topology { return newWatched(t, maxTTL) }
+
+func newWatched(t *testing.T, stored time.Duration) watched {
 	g := bedtest.SentinelGroup(t, 2)
-	rig.Admit(t, "", maxTTL, g.Servers[0])
+	rig.Admit(t, "", stored, g.Servers[0])
 	return watched{newReplicated(sentinelGroup{g}), g.Sentinels}
 }
 

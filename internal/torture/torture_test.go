@@ -42,7 +42,13 @@ type subject struct {
 	// failsOver is set where a fault costs seconds of quarantine. Faults then come one
 	// at a time, with locking between them, and there are fewer workers.
 	failsOver bool
+	// planned is set where the masters store plannedMaxTTL, and suffer only maintenance.
+	planned bool
+	// long is set if only a run of longRun or more has the time and CPU for it.
+	long bool
 }
+
+const longRun = time.Minute
 
 var subjects = map[string]subject{
 	"1 master":  {start: independentMasters(1)},
@@ -50,6 +56,10 @@ var subjects = map[string]subject{
 	"5 masters": {start: independentMasters(5)},
 	"Sentinel":  {start: startSentinelGroup, failsOver: true},
 	"Cluster":   {start: startCluster, failsOver: true},
+
+	"planned primary":  {start: startPrimary, failsOver: true, planned: true},
+	"planned Sentinel": {start: startPlannedSentinelGroup, failsOver: true, planned: true, long: true},
+	"planned Cluster":  {start: startPlannedCluster, failsOver: true, planned: true, long: true},
 }
 
 func TestTorture(t *testing.T) {
@@ -62,6 +72,9 @@ func TestTorture(t *testing.T) {
 	// Not t.Parallel: with few cores that would run them in turn, and they mostly wait.
 	var runs sync.WaitGroup
 	for name, s := range subjects {
+		if s.long && *duration < longRun {
+			continue
+		}
 		runs.Go(func() { t.Run(name, func(t *testing.T) { torture(t, s, seed) }) })
 	}
 	runs.Wait()

@@ -36,7 +36,8 @@ func (r *run) startWorkers(ctx context.Context, workers *sync.WaitGroup) {
 }
 
 func (r *run) workersFor(s scenario) int {
-	if r.failsOver {
+	// A hand-over needs a third worker, who waits while one releases and one acquires.
+	if r.failsOver && s.name != handOver {
 		return (s.workers + 1) / 2
 	}
 	return s.workers
