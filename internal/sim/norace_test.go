@@ -2,5 +2,6 @@
 
 package sim_test
 
-// These seeds give each setting with each number of masters.
-const defaultSeeds = 20
+// These seeds give each short setting with each number of masters, and a maintained run
+// with reclaims and both proofs.
+const defaultSeeds = 16
