@@ -219,11 +219,13 @@ func (w *worker) revoke(ctx context.Context) bool {
 	if t == nil {
 		return false
 	}
+	before := w.upheavals.Load()
 	holders, err := w.anyClient().Revoke(ctx, revokedName)
 	latest := time.Now().Add(ttl)
 	w.judge(ctx, err)
 	revoked := slices.ContainsFunc(holders, func(h redlock.Holder) bool { return h.Token == t.Token() && h.Label == "doomed" })
-	if revoked && sleep(ctx, ttl) && t.Until().After(latest) {
+	// Masters that lose their data forget the revocation, and the holder may reclaim there.
+	if revoked && sleep(ctx, ttl) && t.Until().After(latest) && w.upheavals.noneSince(before) {
 		w.failf("a revoked lease was renewed: %v", t.entry)
 	}
 	return w.unlock(ctx, t) && revoked

@@ -83,13 +83,14 @@ func TestTorture(t *testing.T) {
 // run is one topology under torture.
 type run struct {
 	subject
-	t        *testing.T
-	seed     uint64
-	topology topology
-	seats    [clients]seat
-	journal  journal
-	held     chan struct{} // offered whenever a lock has been taken for long
-	heat     heat
+	t         *testing.T
+	seed      uint64
+	topology  topology
+	seats     [clients]seat
+	journal   journal
+	held      chan struct{} // offered whenever a lock has been taken for long
+	heat      heat
+	upheavals upheavals
 
 	stop              context.CancelFunc // ends the workers and the faults
 	successes, errors counter
@@ -110,7 +111,7 @@ func torture(t *testing.T, s subject, seed uint64) {
 	workers.Go(func() { r.audit(ctx) })
 
 	faults := r.injectFaults(ctx, end)
-	if err := topo.heal(ctx); err != nil && ctx.Err() == nil {
+	if err := r.heal(ctx); err != nil && ctx.Err() == nil {
 		r.failf("healing: %v", err)
 	}
 	if ctx.Err() == nil {
