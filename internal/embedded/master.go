@@ -34,7 +34,6 @@ type Master struct {
 	mu      sync.Mutex
 	data    *miniredis.Miniredis
 	runID   string
-	started time.Time
 	serving *server.Server // nil while stopped
 }
 
@@ -81,7 +80,7 @@ func (m *Master) Restart() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stop()
-	m.runID, m.started = rand.Text(), time.Now()
+	m.runID = rand.Text()
 	m.serve()
 }
 
@@ -90,7 +89,7 @@ func (m *Master) RestartEmpty() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stop()
-	m.data, m.runID, m.started = miniredis.NewMiniRedis(), rand.Text(), time.Now()
+	m.data, m.runID = miniredis.NewMiniRedis(), rand.Text()
 	m.data.ClockTTL(true)
 	m.serve()
 }
@@ -134,7 +133,7 @@ func (m *Master) serve() {
 	pipe, _ := m.data.Dial()
 	_ = pipe.Close()
 	m.serving = m.data.Server()
-	info := answerInfo(m.runID, m.started)
+	info := answerInfo(m.runID)
 	m.serving.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
 		if command == "EVALSHA" {
 			m.noteCaller(args)
@@ -171,7 +170,7 @@ func (m *Master) noteCaller(args []string) {
 
 // answerInfo supplies the sections of INFO that tell a server's identity, which
 // miniredis lacks.
-func answerInfo(runID string, started time.Time) server.Hook {
+func answerInfo(runID string) server.Hook {
 	sections := map[string]string{
 		"server":      "# Server\r\nredis_version:miniredis\r\nredis_mode:standalone\r\nrun_id:" + runID + "\r\n",
 		"replication": "# Replication\r\nrole:master\r\nconnected_slaves:0\r\nmaster_replid:" + runID + "\r\n",
@@ -182,9 +181,6 @@ func answerInfo(runID string, started time.Time) server.Hook {
 			return false
 		}
 		section, known := sections[strings.ToLower(args[0])]
-		if strings.EqualFold(args[0], "server") {
-			section += fmt.Sprintf("uptime_in_seconds:%d\r\n", time.Since(started)/time.Second)
-		}
 		if known {
 			peer.WriteBulk(section)
 		}

@@ -75,7 +75,7 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 	case view.Standing == ledger.Retired:
 		l.startLookUp(id, false)
 	case changed && view.Standing == ledger.Admitted && view.distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed)):
-		l.alone = true // whoever admitted it has ruled out any other
+		l.sawAdmitted = true
 		s.lastAdmitted.Store(l.view)
 		s.sightings.note(l)
 	}

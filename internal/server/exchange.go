@@ -53,7 +53,6 @@ func (l *Lane) serve(batch []*Op) error {
 		default:
 			lostReplies++
 		}
-		l.noteLoss(err)
 		l.identity.Store(nil)
 	}
 	if identities == maxSends {

@@ -64,14 +64,14 @@ func (l *Lane) identify(cause error) error {
 		return err
 	})
 	if err != nil {
-		l.noteLoss(err)
 		return err
 	}
 	if id.Replaceable {
 		s.Replicated.Store(true)
 	}
 	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable
-	l.noteArrival(id)
+	l.identified = time.Now()
+	l.sawAdmitted = l.sawAdmitted && id.Marker() == l.LastMet().Marker() && l.identified.Sub(l.trust.lastHeard) < s.MaxTTL
 	l.trust.meet(id, s.Config)
 	if l.Opened != nil {
 		l.lookUps.accept(l.Opened(l.OpenedSince, id))

@@ -47,21 +47,19 @@ type Lane struct {
 	overdueAt atomic.Int64             // monotonic; 0 between calls
 	latency   atomic.Int64             // of the last call
 	offset    atomic.Int64             // of the server's clock; 0 if unknown
-	lost      atomic.Pointer[loss]     // nil while the server answers
 	lookUps   lookUps
 	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
 	// is Forever while it is getting ready, and 0 after a failure.
 	connectedAt atomic.Int64
 
 	// Only the lane's goroutine touches the rest.
-	repeat   []*Op // releases that failed, and go again at repeatAt
-	repeatAt time.Time
-	trust    trust
-	view     *View     // of the last reply
-	refusal  error     // of writes, as of the last probe
-	arrived  time.Time // when it last read the identity
-	// alone says that no other server can have voted for this master since its last admitted ledger did.
-	alone       bool
+	repeat      []*Op // releases that failed, and go again at repeatAt
+	repeatAt    time.Time
+	trust       trust
+	view        *View        // of the last reply
+	refusal     error        // of writes, as of the last probe
+	identified  time.Time    // when it last read the identity
+	sawAdmitted bool         // this server, and no other can have been admitted since
 	predecessor *Predecessor // of a promoted server, if this client knew it
 }
 
@@ -83,7 +81,6 @@ func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
 	l.lastMet.Store(&Identity{})
 	if o.Follows != nil {
 		l.lastMet.Store(o.Follows.LastMet())
-		l.lost.Store(o.Follows.lost.Load())
 		l.Follows = nil // or all earlier lanes would stay in memory
 	}
 	if met := l.LastMet(); met.RunID != "" {

@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
 )
 
 // A deposed master does not know that it is, and goes on renewing for the clients
@@ -85,6 +87,9 @@ func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
 	now, last, failing := time.Now(), u.last.Load(), u.failure.Load() != nil
 	defer l.notePromotion(id)
 	renewAt, waitAt := l.lookUpAges()
+	if slices.ContainsFunc(batch, confirmsAWin) {
+		waitAt = min(waitAt, winsWithin(id, l.longestLease())-lapseMargin)
+	}
 	fresh := last.names(id) && !last.olderThan(renewAt, now) && !u.needsFinal.Load()
 	if id.Replaceable && u.started.IsZero() {
 		fresh = false // a look-up of its own leaves the connection that a proof needs
@@ -126,14 +131,17 @@ func (l *Lane) lookUpAges() (renewAt, waitAt time.Duration) {
 	if !l.shared.Movable {
 		return LookAgainAt, waitAt
 	}
-	longest := l.shared.MaxTTL
-	if stored := l.shared.Limits().TTLCap; stored > 0 {
-		longest = min(longest, stored)
-	}
+	longest := l.longestLease()
 	margin := lookUpMargin(longest)
 	// Where look-ups are slow, waiting for the next would gain nothing.
 	return margin, min(waitAt, margin+longest/6+time.Duration(l.lookUps.took.Load()))
 }
+
+func (l *Lane) longestLease() time.Duration {
+	return min(l.shared.MaxTTL, cmp.Or(l.shared.Limits().TTLCap, Forever))
+}
+
+func confirmsAWin(op *Op) bool { return op.Verb == ledger.VerbRaise }
 
 // notePromotion adds to the lane's identity a promotion that only a look-up shows.
 func (l *Lane) notePromotion(id *Identity) {

@@ -18,6 +18,7 @@ func deposedAfter(lag time.Duration) time.Duration { return confirmedFor + max(l
 // takeover is what a client knows of the server that an unadmitted one may have replaced.
 type takeover struct {
 	lag        time.Duration
+	inGroup    bool
 	replicated bool // the master has shown replicas or has a stated lag, so another server may run on
 	unmoved    bool // the address leads to the peer that it led to before
 	// inPlace says that the server is also the one from before, or has started since. The
@@ -26,7 +27,7 @@ type takeover struct {
 }
 
 func (s *Shared) takeover(id *Identity, now *LookUp) takeover {
-	t := takeover{lag: s.Topology.Lag(), replicated: s.Replicated.Load() || s.Lag > IPLag}
+	t := takeover{lag: s.Topology.Lag(), inGroup: s.InGroup, replicated: s.Replicated.Load() || s.Lag > IPLag}
 	before := s.lastAdmitted.Load()
 	// A stated lag may be that of a proxy, whose own address never changes.
 	if before == nil || before.lookUp == nil || now == nil || s.Lag != 0 {

@@ -43,7 +43,6 @@ func (l *Lane) checkClock(serverTime time.Duration, sent, received time.Time) er
 	t, cfg := &l.trust, l.shared.Config
 	step, stepped := t.clock.Observe(sampleOf(serverTime, sent, received), cfg.Drift)
 	t.lastHeard = received
-	l.lost.Store(nil)
 	l.offset.Store(int64(t.clock.Offset()))
 	if stepped {
 		t.withdraw(clockStepped(step.Size), received, cfg)

@@ -73,13 +73,15 @@ func TestLeasesAreKeptWhenEveryMasterForgets(t *testing.T) {
 		}
 		t.Run(name+" of one", func(t *testing.T) { forEachAddress(t, 1, script) })
 		t.Run(name+" of three", func(t *testing.T) { forEachAddress(t, 3, script) })
-		t.Run(name+" with replicas", func(t *testing.T) { runSceneIn(t, loneWithReplicas, script) })
 	}
+	t.Run("flush with replicas", func(t *testing.T) {
+		runSceneIn(t, loneWithReplicas, func(_ *testing.T, s *scene) { s.requireLeasesOutlast(s.server(0).Flush) })
+	})
 }
 
 func TestLeasesAreKeptThroughARollingRestart(t *testing.T) {
-	for _, masters := range []int{1, 3} {
-		for _, down := range []time.Duration{2 * time.Second, 5 * time.Second} {
+	for masters, longest := range map[int]time.Duration{1: 3 * time.Second, 3: 5 * time.Second} {
+		for _, down := range []time.Duration{2 * time.Second, longest} {
 			t.Run(fmt.Sprintf("%d down for %v", masters, down), func(t *testing.T) {
 				forEachAddress(t, masters, func(_ *testing.T, s *scene) {
 					s.requireLeasesOutlast(func() {
@@ -137,20 +139,29 @@ func TestLossyFailoverIsNotProven(t *testing.T) {
 
 func TestShortLeaseIsKeptIfEveryMasterHasItsVote(t *testing.T) {
 	const ttl = 600 * time.Millisecond
-	for name, forget := range waysToForget {
-		for _, masters := range []int{1, 3} {
-			t.Run(fmt.Sprint(name, " of ", masters), func(t *testing.T) {
-				runScene(t, masters, defaultMaxTTL, func(t *testing.T, s *scene) {
-					lease := s.lock(s.client(), job, redlock.TTL(ttl))
-					for _, master := range s.Masters() {
-						forget(master.Server())
-					}
-					time.Sleep(3 * ttl)
-					require.NoError(t, lease.Err())
-				})
+	for _, masters := range []int{1, 3} {
+		t.Run(fmt.Sprint(masters), func(t *testing.T) {
+			runScene(t, masters, defaultMaxTTL, func(t *testing.T, s *scene) {
+				lease := s.lock(s.client(), job, redlock.TTL(ttl))
+				for _, master := range s.Masters() {
+					master.Server().Flush()
+				}
+				time.Sleep(3 * ttl)
+				require.NoError(t, lease.Err())
 			})
-		}
+		})
 	}
+}
+
+func TestLeaseIsKeptThroughARestartWithAShortMaxTTL(t *testing.T) {
+	const maxTTL = 3 * time.Second
+	runScene(t, 1, maxTTL, func(t *testing.T, s *scene) {
+		lease := s.lock(s.client(), job)
+		time.Sleep(maxTTL/3 - 5*moment) // the least validity is left just before a renewal
+		s.server(0).Restart()
+		time.Sleep(3 * maxTTL)
+		require.NoError(t, lease.Err())
+	})
 }
 
 func TestMastersOverASecondAwayGiveLeases(t *testing.T) {

@@ -19,7 +19,7 @@ func TestSlowWinIsConfirmed(t *testing.T) {
 		c.connectRival()
 		try := c.straggle(ttl + 5*moment)
 		require.True(t, c.server(2).Has(job))
-		c.server(2).Restart()
+		c.server(2).Flush()
 
 		try.requireFails()
 		require.NoError(t, c.lease.Err())
@@ -28,25 +28,28 @@ func TestSlowWinIsConfirmed(t *testing.T) {
 
 func TestPromptWinOnAnOldLookUpIsConfirmed(t *testing.T) {
 	runContest(t, func(t *testing.T, c *contest) {
-		next := c.NewServer()
-		time.Sleep(5 * time.Second)          // too long for a restart in place
 		c.rival.Links()[2].Delay(moment / 2) // a vote then takes one trip, and finding a new server two
-		c.hold(redlock.TTL(4400*time.Millisecond), redlock.ManualRenewal())
-		old := c.server(2)
-		c.Masters()[2].MoveTo(next, sim.Lags{c.rival: ipLag})
-		c.holder.Links()[2].Sever()
-		c.holder.Links()[2].Heal()
+		c.connectRival()
+		c.hold(redlock.TTL(2400*time.Millisecond), redlock.ManualRenewal())
+		old := c.replaceSharedServer()
 		require.NoError(t, c.lease.Extend(c.context()))
 
-		c.at(ipLag - 10*moment)
-		c.connectRival()
-		c.at(3550 * time.Millisecond)
+		c.at(1550 * time.Millisecond)
 		require.NoError(t, c.lease.Extend(c.context()))
 		try := c.straggle(900 * time.Millisecond)
 		require.True(t, old.Has(job))
 		try.requireFails()
 		require.NoError(t, c.lease.Err())
 	})
+}
+
+// replaceSharedServer gives master 2's address to a new server, which the holder meets at once.
+func (c *contest) replaceSharedServer() (old *sim.Server) {
+	old = c.server(2)
+	c.Masters()[2].MoveTo(c.NewServer(), nil)
+	c.holder.Links()[2].Sever()
+	c.holder.Links()[2].Heal()
+	return old
 }
 
 // forgetLate has master 2 forget a rival's vote half a second before the lease ends. That
@@ -62,7 +65,7 @@ func (c *contest) forgetLate(forget func()) challenge {
 }
 
 func TestMajorityReclaimNeedsASecondOfValidity(t *testing.T) {
-	runContest(t, func(_ *testing.T, c *contest) { c.forgetLate(c.server(2).Restart).requireWinsAlone() })
+	runContest(t, func(_ *testing.T, c *contest) { c.forgetLate(c.server(2).Flush).requireWinsAlone() })
 }
 
 func TestNoReclaimCountsOnASteppedClock(t *testing.T) {
@@ -74,40 +77,44 @@ func TestNoReclaimCountsOnASteppedClock(t *testing.T) {
 	})
 }
 
-func TestReclaimBesideARunningServerNeedsFourSeconds(t *testing.T) {
-	// Each case lacks one sign of a restart in place.
-	cases := map[string]struct {
-		lose      func(*sim.Link)
-		away      time.Duration
-		longSince bool // the new server was started before the old was last heard
-	}{
-		"silence":      {lose: (*sim.Link).Cut, away: time.Second},
-		"long uptime":  {lose: (*sim.Link).Sever, away: time.Second, longSince: true},
-		"long absence": {lose: (*sim.Link).Sever, away: defaultMaxTTL},
-	}
-	for name, tc := range cases {
-		t.Run(name, func(t *testing.T) {
-			runContest(t, func(_ *testing.T, c *contest) {
-				next, link := c.NewServer(), c.holder.Links()[2]
-				time.Sleep(5 * time.Second)
-				tc.lose(link)
-				time.Sleep(tc.away)
-				if !tc.longSince {
-					next.Restart()
-				}
-				c.hold(redlock.TTL(2*time.Second), redlock.ManualRenewal())
-				c.Masters()[2].MoveTo(next, sim.Lags{c.rival: ipLag})
-				link.Heal()
-				c.at(500 * time.Millisecond)
-				c.tryExtend(c.lease)
+// To the holder this looks like a restart: its connection ends, and a server answers that has just begun.
+func TestReclaimBesideARunningServerOutlastsItsLookUps(t *testing.T) {
+	const ttl = 1300 * time.Millisecond
+	runContest(t, func(_ *testing.T, c *contest) {
+		c.connectRival()
+		c.hold(redlock.TTL(ttl), redlock.ManualRenewal())
+		c.replaceSharedServer()
+		c.tryExtend(c.lease)
+		c.at(ttl / 2)
+		c.tryExtend(c.lease)
 
-				c.at(ipLag - 10*moment)
-				c.connectRival()
-				c.at(2*time.Second + 5*moment)
-				c.challenge(c.rival, c.lease, redlock.WaitAtMost(0)).requireWinsAlone()
-			})
-		})
-	}
+		c.at(ttl + 5*moment)
+		c.challenge(c.rival, c.lease, redlock.WaitAtMost(0)).requireWinsAlone()
+	})
+}
+
+// While the holder is away, another server is admitted at the address, which then comes back.
+func TestReclaimAfterALongAbsenceOutlastsAnotherServersLookUps(t *testing.T) {
+	const ttl = 1300 * time.Millisecond
+	runContest(t, func(t *testing.T, c *contest) {
+		time.Sleep(heartbeat)
+		old, link := c.server(2), c.holder.Links()[2]
+		link.Sever()
+		c.Masters()[2].MoveTo(c.NewServer(), nil)
+		c.ReadyClient("operator").Close()
+		c.connectRival()
+		c.hold(redlock.TTL(ttl), redlock.ManualRenewal())
+		old.Flush()
+		c.Masters()[2].MoveTo(old, nil)
+		link.Heal()
+		c.at(ttl / 8)
+		c.tryExtend(c.lease)
+		c.at(ttl / 2)
+		c.tryExtend(c.lease)
+
+		c.at(ttl + 5*moment)
+		c.challenge(c.rival, c.lease, redlock.WaitAtMost(0)).requireWinsAlone()
+	})
 }
 
 var loneWithReplicas = sim.Config{Masters: 1, MaxTTL: defaultMaxTTL, Replicated: true}
@@ -121,7 +128,6 @@ func TestNoReclaimCountsWhereASiblingMayBeProven(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
 				master, first := s.Masters()[0], successor(s)
-				time.Sleep(5 * time.Second) // too long for a restart in place
 				holder, rival := s.client(), s.client()
 				lease := s.lock(holder, job)
 				replicated := master.Server().Snapshot()
@@ -211,5 +217,43 @@ func TestFirstRoundOfHoldAtLeastCountsNoReclaim(t *testing.T) {
 			link.DelayRequest(job, heartbeat)
 		})
 		require.ErrorIs(t, s.try(c, job, redlock.HoldAtLeast(time.Hour)), redlock.ErrNoQuorum)
+	})
+}
+
+// The holder of the proven heir must not meet one whose view of the name is 29 s late.
+func TestOldPrimaryThatForgetsOutwaitsTheLag(t *testing.T) {
+	config := loneWithReplicas
+	config.HostNames = true
+	runSceneIn(t, config, func(t *testing.T, s *scene) {
+		master := s.Masters()[0]
+		master.MoveTo(s.PromotedReplica(master.Server().Snapshot()), nil) // it looks promoted from now on
+		s.ReadyClient("operator").Close()
+		prompt, late, old := s.client(), s.client(), master.Server()
+		time.Sleep(moment)
+		master.MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{late: hostNameLag - time.Second})
+		time.Sleep(3 * time.Second)
+		lease := s.lock(prompt, job)
+		old.Flush()
+		s.challenge(late, lease).requireFails()
+		require.NoError(t, lease.Err())
+	})
+}
+
+func TestRetiredLedgerTakesNoRevocation(t *testing.T) {
+	runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+		holder, revoker, master := s.client(), s.client(), s.Masters()[0]
+		lease := s.lock(holder, job)
+		time.Sleep(2800 * time.Millisecond) // only the holder is due for a look-up
+		s.unlock(s.lock(revoker, "other"))
+		master.MoveTo(s.PromotedReplica(master.Server().Snapshot()), nil)
+		revoker.Link(master).DelayReply(job, 20*moment)
+		time.AfterFunc(2*moment, func() { _ = s.try(holder, "other") }) // it retires the ledger
+		_, err := revoker.Revoke(s.context(), job)
+		require.ErrorIs(t, err, redlock.ErrNoQuorum)
+
+		time.Sleep(heartbeat) // it finds the heir
+		_, err = revoker.Revoke(s.context(), job)
+		require.NoError(t, err)
+		require.ErrorIs(t, lease.Extend(s.context()), redlock.ErrLost)
 	})
 }
