@@ -13,7 +13,7 @@ import (
 // These tests show when a reclaim must not count, or a rival's votes must not.
 
 func TestSlowWinIsConfirmed(t *testing.T) {
-	const ttl = 2 * time.Second // so the rival's look-ups are still recent when it wins
+	const ttl = 1800 * time.Millisecond // so the rival's look-ups are still recent when it wins
 	runContest(t, func(t *testing.T, c *contest) {
 		c.hold(redlock.TTL(ttl))
 		c.connectRival()
