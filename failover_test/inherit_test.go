@@ -1,0 +1,257 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
+)
+
+// A proof leaves the heir with just the votes that still count, whatever happens meanwhile.
+
+func TestHeirGetsTheVotesThatReplicationMissed(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness, holder, late := l.witness(), l.witness(), l.witness()
+	l.promoteHeir()
+	lease := holder.hold()
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	witness.requireHeld(lockName)
+
+	_, err := late.TryLock(t.Context(), "free")
+	require.ErrorIs(t, err, redlock.ErrNoQuorum, "the retired ledger votes")
+	holder.jumpTo(l.heir)
+	awaitPaced(t, "the lease is extended", func() bool { return lease.Extend(t.Context()) == nil })
+	require.NoError(t, lease.Unlock(t.Context()))
+	require.Greater(t, witness.hold().Token(), lease.Token())
+}
+
+func TestTwoClientsProveAtOnce(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	provers := []*party{l.witness(), l.witness()}
+	l.promoteHeir()
+	lease := provers[0].hold()
+	for _, p := range provers {
+		p.moveUntil(l.heir, p.link.HoldRequest(copyStep))
+	}
+	for _, p := range provers {
+		p.link.Release()
+	}
+	awaitStanding(t, l.heir, "admitted")
+	provers[1].requireHeld(lockName)
+	require.NoError(t, lease.Unlock(t.Context()))
+	require.Greater(t, provers[1].hold().Token(), lease.Token())
+}
+
+func TestAnotherClientCompletesAProof(t *testing.T) {
+	t.Parallel()
+	// More than are read in one page, or copied in one batch.
+	const leases = 1200
+	for name, arm := range map[string]func(*testbed.Proxy) *testbed.Trap{
+		"after retiring":    func(link *testbed.Proxy) *testbed.Trap { return link.HoldReplyTo(retireStep) },
+		"after some copies": func(link *testbed.Proxy) *testbed.Trap { return link.HoldReplyTo(copyStep) },
+		"before admitting":  func(link *testbed.Proxy) *testbed.Trap { return link.HoldRequest(admitStep) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := startLineage(t, proofTTL)
+			dying, other := l.witness(), l.witness()
+			l.promoteHeir()
+			holder := l.stranger(l.old)
+			var names []string
+			for i := range leases {
+				names = append(names, fmt.Sprint("job ", i))
+				_, err := holder.Lock(t.Context(), names[i], redlock.TTL(proofTTL), redlock.ManualRenewal())
+				require.NoError(t, err)
+			}
+			// No client stays with the old primary: after the lag it would take that for a fail-back.
+			holder.link.Cut()
+			question := other.link.HoldRequest(examineStep)
+			other.moveUntil(l.heir, question)
+			dying.moveUntil(l.heir, arm(dying.link))
+			awaitStanding(t, l.old, "retired")
+			if name == "after some copies" {
+				awaitPaced(t, "a vote is copied", func() bool { return l.heir.Admin().Exists(t.Context(), names...).Val() > 0 })
+			}
+			dying.link.Cut()
+			require.Equal(t, "quarantined", standingOf(t, l.heir))
+
+			question.Release()
+			awaitStanding(t, l.heir, "admitted")
+			require.EqualValues(t, leases, l.heir.Admin().Exists(t.Context(), names...).Val())
+			other.requireHeld(names[leases-1])
+		})
+	}
+}
+
+func TestVoteThatIsReleasedDuringAProofDoesNotComeBack(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness, holder := l.witness(), l.witness()
+	l.promoteHeir()
+	lease := holder.hold()
+	copying := witness.link.HoldRequest(copyStep)
+	witness.moveUntil(l.heir, copying)
+
+	holder.jumpTo(l.heir)
+	// A release that had to be repeated would leave a tombstone in any case.
+	awaitState(t, holder.Client, redlock.Quarantined, 0)
+	require.NoError(t, lease.Unlock(rig.Context(t)))
+	copying.Release()
+	require.Greater(t, witness.hold().Token(), lease.Token())
+}
+
+func TestLateCopyDoesNotBringAVoteBack(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	slow, holder := l.witness(), l.witness()
+	l.promoteHeir()
+	lease := holder.hold()
+	copying := slow.link.HoldRequest(copyStep)
+	slow.moveUntil(l.heir, copying)
+
+	holder.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	require.NoError(t, lease.Unlock(rig.Context(t)))
+	copying.Release()
+	require.Greater(t, slow.hold().Token(), lease.Token())
+}
+
+func TestReleaseOnARetiredLedgerReachesTheHeir(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness, holder := l.witness(), l.witness()
+	l.promoteHeir()
+	lease := holder.hold()
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+
+	brief, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	require.Error(t, lease.Unlock(brief), "a retired ledger confirmed the release")
+	awaitPaced(t, "the old primary has the release", func() bool { return l.old.Admin().Exists(t.Context(), lockName).Val() == 0 })
+	witness.requireHeld(lockName)
+	holder.link.Retarget(l.heir.Addr())
+	require.Greater(t, witness.hold().Token(), lease.Token())
+}
+
+func TestStaleVoteOnTheHeirIsRemoved(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness := l.witness()
+	lease := witness.hold()
+	l.promoteHeir()
+	require.NoError(t, lease.Unlock(t.Context()))
+	require.EqualValues(t, 1, l.heir.Admin().Exists(t.Context(), lockName).Val())
+
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	require.Greater(t, witness.hold().Token(), lease.Token())
+}
+
+func TestInheritedVoteStaysRevoked(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness, holder := l.witness(), l.witness()
+	lease := holder.hold()
+	l.promoteHeir()
+	revoked, err := witness.Revoke(t.Context(), lockName)
+	require.NoError(t, err)
+	require.Len(t, revoked, 1)
+
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	witness.requireHeld(lockName)
+	holder.jumpTo(l.heir)
+	awaitPaced(t, "the heir has answered", func() bool {
+		err = lease.Extend(t.Context())
+		return !errors.Is(err, redlock.ErrNoQuorum)
+	})
+	require.ErrorIs(t, err, redlock.ErrLost)
+}
+
+// The holder may be renewing on the heir already.
+func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness, operator := l.witness(), l.witness()
+	witness.hold()
+	l.promoteHeir()
+	revocation := operator.link.HoldRequest("\r\nV001")
+	result := make(chan error, 1)
+	go func() {
+		_, err := operator.Revoke(rig.Context(t), lockName)
+		result <- err
+	}()
+	select {
+	case <-revocation.Sprung():
+	case err := <-result:
+		require.Fail(t, "the revocation did not come to the trap", err)
+	}
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	revocation.Release()
+	require.ErrorIs(t, <-result, redlock.ErrNoQuorum)
+}
+
+func TestHeirsTokensAreAboveThePredecessorsTopMark(t *testing.T) {
+	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
+	l.promoteHeir()
+	// No clock that the witness sees has reached this token.
+	require.NoError(t, l.old.StepClock(farStep))
+	early := l.stranger(l.old)
+	lease := early.hold()
+	require.NoError(t, lease.Unlock(t.Context()))
+	early.link.Cut()
+	require.NoError(t, l.old.StepClock(-farStep))
+
+	witness := l.witness()
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	require.Greater(t, witness.hold().Token(), lease.Token())
+}
+
+func TestCopiedVoteStandsWhateverTheHeirsClockSays(t *testing.T) {
+	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
+	witness := l.witness()
+	l.stranger(l.old).hold()
+	l.promoteHeir()
+	require.NoError(t, l.heir.StepClock(farStep))
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	witness.requireHeld(lockName)
+}
+
+func TestHeirWhoseClockIsAheadEndsNoLeaseEarly(t *testing.T) {
+	t.Parallel()
+	const ahead, ttl = 500 * time.Millisecond, 4 * time.Second
+	for name, leftAtProof := range map[string]time.Duration{"standing": ttl, "expired": ahead * 3 / 4} {
+		t.Run(name, func(t *testing.T) {
+			l := startLineage(t, proofTTL, testbed.WithSteppableClock())
+			require.NoError(t, l.heir.StepClock(ahead))
+			witness := l.witness()
+			lease := lock(t, l.stranger(l.old).Client, redlock.TTL(ttl), redlock.ManualRenewal())
+			l.swapRoles()
+			reading := witness.link.HoldRequest(listStep)
+			witness.moveUntil(l.heir, reading)
+			time.Sleep(time.Until(lease.Until().Add(-leftAtProof)))
+			reading.Release()
+
+			awaitPaced(t, "the name is free", func() bool {
+				_, err := witness.TryLock(t.Context(), lockName)
+				return err == nil
+			})
+			require.ErrorIs(t, lease.Err(), redlock.ErrLost, "two holders")
+		})
+	}
+}
+
+func TestFollowedHeirWhoseClockIsFarAheadIsNotProven(t *testing.T) {
+	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
+	witness := l.witness()
+	l.stranger(l.old).hold()
+	l.swapRoles()
+	require.NoError(t, l.heir.StepClock(farStep))
+	witness.moveTo(l.heir)
+	witness.requireUnproven(l.heir)
+}

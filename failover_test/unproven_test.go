@@ -1,0 +1,214 @@
+package failover
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/rig"
+	"github.com/quorate/quorate/redlock"
+)
+
+// These failovers look like planned ones, and must not end a quarantine early.
+
+// bothProofs has the two ways to replace a primary that allow a proof.
+var bothProofs = map[string]func(*lineage){
+	"follows": (*lineage).swapRoles,
+	"runs on": (*lineage).promoteHeir,
+}
+
+// loseAVote has the old primary grant the lock after the promotion, and then resync in full.
+func (l *lineage) loseAVote() {
+	l.promoteHeir()
+	l.stranger(l.old).hold()
+	require.NoError(l.t, testbed.ReplicaOf(l.t.Context(), l.old, l.heir))
+	require.Zero(l.t, l.old.Admin().Exists(l.t.Context(), lockName).Val())
+}
+
+func TestLossyFailoverIsNotProven(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness := l.witness()
+	l.loseAVote()
+	witness.moveTo(l.heir)
+	witness.requireUnproven(l.heir)
+}
+
+func TestPlannedFailoverAfterALossyOneIsNotProven(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness := l.witness()
+	l.loseAVote()
+	third, _ := bedtest.Replica(t, l.heir)
+	failOverTo(t, l.heir, third)
+	// The first primary now shows all that the predecessor of the third would.
+	for _, field := range []string{"master_replid", "master_replid2", "second_repl_offset"} {
+		awaitReplicationField(t, l.old, field, replicationField(t, third, field))
+	}
+	witness.moveTo(third)
+	witness.requireUnproven(third)
+}
+
+// promoteSibling starts a second replica of the old primary, and promotes it.
+func (l *lineage) promoteSibling() *testbed.Process {
+	sibling, _ := bedtest.Replica(l.t, l.old)
+	require.NoError(l.t, testbed.Promote(l.t.Context(), sibling))
+	return sibling
+}
+
+func TestRetiredLedgerHasOneHeir(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	first, second := l.witness(), l.witness()
+	sibling := l.promoteSibling()
+	l.promoteHeir()
+	first.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	first.hold()
+
+	second.moveTo(sibling)
+	second.requireUnproven(sibling)
+}
+
+func TestNoProofOnceASiblingMayHaveVoted(t *testing.T) {
+	l := startLineage(t, shortTTL)
+	idle := l.witness()
+	holder := l.stranger(l.promoteSibling())
+	lease := lock(t, holder.Client)
+
+	l.promoteHeir()
+	holder.jumpTo(l.heir)
+	idle.link.Retarget(l.heir.Addr())
+	requireSuccession(t, lease, idle.Client)
+	require.Equal(t, "admitted", standingOf(t, l.old), "it was retired")
+}
+
+func TestHeirThatWasFlushedBeforeItsStampIsNotProven(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness := l.witness()
+	l.stranger(l.old).hold()
+	l.swapRoles()
+	require.NoError(t, testbed.Flush(t.Context(), l.heir))
+	witness.moveTo(l.heir)
+	witness.requireUnproven(l.heir)
+}
+
+func TestHeirThatHasVotedAndForgetsIsNotProvenAgain(t *testing.T) {
+	t.Parallel()
+	faults := map[string]func(*lineage) error{
+		"flushed": func(l *lineage) error { return testbed.Flush(l.t.Context(), l.heir) },
+		// It comes back with the predecessor's ledger, and with that history as its former one.
+		"restored": func(l *lineage) error { return l.heir.Restart(testbed.FromSnapshot) },
+	}
+	for proof, replace := range bothProofs {
+		for fault, forget := range faults {
+			t.Run(proof+", "+fault, func(t *testing.T) {
+				l := startLineage(t, proofTTL)
+				witness := l.witness()
+				require.NoError(t, testbed.Snapshot(t.Context(), l.heir))
+				replace(l)
+				witness.moveTo(l.heir)
+				awaitStanding(t, l.heir, "admitted")
+				holder := l.stranger(l.heir)
+				holder.hold()
+				holder.link.Cut()
+
+				require.NoError(t, forget(l))
+				witness.requireUnproven(l.heir)
+			})
+		}
+	}
+}
+
+func TestHeirThatIsFlushedDuringAProofIsNotAdmitted(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness := l.witness()
+	l.stranger(l.old).hold()
+	l.promoteHeir()
+	admission := witness.link.HoldRequest(admitStep)
+	witness.moveUntil(l.heir, admission)
+
+	require.NoError(t, testbed.Flush(t.Context(), l.heir))
+	l.stranger(l.heir).moveTo(l.heir)
+	awaitStanding(t, l.heir, "quarantined")
+	admission.Release()
+	witness.requireUnproven(l.heir)
+}
+
+func TestFailBackToARetiredServerWaitsAWholeQuarantine(t *testing.T) {
+	l := startLineage(t, proofTTL)
+	witness := l.witness()
+	l.promoteHeir()
+	witness.moveTo(l.heir)
+	awaitStanding(t, l.heir, "admitted")
+	require.Equal(t, "retired", standingOf(t, l.old))
+	l.stranger(l.heir).hold()
+
+	witness.moveTo(l.old)
+	witness.requireUnproven(l.old)
+	require.Greater(t, quarantineSeenBy(t, witness.Client), proofTTL-rig.Patience)
+}
+
+func TestHeirWithALowerMaxTTLIsNotProven(t *testing.T) {
+	t.Parallel()
+	for proof, replace := range bothProofs {
+		t.Run(proof, func(t *testing.T) {
+			l := startLineage(t, proofTTL)
+			witness := l.witness()
+			raise := func() {
+				operator := rig.Dial(t, []string{l.old.Addr()}, 2*proofTTL)
+				require.NoError(t, operator.SetMaxTTL(rig.Context(t), 2*proofTTL))
+			}
+			// The witness hears of the raise neither way, and so stamps the lower MaxTTL.
+			if proof == "follows" {
+				witness.link.HoldRequests()
+				raise()
+				replace(l)
+				witness.moveTo(l.heir)
+				witness.link.Release()
+			} else {
+				replace(l)
+				retirement := witness.link.HoldRequest(retireStep)
+				witness.moveUntil(l.heir, retirement)
+				raise()
+				retirement.Release()
+			}
+			witness.requireUnproven(l.heir)
+		})
+	}
+}
+
+func TestPredecessorWhoseClockSteppedProvesNothing(t *testing.T) {
+	t.Parallel()
+	steps := map[string]string{"follows": examineStep, "runs on": retireStep}
+	for proof, replace := range bothProofs {
+		t.Run(proof, func(t *testing.T) {
+			l := startLineage(t, proofTTL, testbed.WithSteppableClock())
+			witness, holder := l.witness(), l.stranger(l.old)
+			holder.hold()
+			holder.link.Cut()
+			replace(l)
+			// The client has left the old primary by then, so only the proof can see the step.
+			question := witness.link.HoldRequest(steps[proof])
+			witness.moveUntil(l.heir, question)
+			require.NoError(t, l.old.StepClock(farStep))
+			question.Release()
+			witness.requireUnproven(l.heir)
+		})
+	}
+}
+
+func TestQuarantineRunsOutIfTheOnlyWitnessDies(t *testing.T) {
+	// A proof must begin within MaxTTL, which shortTTL would not ensure on a busy machine.
+	l := startLineage(t, redlock.DefaultMaxTTL)
+	witness := l.witness()
+	l.promoteHeir()
+	lease := lock(t, witness.Client)
+	moved := time.Now()
+	witness.moveUntil(l.heir, witness.link.HoldRequest(copyStep))
+	witness.link.Cut()
+	require.Equal(t, "retired", standingOf(t, l.old))
+
+	requireSuccession(t, lease, l.stranger(l.heir).Client)
+	require.Greater(t, time.Since(moved), l.maxTTL+deposedWithin, "the quarantine was too short")
+}
