@@ -33,6 +33,7 @@ func TestAddressFailover(t *testing.T) {
 
 func TestAddressMovesFromAMasterThatIsAliveAndWell(t *testing.T) {
 	r := startPrimary(t)
+	r.ruleOutProof()
 	holder := r.borrow(redis.NewClient(&redis.Options{Addr: r.url}))
 	r.requireFollows(holder, r.requireSafeFailover(holder, r.failOver))
 }

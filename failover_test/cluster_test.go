@@ -101,6 +101,8 @@ func TestClusterWaitsForDistantMasters(t *testing.T) {
 	before := lock(t, client)
 
 	require.NoError(t, testbed.AwaitReplicated(t.Context(), c.owner, c.heir))
+	// The old master cannot follow the new one, so no proof ends the quarantine.
+	require.NoError(t, c.heir.Admin().ACLSetUser(t.Context(), "default", "-psync", "-sync").Err())
 	require.NoError(t, c.heir.Admin().ClusterFailover(t.Context()).Err())
 	c.failOver()
 	requireSuccession(t, before, c.client())

@@ -120,9 +120,20 @@ func quarantineSeenBy(t *testing.T, client *redlock.Client) (left time.Duration)
 	return left
 }
 
+// awaitOlderReplica keeps the replica from looking like a primary that has restarted since
+// a client's first look-up. Its uptime is up to a second off.
+func (r *replicated) awaitOlderReplica() {
+	awaitPaced(r.t, "the replica is not just started", func() bool {
+		uptime, err := testbed.Info(r.t.Context(), r.replica, "server", "uptime_in_seconds")
+		require.NoError(r.t, err)
+		return uptime != "0" && uptime != "1"
+	})
+}
+
 func TestHolderSeesAHostNameMoveLate(t *testing.T) {
 	const lag = 8 * time.Second
 	r := startPrimary(t)
+	r.ruleOutProof()
 	holdersView := nameOf(r.old.Addr())
 	holder := holdersView.client(t, redlock.WithAddressLag(lag))
 	r.stopReplication()
@@ -166,6 +177,8 @@ func TestQuarantineAtAHostName(t *testing.T) {
 	})
 	t.Run("a name that leads to the same peer has not moved", func(t *testing.T) {
 		r := startPrimary(t)
+		r.ruleOutProof()
+		r.awaitOlderReplica()
 		client := nameOf(r.url).client(t)
 		require.NoError(t, client.Ready(rig.Context(t)))
 		r.failOver()
@@ -179,6 +192,8 @@ func TestQuarantineAtAHostName(t *testing.T) {
 	})
 	t.Run("a stated lag lengthens the wait of a name that seemed not to move", func(t *testing.T) {
 		r := startPrimary(t)
+		r.ruleOutProof()
+		r.awaitOlderReplica()
 		client := nameOf(r.url).client(t)
 		require.NoError(t, client.Ready(rig.Context(t)))
 		r.failOver()

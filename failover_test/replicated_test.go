@@ -53,6 +53,20 @@ func (r *replicated) stopReplication() {
 	require.NoError(r.t, r.old.Admin().ClientKillByFilter(ctx, "TYPE", "replica").Err())
 }
 
+// ruleOutProof leaves the replica with the ledger of some earlier master. A client that
+// reaches both servers then cannot retire the old one, which goes on granting.
+func (r *replicated) ruleOutProof() {
+	ctx, replica := r.t.Context(), r.replica.Admin()
+	clustered, err := testbed.Info(ctx, r.replica, "cluster", "cluster_enabled")
+	require.NoError(r.t, err)
+	if clustered == "1" {
+		return // no node of a Cluster is retired
+	}
+	awaitPaced(r.t, "the replica has the ledger", func() bool { return replica.Exists(ctx, loneLedger).Val() == 1 })
+	require.NoError(r.t, replica.ConfigSet(ctx, "replica-read-only", "no").Err())
+	require.NoError(r.t, replica.HSet(ctx, loneLedger, "quorate:v1:marker", "earlier").Err())
+}
+
 // plainLock is SET NX PX, with a TTL that outlasts the test.
 func (r *replicated) plainLock(server testbed.Node) (won bool) {
 	err := server.Admin().Do(r.t.Context(), "SET", plainName, "holder", "NX", "PX", longTTL.Milliseconds()).Err()
@@ -126,6 +140,7 @@ func testOutages(t *testing.T, start func(*testing.T) *replicated) {
 		r := start(t)
 		holder := r.client()
 		r.requireFollows(holder, r.requireSafeFailover(holder, func() {
+			r.ruleOutProof()
 			require.NoError(t, r.old.Pause())
 			r.failOver()
 			require.NoError(t, r.old.Resume())
