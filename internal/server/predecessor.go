@@ -72,6 +72,9 @@ type Predecessor struct {
 
 	followed atomic.Pointer[Evidence] // once seen, it holds for every shard
 	nextTry  atomic.Int64             // as a time since named
+	// asking keeps the calls to one connection. A second would be dialled at an address that
+	// leads to the heir by now, and would take the first one's place in the pool.
+	asking sync.Mutex
 }
 
 // predecessorOf returns that of the view's server, if a proof is due.
@@ -112,6 +115,8 @@ type Evidence struct {
 
 // Examine asks the predecessor what has become of it.
 func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
+	p.asking.Lock()
+	defer p.asking.Unlock()
 	if followed := p.followed.Load(); followed != nil {
 		return *followed
 	}
@@ -165,6 +170,8 @@ func (p *Predecessor) Postpone() {
 // Retire makes sure that the predecessor's ledger is retired in favour of the heir, and
 // in the same script reads from it. It reports false unless all that is done.
 func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state ledger.State, results []ledger.Result, done bool) {
+	p.asking.Lock()
+	defer p.asking.Unlock()
 	s, old := p.shared, p.view.Server
 	ops := []*Op{{Request: ledger.Retire(reads[0].Shard, p.heir.Marker(), deposedAfter(s.Topology.Lag()))}}
 	for _, read := range reads {
