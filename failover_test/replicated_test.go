@@ -2,7 +2,6 @@ package failover
 
 import (
 	"errors"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -37,12 +36,7 @@ func (r *replicated) client() *redlock.Client {
 
 // borrow returns a client made by New.
 func (r *replicated) borrow(borrowed redis.UniversalClient, opts ...redlock.Option) *redlock.Client {
-	r.t.Cleanup(func() { _ = borrowed.Close() })
-	opts = append(opts, redlock.WithMaxTTL(shortTTL), redlock.WithLogger(slog.New(slog.DiscardHandler)))
-	client, err := redlock.New([]redis.UniversalClient{borrowed}, opts...)
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { require.NoError(r.t, client.Close()) })
-	return client
+	return newOn(r.t, shortTTL, borrowed, opts...)
 }
 
 // stopReplication keeps all further writes from the replica, and disturbs no one else.

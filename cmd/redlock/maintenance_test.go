@@ -16,6 +16,8 @@ import (
 	"github.com/quorate/quorate/internal/testbed/rig"
 )
 
+const untilDone = `echo held; for i in $(seq 150); do test -e "$DONE" && exit 0; sleep 0.2; done; exit 3`
+
 func TestRunKeepsItsLockThroughAPlannedFailover(t *testing.T) {
 	t.Parallel()
 	old := bedtest.Master(t)
@@ -24,7 +26,7 @@ func TestRunKeepsItsLockThroughAPlannedFailover(t *testing.T) {
 	address := bedtest.Proxy(t, old.Addr())
 	done := filepath.Join(t.TempDir(), "done")
 	c := newCLI(t, address.Addr()).with("DONE=" + done)
-	holder := c.start("run", "job", "-c", `echo held; for i in $(seq 150); do test -e "$DONE" && exit 0; sleep 0.2; done; exit 3`)
+	holder := c.start("run", "job", "-c", untilDone)
 	holder.stdout.await(t, "held")
 
 	host, port, _ := strings.Cut(heir.Addr(), ":")
@@ -40,4 +42,18 @@ func TestRunKeepsItsLockThroughAPlannedFailover(t *testing.T) {
 	require.NoError(t, os.WriteFile(done, nil, 0o600))
 	holder.exits(0)
 	c.exits(0, "run", "-n", "job", "true")
+}
+
+func TestRunKeepsItsLockThroughARestart(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, usualTTL)
+	done := filepath.Join(t.TempDir(), "done")
+	c := newCLI(t, r.Addrs()...).with("DONE=" + done)
+	holder := c.start("run", "job", "-c", untilDone)
+	holder.stdout.await(t, "held")
+	require.NoError(t, r.Masters[0].Restart(testbed.Empty))
+
+	c.exits(1, "run", "-n", "job", "true") // which waits out the quarantine
+	require.NoError(t, os.WriteFile(done, nil, 0o600))
+	holder.exits(0)
 }

@@ -74,7 +74,7 @@ type Predecessor struct {
 	nextTry  atomic.Int64             // as a time since named
 	// asking keeps the calls to one connection. A second would be dialled at an address that
 	// leads to the heir by now, and would take the first one's place in the pool.
-	asking sync.Mutex
+	asking chan struct{}
 }
 
 // predecessorOf returns that of the view's server, if a proof is due.
@@ -89,7 +89,7 @@ func (l *Lane) predecessorOf(view View, now time.Time) *Predecessor {
 		if !found || seen.view.lookUp.olderThan(seen.view.MaxTTL-min(view.takeover.lag, IPLag), now) {
 			return nil
 		}
-		l.predecessor = &Predecessor{sighting: seen, shared: l.shared, heir: heir, heirClock: l.trust.clock, named: now}
+		l.predecessor = &Predecessor{sighting: seen, shared: l.shared, heir: heir, heirClock: l.trust.clock, named: now, asking: make(chan struct{}, 1)}
 	}
 	if int64(now.Sub(l.predecessor.named)) < l.predecessor.nextTry.Load() {
 		return nil
@@ -115,8 +115,8 @@ type Evidence struct {
 
 // Examine asks the predecessor what has become of it.
 func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
-	p.asking.Lock()
-	defer p.asking.Unlock()
+	p.asking <- struct{}{}
+	defer func() { <-p.asking }()
 	if followed := p.followed.Load(); followed != nil {
 		return *followed
 	}
@@ -170,8 +170,8 @@ func (p *Predecessor) Postpone() {
 // Retire makes sure that the predecessor's ledger is retired in favour of the heir, and
 // in the same script reads from it. It reports false unless all that is done.
 func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state ledger.State, results []ledger.Result, done bool) {
-	p.asking.Lock()
-	defer p.asking.Unlock()
+	p.asking <- struct{}{}
+	defer func() { <-p.asking }()
 	s, old := p.shared, p.view.Server
 	ops := []*Op{{Request: ledger.Retire(reads[0].Shard, p.heir.Marker(), deposedAfter(s.Topology.Lag()))}}
 	for _, read := range reads {
