@@ -19,6 +19,7 @@ type bid struct {
 	round *fleet.Round
 	start time.Time // no master was asked before this
 	mark  int64     // to which the round has raised the token marks
+	brief bool      // it was won by a hand-off
 	life  hold.Hold // once it has won
 }
 
@@ -31,6 +32,7 @@ func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) 
 		if waiting, _ := w.line.Waiting(); w.kind == ledger.Exclusive && w.AtLeast == 0 && waiting > 0 {
 			mark += hold.HandOverWindow.Microseconds()
 		}
+		claim.Offers = use == storingTicket && w.mayOffer()
 		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.client.fleet.All()), mark
 	})
 	if err != nil {
@@ -91,15 +93,25 @@ func (w *contender) confirm(b bid) (bid, *failure) {
 	if err := w.client.badList(w.name); err != nil {
 		return b, err
 	}
+	grant := grantOf(b.round, b.start, w.TTL)
+	if b.brief {
+		grant.Until, _ = b.round.ValidUntil(b.start, min(w.TTL, ledger.HandOffLife))
+		grant.Brief = true
+	}
 	var inTime bool
-	b.life, inTime = hold.New(w.Terms, w.client.drift, grantOf(b.round, b.start, w.TTL), b.mark-b.claim.Vote.Token, time.Now())
+	b.life, inTime = hold.New(w.Terms, w.client.drift, grant, b.mark-b.claim.Vote.Token, time.Now())
 	if !inTime {
 		return b, &failure{verdict: ErrNoQuorum, name: w.name, detail: "the votes came too late for the TTL"}
 	}
 	return b, nil
 }
 
+// newClaim goes on with the one that is on offer, if any, as a release may have granted it.
 func (w *contender) newClaim(token int64) *ledger.Claim {
+	if claim := w.offered; claim != nil {
+		w.offered, claim.Vote.Token, claim.Vote.TTL = nil, token, w.TTL
+		return claim
+	}
 	vote := ledger.Vote{ID: w.client.ids.Next(), Kind: w.kind, Seat: w.seat, Limit: w.limit, TTL: w.TTL, Token: token, Label: w.label}
 	return &ledger.Claim{Layout: w.client.fleet.Layout(), Keys: w.keys, Vote: vote}
 }

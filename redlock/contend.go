@@ -93,8 +93,10 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 			failed = b.claim
 		case err.is(ErrHeld):
 			use, served, advanced = storingTicket, true, false
-			w.keepPlace(b.claim)
-			w.awaitVacancy(ctx, err.round, w.split.judge(err.round, c.fleet.Majority(), w.limit, w.seat), false)
+			won, handed := w.awaitRelease(ctx, b)
+			if handed {
+				return w.begin(won)
+			}
 		default:
 			// A waiter that cannot win must not keep others behind it.
 			use, advanced = rankingTicket, !advanced && err.quarantineDue()

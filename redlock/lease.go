@@ -45,8 +45,10 @@ func (l *Lease) Name() string { return l.name }
 func (l *Lease) Token() int64 { return l.token }
 
 // Until returns when the lease's validity ends unless it is renewed. For a lease
-// that was unlocked, that is when it was.
+// that was unlocked, that is when it was. Straight after a wait for the lock, the
+// first call may take a round trip.
 func (l *Lease) Until() time.Time {
+	l.outgrowHandOff()
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
 	if l.cause != nil {

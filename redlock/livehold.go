@@ -28,6 +28,7 @@ type liveHold struct {
 	claim       *ledger.Claim
 	life        hold.Hold
 	timer       *time.Timer
+	outgrowing  bool         // a caller has had it renewed, if it was brief
 	lastRenewal *fleet.Round // the last one that failed, as the cause of a loss
 	leases      []*Lease     // not yet unlocked
 	ended       []*Lease     // to report once mu is free
@@ -59,6 +60,7 @@ func (w *contender) begin(b bid) (*Lease, *failure) {
 
 // giveBack releases a vote on every master that may have it.
 func (c *Client) giveBack(claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) *fleet.Round {
+	options.Token, _ = c.fleet.Time(claim.Layout.Shard(claim.Keys[0]), time.Now())
 	return c.fleet.Release(claim.Release(options), max(terms.TTL, terms.AtLeast)+*c.roundTimeout)
 }
 

@@ -22,8 +22,10 @@ type contender struct {
 	seat   int            // of a semaphore, for its next attempt
 	ticket *ledger.Ticket // made at first need, and the same for the whole wait
 	stored ticketState
-	split  splitWatch
-	last   *failure // of the last attempt that ran to its end
+	// offered is the claim of the last attempt, while its ticket offers it.
+	offered *ledger.Claim
+	split   splitWatch
+	last    *failure // of the last attempt that ran to its end
 
 	inbox      *waitq.Inbox // opened at the first refusal
 	inboxSince uint64       // from before the first attempt

@@ -74,7 +74,7 @@ func (w *contender) withdraw(failed *ledger.Claim) { w.yield(failed, nil) }
 
 // yield is withdraw that also stores another's ticket, which may be nil.
 func (w *contender) yield(failed *ledger.Claim, next *ledger.Ticket) {
-	if failed == nil && (w.stored != notStored || next != nil) {
+	if failed == nil && (w.stored != notStored || next != nil) { // the claim on offer, if there is one
 		failed = w.newClaim(0)
 	}
 	if failed != nil {

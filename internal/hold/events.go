@@ -109,7 +109,7 @@ func (h *Hold) HandOver(now time.Time) (effects Effects, ok bool) {
 	h.spareTokens--
 	h.startCutoff(now)
 	// The last heir may keep it for long, and the masters should show its token.
-	if soon := h.granted.Add(10 * HandOverWindow); soon.Before(h.renewAt) {
+	if soon := h.granted.Add(renewSoon); soon.Before(h.renewAt) {
 		h.renewAt, effects.Reschedule = soon, true
 	}
 	return effects, true

@@ -9,6 +9,9 @@ type Claim struct {
 	Keys   []string
 	Vote   Vote
 
+	// Offers is set if a stored ticket asks for the vote to be granted by a release.
+	Offers bool
+
 	sends  sends
 	queued bool // its acquire stores a ticket where it is refused
 }
@@ -16,6 +19,7 @@ type Claim struct {
 var (
 	headerKeys                      = fieldAt("header.keys")
 	bidMark, bidTicket              = fieldAt("bid.mark"), fieldAt("bid.ticket")
+	bidOffers, releaseToken         = fieldAt("bid.offers"), fieldAt("release.token")
 	bidBucket, bidVote              = fieldAt("bid.bucket"), fieldAt("bid.vote")
 	renewalLeast, renewalVote       = fieldAt("renewal.least"), fieldAt("renewal.vote")
 	releaseTombstone, releaseRemain = fieldAt("release.tombstone"), fieldAt("release.remain")
@@ -46,6 +50,7 @@ func (c *Claim) request(verb Verb, wire []byte) Request {
 func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {
 	b := c.begin(new(buffer), verb, verb == VerbAcquire, bidVote)
 	bidMark.putNumber(b, mark)
+	bidOffers.putNumber(b, int64(digit(c.Offers)))
 	ticket.put(bidTicket.in(b))
 	c.Layout.appendBucket(b[:bidBucket.at], c.Keys[0])
 	b = append(b, c.Vote.Label...)
@@ -59,8 +64,13 @@ func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {
 // granted. Where it is refused, the ticket is stored. The ticket may be nil.
 func (c *Claim) Acquire(mark int64, ticket *Ticket) Request {
 	c.queued = ticket != nil && ticket.Life > 0
-	return c.bid(VerbAcquire, mark, ticket)
+	r := c.bid(VerbAcquire, mark, ticket)
+	r.offers = c.Offers
+	return r
 }
+
+// Granted reports whether any master's answer has shown that it may have the vote.
+func (c *Claim) Granted() bool { return c.sends.stood.Load() != 0 }
 
 // Swap asks for the vote in exchange for another, where that one still stands. The
 // other's id travels as the ticket's.
@@ -92,6 +102,7 @@ type ReleaseOptions struct {
 	Drop   *Ticket       // gives up its place
 	Stale  bool          // Drop may be stored where this claim was never sent
 	Store  *Ticket       // takes or keeps its place
+	Token  int64         // for the next waiter, if it offers its vote; 0 only wakes it
 }
 
 // Release takes the vote back. No other request of the claim is sent after this call.
@@ -100,6 +111,7 @@ func (c *Claim) Release(o ReleaseOptions) Request {
 	b := c.begin(new(buffer), VerbRelease, o.Store == nil, releaseVote)
 	releaseTombstone.putNumber(b, 0)
 	releaseRemain.putNumber(b, ceilMillis(o.Remain))
+	releaseToken.putNumber(b, o.Token)
 	o.Drop.put(releaseDrop.in(b))
 	o.Store.put(releaseStore.in(b))
 	r := c.request(VerbRelease, b)

@@ -18,7 +18,8 @@ var shapes = [][2]string{
 	{"rank", "time:16 id"},
 	{"vote", "id kind:1 seat:4 limit:4 ttl:9 token:16 label:0"},
 	{"record", "deadline:16 vote"},
-	{"ticketBody", "kind:1 limit:4 flags:0"},
+	{"ticketBody", "kind:1 limit:4 flag:1"},
+	{"offer", "ticketBody spare:4 bucket:14 vote"}, // a full stop follows the vote
 	{"group", "deadline:16 keys:0"},
 	{"quarantine", "start:16 slash:1 length:0"},
 	{"sized", "size:4 text:0"},
@@ -27,11 +28,12 @@ var shapes = [][2]string{
 	{"ticket", "rank kind:1 limit:4 life:4"},
 	{"request", "verb:1 keys:3 arguments:0"},
 	{"header", "verb:1 keys:3"},
-	{"bid", "header mark:16 ticket bucket:14 vote"}, // further names' buckets follow the vote
+	{"bid", "header mark:16 offers:1 ticket bucket:14 vote"}, // further names' buckets follow the vote
 	{"renewal", "header least:16 vote"},
-	{"release", "header tombstone:1 remain:11 drop:ticket store:ticket vote"},
+	{"release", "header tombstone:1 remain:11 token:16 drop:ticket store:ticket vote"},
 	{"revocation", "header vote"},
-	{"bequest", "header stand:16 revoked:1 rest:0"}, // the rest is a version, a space and a vote
+	{"bequest", "header stand:16 revoked:1 rest:0"},              // the rest is a version, a space and a vote
+	{"handOff", "id sign:1 proposal:16 token:16 time:16 rest:0"}, // the rest is limits and identity
 	{"inspected", "left:16 revoked:1 vote"},
 }
 

@@ -30,7 +30,8 @@ const (
 
 // Request is one thing asked of one shard's ledger. The same value goes to every master.
 type Request struct {
-	Verb Verb
+	Verb   Verb
+	offers bool // it is an acquire whose vote may be granted after a refusal
 	// Of a release:
 	stores, drops bool // it has a ticket to store, or to drop, wherever the vote is
 	corrects      bool // where the acquire was refused, it left the tickets otherwise than is wanted now

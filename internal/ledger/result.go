@@ -21,11 +21,16 @@ const (
 	NoLock                   // the name's key is an application's; Text says how that shows
 )
 
+// FarLives is as in 5-tickets.lua.
+const FarLives = 4
+
 // Result is what the script says of one request.
 type Result struct {
 	Status Status
 	// Absent is set if a release did not find the vote, or a revocation found it replaced or released.
 	Absent bool
+	// Far is set if the ticket of a Blocked acquire is far back, and lives FarLives times as long.
+	Far bool
 	// Mark is the previous token mark, if that was not below the vote's token.
 	Mark int64
 	// Text is an answer, or for Blocked who is in the way; see Blocker.
@@ -81,14 +86,14 @@ func (out Output) Result(at int) Result {
 
 // statuses has the first letters of results; 7-votes.lua lists the forms.
 var statuses = [256]Status{
-	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Blocked, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
+	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Blocked, 'H': Blocked, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
 }
 
 func parseResult(text string) Result {
 	if text == "" {
 		return Result{Status: Done}
 	}
-	r := Result{Status: statuses[text[0]], Absent: text[0] == 'a', Text: text[1:]}
+	r := Result{Status: statuses[text[0]], Absent: text[0] == 'a', Far: text[0] == 'H', Text: text[1:]}
 	if text[0] == 'm' {
 		digits, _, _ := strings.Cut(r.Text, " ")
 		r.Mark, _ = strconv.ParseInt(digits, 10, 64)

@@ -46,7 +46,7 @@ func (r *Request) Answered(master int, refused bool) {
 	}
 	if !refused {
 		s.stood.Or(bit)
-	} else if (s.unanswered.Load()|s.stood.Load())&bit == 0 {
+	} else if !r.offers && (s.unanswered.Load()|s.stood.Load())&bit == 0 {
 		s.refused.Or(bit)
 	}
 	s.inFlight.And(^bit)

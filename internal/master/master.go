@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -114,6 +115,14 @@ func (m *Master) Latency(shard int) time.Duration {
 		return l.Latency()
 	}
 	return 0
+}
+
+// CountHandOff is that of the lane to the server of a shard.
+func (m *Master) CountHandOff(shard int, h *ledger.HandOff, start, now time.Time) *server.View {
+	if l, err := m.topology.lane(shard); err == nil {
+		return l.CountHandOff(h, start, now)
+	}
+	return nil
 }
 
 // RunIDs returns the run ids of the master's servers that are answering.

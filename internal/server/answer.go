@@ -69,6 +69,7 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 	if changed {
 		l.view = new(view)
 	}
+	l.lastReply.store(l.view, l.trust.clock)
 	switch deposed := view.mayBeDeposed(); {
 	case errors.Is(deposed, errNotFinal):
 		l.lookUps.needsFinal.Store(true)

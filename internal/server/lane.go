@@ -48,6 +48,7 @@ type Lane struct {
 	latency   atomic.Int64             // of the last call
 	offset    atomic.Int64             // of the server's clock; 0 if unknown
 	lookUps   lookUps
+	lastReply lastReply
 	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
 	// is Forever while it is getting ready, and 0 after a failure.
 	connectedAt atomic.Int64

@@ -17,6 +17,8 @@ type Wake struct {
 	Master int
 	Ticket ledger.ID
 	Seat   int // a semaphore's seat that has just come free, or -1
+	// HandOff is set if the master has granted the lock already.
+	HandOff *ledger.HandOff
 	// All is set, and Ticket is not, when a subscription begins: any wake-up before
 	// that was missed.
 	All bool
@@ -47,10 +49,10 @@ func (l *Lane) Subscribe() error {
 		case *redis.Subscription:
 			cfg.OnWake(Wake{Master: l.shared.Index, Seat: -1, All: true})
 		case *redis.Message:
-			wake := Wake{Master: l.shared.Index, Seat: -1}
+			wake := Wake{Master: l.shared.Index, Seat: -1, HandOff: ledger.ParseHandOff(message.Payload)}
 			n := copy(wake.Ticket[:], message.Payload)
-			if seat, err := strconv.Atoi(message.Payload[n:]); err == nil {
-				wake.Seat = seat
+			if wake.HandOff == nil && n < len(message.Payload) {
+				wake.Seat, _ = strconv.Atoi(message.Payload[n:]) // only a hint
 			}
 			cfg.OnWake(wake)
 		}

@@ -28,6 +28,8 @@ type Inbox struct {
 	woken   chan struct{}
 	masters atomic.Uint64
 	seat    atomic.Int32 // one more than a seat that came free; 0 for none
+	// handOffs has each master's last.
+	handOffs [16]atomic.Pointer[ledger.HandOff]
 }
 
 // Open returns an inbox for a ticket's wake-ups from a Position on, until Close.
@@ -75,6 +77,9 @@ func (in *Inbox) add(wake server.Wake) {
 	if wake.Seat >= 0 {
 		in.seat.Store(int32(wake.Seat) + 1)
 	}
+	if wake.HandOff != nil {
+		in.handOffs[wake.Master].Store(wake.HandOff)
+	}
 	in.masters.Or(uint64(quorum.Of(wake.Master)))
 	server.Signal(in.woken)
 }
@@ -84,6 +89,15 @@ func (in *Inbox) Woken() <-chan struct{} { return in.woken }
 
 // Masters returns the masters that have sent a wake-up since Reset.
 func (in *Inbox) Masters() quorum.Set { return quorum.Set(in.masters.Load()) }
+
+// HandOffs returns the last of each of n masters, or nil for one that has sent none.
+func (in *Inbox) HandOffs(n int) []*ledger.HandOff {
+	last := make([]*ledger.HandOff, n)
+	for i := range last {
+		last[i] = in.handOffs[i].Load()
+	}
+	return last
+}
 
 // Reset forgets the wake-ups so far, and returns the last seat that one of them
 // said was free, or -1.

@@ -69,7 +69,7 @@ local function openName(key)
   end
   if setBack then
     cutStaleDeadlines(votes)
-    name.tickets.horizon = after(2000) -- twice a ticket's life
+    name.tickets.horizon = after(5000) -- beyond any ticket's life
   end
   -- From here on every vote and tombstone in the lists is live.
   votes.onExpiry = function(node) setSeat(name, node.body, '0') end
@@ -113,8 +113,11 @@ local function saveName(name)
   local votes, tickets, tombstones = name.votes, name.tickets, name.tombstones
   local last = find(votes, votes.last)
   if votes.changed and not foreignKey(name) then
-    if last then
-      call('SET', name.key, LEDGER, 'PX', format('%d', math.ceil((tonumber(last.deadline) - now) / 1000)))
+    local life = last and format('%d', math.ceil((tonumber(last.deadline) - now) / 1000))
+    if name.handOff and name.plain then
+      call('PEXPIRE', name.key, life) -- unlike SET, it lets the release through on a full server
+    elseif last then
+      call('SET', name.key, LEDGER, 'PX', life)
     elseif name.plain then
       call('DEL', name.key)
     end

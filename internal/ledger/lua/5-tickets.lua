@@ -5,6 +5,7 @@ local SEVERAL = '+' -- ends the body of a ticket for several names
 -- A leading ticket also stands for the waiters behind it in its client, so nobody
 -- passes it. Its kind is upper case on the wire, and this follows its limit.
 local LEADS = '!'
+local OFFERS = '@' -- in the same place: the waiter's vote follows, for a release to grant
 local WAKE = sub(LEDGER, 1, string.find(LEDGER, OWN, 1, true) - 1) .. OWN .. 'wake:'
 
 -- These bounds keep a batch short. A search ends after MOST_SEEN tickets that could all
@@ -14,13 +15,23 @@ local MOST_SEEN, MOST_PASSED = 64, 8
 
 local function forSeveral(ticket) return sub(ticket.body, -1) == SEVERAL end
 local function mayBePassed(ticket) return forSeveral(ticket) or ticket.deadline <= NOW end
-local function leads(ticket) return string.find(ticket.body, LEADS, 1, true) ~= nil end
+local function leads(ticket) return sub(ticket.body, ${ticketBody.flag}) == LEADS end
 local function kindOf(ticket) return sub(ticket.body, ${ticketBody.kind}) end
 local function limitOf(ticket) return tonumber(sub(ticket.body, ${ticketBody.limit})) end
 
 local indexes, groups = {}, {} -- of 6-groups.lua, which a line of plain tickets never needs
 
-local function putTicket(names, ticket)
+-- A waiter that finds FAR tickets ahead when it asks again need not ask often.
+local FAR, FAR_LIVES = 16, 4
+
+local function isFar(tickets, rank)
+  local node = find(tickets, rank)
+  for _ = 1, FAR do node = node and find(tickets, node.prev) end
+  return node and node.deadline > NOW
+end
+
+-- The offer may be nil. Returns whether the ticket is far back.
+local function putTicket(names, ticket, offer)
   local rank, life = sub(ticket, ${ticket.rank}), tonumber(sub(ticket, ${ticket.life}))
   if life == 0 then return end
   local sent = sub(ticket, ${ticket.kind})
@@ -28,10 +39,12 @@ local function putTicket(names, ticket)
   local body = kind .. sub(ticket, ${ticket.limit}) .. (kind == sent and '' or LEADS)
   if #names > 1 then return groups.put(names, rank, deadline, body .. SEVERAL) end
   local name = names[1]
-  put(name.tickets, rank, deadline, body)
+  local far = offer and isFar(name.tickets, rank)
+  put(name.tickets, rank, far and after(life * FAR_LIVES) or deadline, offer and body .. OFFERS .. offer .. '.' or body)
   local stored = find(name.tickets, rank)
   local ahead = find(name.tickets, stored.prev)
   if ahead and (name.indexed or mayBePassed(ahead) or kindOf(ahead) == SHARED) then indexes.addSingle(name, stored) end
+  return far
 end
 
 -- A leading ticket outlasts its grant, until its client puts the next in its place.
@@ -98,8 +111,9 @@ local function behind(names, name, vote, rank)
   end
 end
 
--- Wakes the waiters that could now be granted the name, except the caller's own.
-local function wake(names, name, ownRank, seat)
+-- Wakes the waiters that could now be granted the name, except the caller's own. One that
+-- offers its vote is first passed to handOff, which says whether it has granted that.
+local function wake(names, name, ownRank, seat, handOff)
   if name.tickets.first == NONE then return end
   local holder = find(name.votes, name.votes.last)
   if holder and sub(holder.body, ${vote.kind}) == EXCLUSIVE then return end
@@ -114,6 +128,7 @@ local function wake(names, name, ownRank, seat)
     end
     if room == 0 or kindOf(ticket) ~= kind then return end
     if forSeveral(ticket) then groups.reindex(names, name, ticket) end
+    if ticket.id ~= ownRank and sub(ticket.body, ${ticketBody.flag}) == OFFERS and handOff(name, ticket) then return end
     -- An ACL may deny the channel; the waiter's timer covers that.
     if ticket.id ~= ownRank then redis.pcall('PUBLISH', WAKE .. sub(ticket.id, ${rank.id.client}), sub(ticket.id, ${rank.id}) .. seat) end
     room, seat = room - 1, ''

@@ -5,6 +5,7 @@
 --             then a space and the seats, if other permits are held
 --   f         refilled: the vote was absent, and is there now
 --   h<who>    held by who, or who is ahead; then a space and the seats, if any is free
+--   H<who>    the same, and the ticket is far back
 --   b         tombstoned: the vote was released or revoked
 --   g         gone: the vote is not there
 --   a         done, and the vote that was to be released or revoked had gone
@@ -78,7 +79,10 @@ function verbs.A(op, names) -- acquire
   if refusal == 'hplain' and #names > 1 then
     dropTicket(names, ticket)
   elseif sub(refusal, 1, 1) == 'h' then
-    putTicket(names, ticket)
+    local offer = sub(op, ${bid.offers}) == '1'
+      and format('%04d', sub(op, ${bid.mark}) - sub(op, ${bid.vote.token})) .. buckets[1] .. vote.text
+    local far = putTicket(names, ticket, offer)
+    if far then return 'H' .. sub(refusal, 2) end
   end
   return refusal
 end
@@ -118,6 +122,31 @@ function verbs.N(op, names) -- renew, for the TTL or for the least time to stand
   if not standing then return 'f' end
 end
 
+-- Grants a free name to the vote that its first ticket offers, with the releaser's token.
+-- The waiter may be dead, so the vote stands no longer than a ticket. The message is
+-- sent once the vote is stored. It says which server this really is: the releaser may
+-- be wrong about that, and messages reach replicas too.
+local function handOff(name, ticket, token)
+  local bucket, offered = sub(ticket.body, ${offer.bucket}), sub(ticket.body, ${offer.vote}, -2)
+  local vote = parseVote(sub(offered, 1, ${#vote} - ${#vote.token}) .. token .. sub(offered, ${vote.label}))
+  if not granting or token <= floor or token <= (call('HGET', LEDGER, bucket) or ZERO) or obstacle({ name }, vote) then return false end
+  local info = redis.pcall('INFO', 'replication')
+  local history = type(info) == 'string' and match(info, 'role:master.-master_replid:(%w+)')
+  if not history then return false end
+
+  local mark = format('%016d', token + sub(ticket.body, ${offer.spare}))
+  pending[bucket] = mark
+  if mark > top then top, pending[TOP] = mark, mark end
+  putVote(name, vote, after(math.min(vote.ttl, 1000)))
+  dropTicket({ name }, ticket.id .. EXCLUSIVE)
+  name.handOff = {
+    WAKE .. sub(ticket.id, ${rank.id.client}),
+    sub(ticket.id, ${rank.id}) .. OFFERS .. sub(offered, ${vote.token}) .. token .. NOW
+      .. format('%d %d %s %s', maxTTL, ttlCap, identity, history),
+  }
+  return true
+end
+
 local NO_RANK = string.rep('9', ${#rank})
 
 -- release: the vote may have to remain for some ms, and leave a tombstone. One ticket
@@ -142,9 +171,11 @@ function verbs.R(op, names)
       putTombstone(name, vote.id, vote.ttl, RELEASED)
     end
   end
+  -- Several names may share a mark, which one token cannot pass twice.
+  local function grantNext(name, ticket) return #names == 1 and handOff(name, ticket, sub(op, ${release.token})) end
   for _, name in ipairs(names) do
     if name.votes.changed or name.tickets.changed then
-      wake(names, name, sub(op, ${release.store.rank}), vote.kind == PERMIT and name.votes.changed and vote.node or '')
+      wake(names, name, sub(op, ${release.store.rank}), vote.kind == PERMIT and name.votes.changed and vote.node or '', grantNext)
     end
   end
   return result

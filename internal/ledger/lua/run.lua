@@ -8,6 +8,7 @@ for _, item in ipairs(rest) do
   if not readOnly[verb] then
     for _, name in ipairs(names) do saveName(name) end
     flush()
+    if names[1] and names[1].handOff then redis.pcall('PUBLISH', unpack(names[1].handOff)) end
   end
   if result then
     reply[#reply + 1] = item.at - FIRST_OP

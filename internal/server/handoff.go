@@ -1,0 +1,45 @@
+package server
+
+import (
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+// lastReply is what a lane knew at its last reply, for other goroutines to read.
+type lastReply struct {
+	mu    sync.Mutex
+	view  *View
+	clock clock.Tracker
+}
+
+func (r *lastReply) store(view *View, tracked clock.Tracker) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.view, r.clock = view, tracked
+}
+
+func (r *lastReply) load() (*View, clock.Tracker) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.view, r.clock
+}
+
+var anyAcquire = &Op{Request: ledger.Request{Verb: ledger.VerbAcquire}}
+
+// CountHandOff returns the view under which a hand-off counts as a vote, or nil. It counts
+// if it comes from the server of the lane's last reply, nothing has changed since, and a
+// grant in that reply would have counted. The vote was offered after start.
+func (l *Lane) CountHandOff(h *ledger.HandOff, start, now time.Time) *View {
+	view, tracked := l.lastReply.load()
+	if view == nil || h.History != view.Server.history || h.Marker != view.Server.Marker() || h.Limits != view.Limits {
+		return nil
+	}
+	_, stepped := tracked.Observe(sampleOf(time.Duration(h.Time)*time.Microsecond, start, now), l.shared.Drift)
+	if stepped || !view.NamedLately(now) || view.objection(l.shared.Config, anyAcquire, ledger.Result{Status: ledger.Done}) != nil {
+		return nil
+	}
+	return view
+}

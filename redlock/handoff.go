@@ -1,0 +1,64 @@
+package redlock
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+// A waiter's ticket may offer its vote, and the release before its turn then grants that
+// at once. It saves a round trip. With any doubt the waiter just asks again for the same
+// vote, and finds it there.
+
+// mayOffer leaves out the holds that are not renewed by themselves, or need a second round.
+func (w *contender) mayOffer() bool {
+	return w.kind == ledger.Exclusive && len(w.keys) == 1 && !w.isTry && !w.Manual && w.AtLeast == 0
+}
+
+// awaitRelease keeps the place of a refused bid, and waits. It reports whether a hand-off
+// has won that bid.
+func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bool) {
+	f := w.client.fleet
+	w.stored, w.offered = max(w.stored, storedPlain), b.claim
+	w.giveBackStray()
+	w.awaitVacancy(ctx, b.round, w.split.judge(b.round, f.Majority(), w.limit, w.seat), false)
+
+	// The win is prompt, and leaves half of its validity for the first renewal.
+	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL, ledger.HandOffLife)/2)) {
+		proposal := b.claim.Vote.Token
+		round, token := f.HandedOff(w.shard, w.inbox.HandOffs(len(f.Masters())), proposal, b.start)
+		if round != nil {
+			b.round, b.brief, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal
+			won, err := w.confirm(b)
+			if err == nil {
+				w.offered = nil
+				return won, true
+			}
+		}
+	}
+	w.giveBackStray() // a slow master may have granted it since
+	return bid{}, false
+}
+
+// giveBackStray keeps a refused claim only if it is on offer, and blocks nobody.
+func (w *contender) giveBackStray() {
+	if claim := w.offered; claim != nil && (!claim.Offers || claim.Granted()) {
+		w.offered = nil
+		w.keepPlace(claim)
+	}
+}
+
+// outgrowHandOff renews a lease that is still as brief as a hand-off gave it, for a caller
+// who counts on a whole TTL.
+func (l *Lease) outgrowHandOff() {
+	var first bool
+	l.hold.look(func(time.Time) {
+		first = l.hold.life.Brief() && !l.hold.outgrowing
+		l.hold.outgrowing = true
+	})
+	if first {
+		l.extend(context.Background()) // if it fails, the brief validity stands
+	}
+}
