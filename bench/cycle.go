@@ -28,6 +28,7 @@ type cycling struct {
 	clients, goroutines int           // goroutines per client
 	oneName             bool          // else a new name each cycle
 	work                time.Duration // under the lock
+	rest                time.Duration // the longest random pause between cycles
 }
 
 // tally is what one goroutine did.
@@ -93,6 +94,10 @@ func (c cycling) loop(ctx context.Context, t *trial, client locks.Client, id int
 			atomic.AddInt64(&t.errors, 1)
 		}
 		began = now
+		if c.rest > 0 {
+			time.Sleep(rand.N(c.rest))
+			began = time.Now()
+		}
 	}
 	return did
 }

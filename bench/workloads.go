@@ -15,13 +15,14 @@ var (
 	five = servers.Masters(5)
 
 	alone   = cycling{clients: 1, goroutines: 1}
+	sparse  = cycling{clients: 1, goroutines: 8, rest: 20 * time.Millisecond}
 	crowd   = cycling{clients: 1, goroutines: 64}
 	hot     = cycling{clients: 8, goroutines: 8, oneName: true}
 	hotSolo = cycling{clients: 8, goroutines: 1, oneName: true}
 )
 
 func workloads() []workload {
-	return slices.Concat(coreWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(), clusterWorkloads(),
+	return slices.Concat(coreWorkloads(), networkWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(), clusterWorkloads(),
 		stockWorkloads(), cacheWorkloads(), consensusWorkloads())
 }
 
@@ -53,6 +54,14 @@ func coreWorkloads() []workload {
 		workload{name: "single-crowd", about: "one master, 64 goroutines, a new name each cycle", entrants: single, run: crowd.run},
 		workload{name: "single-alone", about: "one master, one goroutine, a new name each cycle", entrants: single, run: alone.run},
 	)
+}
+
+func networkWorkloads() []workload {
+	entrants := againstRedsync(five.Delayed(4 * time.Millisecond))
+	return inGroup("network",
+		workload{name: "hot-solo-4ms", about: "one name, 8 clients x 1 goroutine", entrants: entrants, run: hotSolo.run},
+		workload{name: "sparse-4ms", about: "8 goroutines that each lock a new name now and then", entrants: entrants, run: sparse.run},
+		workload{name: "crowd-4ms", about: "64 goroutines, a new name each cycle", entrants: entrants, run: crowd.run})
 }
 
 func deploymentWorkloads() (list []workload) {

@@ -20,14 +20,37 @@ var (
 	errIdentityChanged = errors.New("the server's identity changed")
 )
 
-// serve answers every operation of a batch. It returns an error if the server
-// could not be used at all.
-func (l *Lane) serve(batch []*Op) error {
-	var err error
-	var withSource bool
-	var lostReplies, identities int
-	reread := slices.ContainsFunc(batch, func(op *Op) bool { return op.Reread })
-	for sends := 0; sends < maxSends && lostReplies < 2; sends++ {
+// tries counts why a batch had to be sent again.
+type tries struct {
+	withSource              bool
+	lostReplies, identities int
+}
+
+func (l *Lane) noteRetry(t *tries, err error) {
+	switch {
+	case err == nil:
+		return
+	case errors.Is(err, errNoScript):
+		t.withSource = true
+		l.noteConnected()
+		return
+	case errors.Is(err, errIdentityChanged):
+		t.identities++
+	default:
+		t.lostReplies++
+	}
+	l.identity.Store(nil)
+}
+
+func rereads(op *Op) bool { return op.Reread }
+
+// serve answers every operation of a batch, which may have been sent before and failed
+// with err. It returns an error if the server could not be used at all.
+func (l *Lane) serve(batch []*Op, err error) error {
+	var tried tries
+	l.noteRetry(&tried, err)
+	reread := slices.ContainsFunc(batch, rereads)
+	for sends := 0; sends < maxSends && tried.lostReplies < 2; sends++ {
 		if l.identity.Load() == nil || reread {
 			reread, err = false, l.identify(err)
 			if err != nil {
@@ -37,25 +60,17 @@ func (l *Lane) serve(batch []*Op) error {
 		l.refreshLookUp(l.identity.Load(), batch)
 		batch = l.dropObsolete(batch)
 		if len(batch) > 0 {
-			batch, err = l.exchange(batch, withSource)
+			x := l.newExchange(batch, tried.withSource)
+			x.sent, x.received, x.err = l.call(x.pipe)
+			batch, err = l.finish(&x)
 		}
 		if len(batch) == 0 {
 			l.failure.Store(nil)
 			return nil
 		}
-		switch {
-		case errors.Is(err, errNoScript):
-			withSource = true
-			l.noteConnected()
-			continue
-		case errors.Is(err, errIdentityChanged):
-			identities++
-		default:
-			lostReplies++
-		}
-		l.identity.Store(nil)
+		l.noteRetry(&tried, err)
 	}
-	if identities == maxSends {
+	if tried.identities == maxSends {
 		err = Misconfigured("a different server answers each time: connect to one server, not to a proxy for several")
 	}
 	l.identity.Store(nil)
@@ -96,14 +111,18 @@ func (l *Lane) dropObsolete(batch []*Op) []*Op {
 // call sends one pipeline, which go-redis keeps on one connection.
 func (l *Lane) call(pipe redis.Pipeliner) (sent, received time.Time, err error) {
 	sent = time.Now()
-	l.overdueAt.Store(int64(Monotonic(sent) + max(OverdueAfter, 4*l.Latency())))
+	l.expectReply(sent)
 	err = l.exec(pipe)
 	received = time.Now()
 	l.overdueAt.Store(0)
 	if err == nil {
-		l.latency.Store(int64(received.Sub(sent)))
+		l.noteLatency(received.Sub(sent))
 	}
 	return sent, received, err
+}
+
+func (l *Lane) expectReply(sent time.Time) {
+	l.overdueAt.Store(int64(Monotonic(sent) + max(OverdueAfter, 4*l.Latency())))
 }
 
 // exec sends a pipeline. A borrowed client dials, and waits for its pool, as long as
@@ -150,39 +169,54 @@ func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.
 	return redis.NewStringSliceCmd(s.Ctx, args...)
 }
 
-// exchange runs a batch as one script per shard, followed by INFO. Only if INFO
+// exchange is a batch as one script per shard, followed by INFO. Only if INFO
 // shows the identity that the scripts were given, are their replies read: then
 // that server ran them, since a connection outlives no server, and it has been a
-// master throughout. It returns the operations that must be sent again, and why.
-func (l *Lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
-	id := l.identity.Load()
-	pipe := l.client.Pipeline()
-	var scripts []*redis.StringSliceCmd
-	shards := byShard(batch)
-	for _, ops := range shards {
-		scripts = append(scripts, l.shared.newScriptCall(id, ops, withSource && len(scripts) == 0))
-		_ = pipe.Process(l.ctx, scripts[len(scripts)-1])
+// master throughout.
+type exchange struct {
+	batch   []*Op
+	shards  [][]*Op
+	id      *Identity
+	pipe    redis.Pipeliner
+	scripts []*redis.StringSliceCmd
+	info    infoCall
+
+	sent, received time.Time
+	err            error // of the call
+}
+
+func (l *Lane) newExchange(batch []*Op, withSource bool) exchange {
+	x := exchange{batch: batch, shards: byShard(batch), id: l.identity.Load(), pipe: l.client.Pipeline(), info: newInfoCall(l.ctx, "replication")}
+	for _, ops := range x.shards {
+		script := l.shared.newScriptCall(x.id, ops, withSource && len(x.scripts) == 0)
+		x.scripts = append(x.scripts, script)
+		_ = x.pipe.Process(l.ctx, script) // only queues
 	}
-	info := newInfoCall(l.ctx, "replication")
-	_ = pipe.Process(l.ctx, info)
-	sent, received, err := l.call(pipe)
+	_ = x.pipe.Process(l.ctx, x.info)
+	return x
+}
+
+// finish answers the operations of an exchange whose call has returned. It returns those
+// that must be sent again, and why.
+func (l *Lane) finish(x *exchange) (again []*Op, err error) {
+	err = x.err
 	if !errors.Is(err, ErrNoConnection) {
-		err = ExplainInfo(info.Err()) // each command has its own error
+		err = ExplainInfo(x.info.Err()) // each command has its own error
 	}
-	if err == nil && !id.unchanged(info.Val()) {
+	if err == nil && !x.id.unchanged(x.info.Val()) {
 		err = errIdentityChanged
 	}
 	if err != nil {
-		for _, op := range batch {
+		for _, op := range x.batch {
 			op.Unanswered(l.shared.Index)
 		}
-		return batch, err
+		return x.batch, err
 	}
 
-	for n, ops := range shards {
-		values, scriptErr := scripts[n].Result()
+	for n, ops := range x.shards {
+		values, scriptErr := x.scripts[n].Result()
 		if scriptErr == nil {
-			scriptErr = l.answer(ops, values, id, sent, received)
+			scriptErr = l.answer(ops, values, x.id, x.sent, x.received)
 		}
 		switch {
 		case scriptErr == nil:
@@ -190,7 +224,7 @@ func (l *Lane) exchange(batch []*Op, withSource bool) (again []*Op, err error) {
 			again, err = append(again, ops...), errNoScript
 		case redis.HasErrorPrefix(scriptErr, "NOPERM") && len(ops) > 1:
 			for i := range ops { // the ACL may deny just one name, which then fails alone
-				_ = l.serve(ops[i : i+1 : i+1])
+				_ = l.serve(ops[i:i+1:i+1], nil)
 			}
 		default:
 			l.refuse(ops, scriptErr)

@@ -59,10 +59,7 @@ func (l *Lane) identify(cause error) error {
 	if l.Opened != nil && l.OpenedSince.IsZero() {
 		l.OpenedSince = time.Now()
 	}
-	id, err := readIdentity(l.ctx, l.client, s.Layout.Cluster, func(pipe redis.Pipeliner) error {
-		_, _, err := l.call(pipe)
-		return err
-	})
+	id, err := l.readIdentity()
 	if err != nil {
 		return err
 	}
@@ -82,6 +79,22 @@ func (l *Lane) identify(cause error) error {
 	l.noteConnected()
 	s.OnIdentity()
 	return nil
+}
+
+// readIdentity gets past the closed connections that several batches in flight have left in the pool.
+func (l *Lane) readIdentity() (id *Identity, err error) {
+	for range maxFlights + 1 {
+		pooled := l.client.PoolStats().IdleConns > 0
+		id, err = readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
+			_, _, err := l.call(pipe)
+			return err
+		})
+		silent := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ErrNoConnection)
+		if !pooled || silent || CauseOf(err) != CauseUnreachable {
+			break
+		}
+	}
+	return id, err
 }
 
 func (l *Lane) noteConnected() { l.connectedAt.Store(int64(Monotonic(time.Now()))) }

@@ -25,9 +25,9 @@ const (
 	OverdueAfter = 25 * time.Millisecond
 )
 
-// Lane carries all of a client's operations to one server, in batches, one batch
-// at a time. So a release never overtakes its acquire, and a silent server holds
-// up one goroutine however many callers there are.
+// Lane carries all of a client's operations to one server, in batches: one at
+// a time, or to a distant server several that share no name. So a release never overtakes
+// its acquire, and a silent server holds up few goroutines however many callers there are.
 type Lane struct {
 	LaneOptions
 	shared *Shared
@@ -37,7 +37,7 @@ type Lane struct {
 	kick   chan struct{}
 
 	mu       sync.Mutex
-	renewals []*Op // go first: a late renewal loses a lease, a late acquire only time
+	renewals []*Op // go first, but leave half of a batch to the others
 	others   []*Op
 	stopped  bool
 
@@ -56,6 +56,8 @@ type Lane struct {
 	// Only the lane's goroutine touches the rest.
 	repeat      []*Op // releases that failed, and go again at repeatAt
 	repeatAt    time.Time
+	slowCalls   int       // in a row; see distant
+	troubleAt   time.Time // with several batches in flight
 	trust       trust
 	view        *View        // of the last reply
 	refusal     error        // of writes, as of the last probe
@@ -170,9 +172,14 @@ func (l *Lane) run() {
 			runtime.Gosched()
 		}
 		var renewals, others int
-		batch, renewals, others = l.take(batch[:0])
-		err := l.serve(batch)
-		clear(batch)
+		var err error
+		if l.distant() {
+			err = l.serveOverlapping()
+		} else {
+			batch, renewals, others = l.take(batch[:0])
+			err = l.serve(batch, nil)
+			clear(batch)
+		}
 		if err == nil {
 			backoff = firstBackoff
 			continue
@@ -194,14 +201,9 @@ func (l *Lane) run() {
 // awaitWork returns once something is queued, or the lane ends.
 func (l *Lane) awaitWork() {
 	for l.ctx.Err() == nil {
+		l.resubmitDue()
 		var repeatDue <-chan time.Time
-		if len(l.repeat) > 0 && !time.Now().Before(l.repeatAt) {
-			ops := l.repeat
-			l.repeat = nil
-			for _, op := range ops {
-				l.shared.Resubmit(op)
-			}
-		} else if len(l.repeat) > 0 {
+		if len(l.repeat) > 0 {
 			repeatDue = time.After(time.Until(l.repeatAt))
 		}
 		l.mu.Lock()
@@ -218,18 +220,32 @@ func (l *Lane) awaitWork() {
 	}
 }
 
+func (l *Lane) resubmitDue() {
+	if len(l.repeat) == 0 || time.Now().Before(l.repeatAt) {
+		return
+	}
+	ops := l.repeat
+	l.repeat = nil
+	for _, op := range ops {
+		l.shared.Resubmit(op)
+	}
+}
+
 // take moves the next batch out of the queues, and says how much stays in each.
 func (l *Lane) take(batch []*Op) (taken []*Op, renewals, others int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	keys := 0
-	for _, queue := range [...]*[]*Op{&l.renewals, &l.others} {
+	fill := func(queue *[]*Op, mostOps, mostKeys int) {
 		n := 0
-		for ; n < len(*queue) && len(batch) < batchOps && keys < batchKeys; n++ {
+		for ; n < len(*queue) && len(batch) < mostOps && keys < mostKeys; n++ {
 			batch, keys = append(batch, (*queue)[n]), keys+len((*queue)[n].Keys)
 		}
 		dropFront(queue, n)
 	}
+	fill(&l.renewals, batchOps/2, batchKeys/2)
+	fill(&l.others, batchOps, batchKeys)
+	fill(&l.renewals, batchOps, batchKeys)
 	return batch, len(l.renewals), len(l.others)
 }
 

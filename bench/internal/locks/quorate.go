@@ -43,7 +43,11 @@ type quorate struct {
 }
 
 func (q *quorate) Lock(ctx context.Context, name string) (Held, error) {
-	return q.Client.Lock(ctx, name, q.options(name)...)
+	lease, err := q.Client.Lock(ctx, name, q.options(name)...)
+	if err == nil {
+		lease.Context() // as Do and most callers do
+	}
+	return lease, err
 }
 
 func (q *quorate) Close() error { return errors.Join(q.Client.Close(), testbed.CloseAll(q.borrowed)) }
