@@ -143,6 +143,7 @@ func requireStores(t *testing.T, m *model, db snapshot) {
 	}
 	require.Equal(t, top, r.micros("0"+r.take(Namespace+"top")))
 	for field := range r.fields {
-		require.True(t, lastingField.MatchString(field) || strings.HasPrefix(field, Namespace+"group:"), "nothing points to %q", field)
+		awaitsSweep := strings.HasPrefix(field, Namespace+"group:") || strings.HasPrefix(field, Namespace+"posts:")
+		require.True(t, lastingField.MatchString(field) || awaitsSweep, "nothing points to %q", field)
 	}
 }

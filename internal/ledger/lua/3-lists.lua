@@ -72,8 +72,18 @@ local function remove(list, node)
   node.removed, list.changed = true, true
 end
 
--- Adds a node, or replaces the one with its id. The search starts from the end,
--- where a new deadline or ticket nearly always belongs.
+local posts = {} -- of 3-posts.lua
+
+-- Returns the last node that sorts at or before a value, or nil. A new deadline or
+-- ticket nearly always belongs at the end.
+local function lastUpTo(list, value)
+  local last, by = find(list, list.last), list.sortBy
+  if not last or last[by] <= value then return last end
+  if find(list, list.first)[by] > value then return nil end
+  return posts.search(list, value)
+end
+
+-- Adds a node, or replaces the one with its id.
 local function put(list, id, deadline, body)
   local old, by = find(list, id), list.sortBy
   if old and by == 'id' then
@@ -82,14 +92,8 @@ local function put(list, id, deadline, body)
   end
   if old then remove(list, old) end
   local node = { id = id, deadline = deadline, body = body, changed = true, stored = list.nodes[id] and list.nodes[id].stored }
-  local before, behind = find(list, list.last), nil
-  if before and before[by] > node[by] and find(list, list.first)[by] > node[by] then
-    before, behind = nil, find(list, list.first)
-  end
-  while before and before[by] > node[by] do
-    behind = before -- two statements, as the Lua of miniredis gets a swapping assignment wrong
-    before = find(list, behind.prev)
-  end
+  local before = lastUpTo(list, node[by])
+  local behind = find(list, before and before.next or list.first)
   list.nodes[id], list.changed = node, true
   link(list, before, node)
   link(list, node, behind)

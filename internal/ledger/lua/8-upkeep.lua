@@ -47,6 +47,8 @@ atFirstUse(verbs, function()
       elseif begins(field, INDEX) then
         local which, key = match(field, '^(%a):(.*)$', #INDEX + 1)
         indexes.save(indexes.open(key, which))
+      elseif begins(field, POSTS) then
+        posts.sweep(field, value)
       elseif expires and sub(value, ${record.deadline}) <= NOW then
         pending[field] = false
       end
