@@ -84,19 +84,16 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 	if err != nil {
 		return info, nil, err
 	}
-	round := c.fleet.Survey(ledger.Inspect(c.fleet.Layout(), key)).Heard(ctx)
 	var sightings []*sighting
+	var failed *fleet.Round
 	byID, foreign, unknown := map[ledger.ID]*sighting{}, 0, 0
-	for i, ballot := range round.Ballots() {
-		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(round.Cause(i))}
-		var record ledger.Record
-		if fleet.Informed(ballot) {
-			record, view.Err = ledger.ParseRecord(ballot.Reply.Text)
-		}
+	for i, record := range c.fleet.Records(ctx, key) {
+		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(record.Err)}
 		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Foreign, record.Waiters
 		info.Masters, info.Waiters = append(info.Masters, view), max(info.Waiters, view.Waiters)
 		if view.Err != nil {
 			unknown++
+			failed = record.Round
 		} else if view.Foreign {
 			foreign++
 		}
@@ -109,7 +106,7 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 		}
 	}
 	if len(info.Masters)-unknown < c.fleet.Majority() {
-		return info, nil, roundFailure(name, round)
+		return info, nil, roundFailure(name, failed)
 	}
 	// A vote may have a majority if the masters that have no say would complete it.
 	need := max(c.fleet.Majority()-unknown, 1)

@@ -132,25 +132,42 @@ func (p *proof) readVotes(ctx context.Context, ask asker) (found votes, complete
 		}
 		var keys []string
 		cursor, keys = ledger.ParsePage(page[0].Text)
-		var looks []ledger.Request
-		for _, key := range keys {
-			looks = append(looks, ledger.Inspect(p.fleet.Layout(), key))
-		}
-		records, ok := ask(ctx, looks)
+		ok = p.readKeys(ctx, ask, keys, found)
 		if !ok {
 			return nil, false
 		}
-		for i, result := range records {
-			record, err := ledger.ParseRecord(result.Text)
-			if err != nil {
-				return nil, false
-			}
-			for _, vote := range record.Votes {
-				found[placedVote{keys[i], vote.ID}] = vote
-			}
-		}
 	}
 	return found, true
+}
+
+// readKeys adds the votes on these keys to found, from every page of each.
+func (p *proof) readKeys(ctx context.Context, ask asker, keys []string, found votes) (complete bool) {
+	var looks []ledger.Request
+	for _, key := range keys {
+		looks = append(looks, ledger.Inspect(p.fleet.Layout(), key))
+	}
+	for len(looks) > 0 {
+		pages, ok := ask(ctx, looks)
+		if !ok {
+			return false
+		}
+		var further []ledger.Request
+		for i, page := range pages {
+			key := looks[i].Keys[0]
+			record, err := ledger.ParseRecord(page.Text)
+			if err != nil {
+				return false
+			}
+			for _, vote := range record.Votes {
+				found[placedVote{key, vote.ID}] = vote
+			}
+			if record.Next != "" {
+				further = append(further, ledger.InspectPage(p.fleet.Layout(), key, record.Next))
+			}
+		}
+		looks = further
+	}
+	return true
 }
 
 // replaceVotes returns the requests that leave the heir with just the inherited votes.

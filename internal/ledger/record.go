@@ -20,11 +20,45 @@ type Record struct {
 	// Foreign is set if the plain key is not ours. ForeignLeft is negative if it never expires.
 	Foreign     bool
 	ForeignLeft time.Duration
+	// Next is the page that is still to be read, or empty once the record is whole.
+	Next string
+
+	places map[ID]int // of Votes, once there are several pages
+}
+
+// As in 8-upkeep.lua.
+const firstPage, noPage = "w", "-"
+
+// AddPage reads the answer to Inspect or InspectPage. The whole record has each vote that
+// stood from the first page to the last, once. Over several pages, Waiters is an estimate.
+func (r *Record) AddPage(text string) error {
+	page, err := ParseRecord(text)
+	if err != nil {
+		return err
+	}
+	if r.Next == "" && page.Next == "" {
+		*r = page
+		return nil
+	}
+	if r.places == nil {
+		r.places = map[ID]int{}
+	}
+	for _, vote := range page.Votes {
+		if at, seen := r.places[vote.ID]; seen {
+			r.Votes[at] = vote
+			continue
+		}
+		r.places[vote.ID] = len(r.Votes)
+		r.Votes = append(r.Votes, vote)
+	}
+	r.Waiters += page.Waiters
+	r.Foreign, r.ForeignLeft, r.Next = page.Foreign, page.ForeignLeft, page.Next
+	return nil
 }
 
 var inspectedLeft, inspectedRevoked, inspectedVote = fieldAt("inspected.left"), fieldAt("inspected.revoked"), fieldAt("inspected.vote")
 
-// ParseRecord reads the answer to Inspect.
+// ParseRecord reads one page.
 func ParseRecord(text string) (r Record, err error) {
 	parts := splitSized(text)
 	var foreign string
@@ -32,8 +66,11 @@ func ParseRecord(text string) (r Record, err error) {
 	if len(parts) == 0 {
 		return r, ErrMalformed
 	}
-	if _, err := fmt.Sscanf(parts[0], "%d %s %d", &r.Waiters, &foreign, &millis); err != nil {
+	if _, err := fmt.Sscanf(parts[0], "%d %s %d %s", &r.Waiters, &foreign, &millis, &r.Next); err != nil {
 		return r, ErrMalformed
+	}
+	if r.Next == noPage {
+		r.Next = ""
 	}
 	r.Foreign, r.ForeignLeft = foreign != "-", time.Duration(millis)*time.Millisecond
 	for _, part := range parts[1:] {

@@ -50,9 +50,12 @@ func ledgerRequest(verb Verb, shard int, arguments string) Request {
 // see ParseProbe.
 func Probe(shard int) Request { return ledgerRequest(VerbProbe, shard, "") }
 
-// Inspect asks for a key's votes and waiters; see ParseRecord.
-func Inspect(layout *Layout, key string) Request {
-	return Request{Verb: VerbInspect, Shard: layout.Shard(key), Keys: []string{key}, wire: string(VerbInspect) + "001"}
+// Inspect asks for the first page of a key's votes and waiters; see Record.AddPage.
+func Inspect(layout *Layout, key string) Request { return InspectPage(layout, key, firstPage) }
+
+// InspectPage asks for the page that a Record has as its Next.
+func InspectPage(layout *Layout, key, page string) Request {
+	return Request{Verb: VerbInspect, Shard: layout.Shard(key), Keys: []string{key}, wire: string(VerbInspect) + "001" + page}
 }
 
 // List asks for one page of the keys that have a record; see ParsePage.

@@ -104,8 +104,7 @@ type sighting struct {
 
 func votesOn(ctx context.Context, f *fleet.Fleet, key string) map[ledger.ID]sighting {
 	votes := map[ledger.ID]sighting{}
-	for _, ballot := range f.Survey(ledger.Inspect(f.Layout(), key)).Heard(ctx).Ballots() {
-		record, _ := ledger.ParseRecord(ballot.Reply.Text) // empty for a master that is down
+	for _, record := range f.Records(ctx, key) { // empty for a master that is down
 		for _, vote := range record.Votes {
 			vote.Token = max(vote.Token, votes[vote.ID].Token)
 			votes[vote.ID] = sighting{vote.Vote, votes[vote.ID].masters + 1}

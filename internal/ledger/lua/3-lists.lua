@@ -45,7 +45,8 @@ end
 
 local function nodeField(list, id) return OWN .. list.letter .. ':' .. id .. ':' .. list.key end
 
-local function find(list, id)
+-- Returns a node, even if it has expired.
+local function nodeAt(list, id)
   if id == NONE or list.first == NONE then return nil end
   local node = list.nodes[id]
   if node == nil and list.first == list.last and id ~= list.first then return nil end
@@ -61,6 +62,12 @@ local function find(list, id)
   return node and not node.removed and node or nil
 end
 
+-- An expired vote or tombstone may wait in its list to be removed, and is never found.
+local function find(list, id)
+  local node = nodeAt(list, id)
+  return node and (list.sortBy == 'id' or node.deadline > NOW) and node or nil
+end
+
 local function link(list, before, behind)
   local beforeID, behindID = before and before.id or NONE, behind and behind.id or NONE
   if before then before.next, before.changed = behindID, true else list.first = behindID end
@@ -68,7 +75,7 @@ local function link(list, before, behind)
 end
 
 local function remove(list, node)
-  link(list, find(list, node.prev), find(list, node.next))
+  link(list, nodeAt(list, node.prev), nodeAt(list, node.next))
   node.removed, list.changed = true, true
 end
 
@@ -77,15 +84,15 @@ local posts = {} -- of 3-posts.lua
 -- Returns the last node that sorts at or before a value, or nil. A new deadline or
 -- ticket nearly always belongs at the end.
 local function lastUpTo(list, value)
-  local last, by = find(list, list.last), list.sortBy
+  local last, by = nodeAt(list, list.last), list.sortBy
   if not last or last[by] <= value then return last end
-  if find(list, list.first)[by] > value then return nil end
+  if nodeAt(list, list.first)[by] > value then return nil end
   return posts.search(list, value)
 end
 
 -- Adds a node, or replaces the one with its id.
 local function put(list, id, deadline, body)
-  local old, by = find(list, id), list.sortBy
+  local old, by = nodeAt(list, id), list.sortBy
   if old and by == 'id' then
     old.deadline, old.body, old.changed = deadline, body, true
     return
@@ -93,20 +100,35 @@ local function put(list, id, deadline, body)
   if old then remove(list, old) end
   local node = { id = id, deadline = deadline, body = body, changed = true, stored = list.nodes[id] and list.nodes[id].stored }
   local before = lastUpTo(list, node[by])
-  local behind = find(list, before and before.next or list.first)
+  local behind = nodeAt(list, before and before.next or list.first)
   list.nodes[id], list.changed = node, true
   link(list, before, node)
   link(list, node, behind)
 end
 
--- Returns the first live node from id on, and removes the expired ones it passes.
+-- Any number of nodes can expire at once, so a script removes only so many. Beyond that,
+-- each search may still remove more than a request adds.
+local removalsLeft, OWN_REMOVALS = 256, 2
+
+local function expire(list, node)
+  remove(list, node)
+  removalsLeft = removalsLeft - 1
+  if list.onExpiry then list.onExpiry(node) end
+end
+
+local function mayExpireMore(removed) return removed < OWN_REMOVALS or removalsLeft > 0 end
+
 -- A deadline beyond the list's horizon is from before the clock was set back.
+local function expired(list, node) return node.deadline <= NOW or list.horizon and node.deadline > list.horizon end
+
+-- Returns the first live node from id on, and removes the expired ones it passes. If those
+-- are too many, it returns nil.
 local function live(list, id)
-  local node = find(list, id)
-  while node and (node.deadline <= NOW or list.horizon and node.deadline > list.horizon) do
-    remove(list, node)
-    if list.onExpiry then list.onExpiry(node) end
-    node = find(list, node.next)
+  local node, removed = nodeAt(list, id), 0
+  while node and expired(list, node) do
+    if not mayExpireMore(removed) then return nil end
+    expire(list, node)
+    node, removed = nodeAt(list, node.next), removed + 1
   end
   return node
 end

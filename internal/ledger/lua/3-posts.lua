@@ -28,7 +28,7 @@ atFirstUse(posts, function()
 
   -- Returns the node of a post, unless that has moved or gone.
   local function follow(list, post)
-    local node = find(list, idOf(post, list.sortBy == 'id'))
+    local node = nodeAt(list, idOf(post, list.sortBy == 'id'))
     return node and postOf(list, node) == post and node or nil
   end
 
@@ -40,7 +40,7 @@ atFirstUse(posts, function()
       if node and node[list.sortBy] <= value then return text, at, node end
       text = without(text, at)
     end
-    return text, 0, find(list, list.first)
+    return text, 0, nodeAt(list, list.first)
   end
 
   local function startAbove(list, text, at, value)
@@ -49,7 +49,7 @@ atFirstUse(posts, function()
       if node and node[list.sortBy] > value then return text, node end
       text = without(text, at + 1)
     end
-    return text, find(list, list.last)
+    return text, nodeAt(list, list.last)
   end
 
   -- Walks from both sides to the last node at or before a value. Also returns the steps
@@ -57,9 +57,9 @@ atFirstUse(posts, function()
   local function closeIn(list, low, high, value)
     local by, below, above, steps = list.sortBy, '', '', 0
     while true do
-      high = find(list, high.prev)
+      high = nodeAt(list, high.prev)
       if high[by] <= value then return high, steps, below .. postOf(list, high) .. above end
-      local following = find(list, low.next)
+      local following = nodeAt(list, low.next)
       if following[by] > value then return low, steps, below .. postOf(list, low) .. above end
       low, steps = following, steps + 1
       if steps % SPACING == 0 then below, above = below .. postOf(list, low), postOf(list, high) .. above end
@@ -78,7 +78,7 @@ atFirstUse(posts, function()
     local known = pending[field] or call('HGET', LEDGER, field) or ''
     local text, at, low = startBelow(list, known, value)
     for _ = 1, at > 0 and NEARBY or 0 do
-      local following = find(list, low.next)
+      local following = nodeAt(list, low.next)
       if following[list.sortBy] > value then
         if text ~= known then pending[field] = text end
         return low

@@ -47,6 +47,20 @@ local function cutStaleDeadlines(votes)
   end
 end
 
+local function isReader(node) return sub(node.body, ${vote.kind}) == SHARED end
+
+-- Only readers can be too many to remove at once, and only they are left in the list once
+-- expired: at its front, where a writer or permits may follow them. If the clock is set
+-- back they must go, or they would stand again beside those.
+local function expireVotes(votes)
+  if votes.first == NONE or live(votes, votes.first) and not setBack then return end
+  local node, excluded = nodeAt(votes, votes.last), false
+  while node and (not isReader(node) or excluded and setBack) do
+    if node.deadline <= NOW or isReader(node) then expire(votes, node) else excluded = true end
+    node = nodeAt(votes, node.prev)
+  end
+end
+
 local function openName(key)
   local record, single, writer = unpack(call('HMGET', LEDGER, key, INDEX .. SINGLE .. ':' .. key, INDEX .. WRITER .. ':' .. key))
   local v1, v2, t1, t2, b1, b2, seats, only = NONE, NONE, NONE, NONE, NONE, NONE, '', record or ''
@@ -67,14 +81,13 @@ local function openName(key)
     votes.first, votes.last = id, id
     setSeat(name, text, '1')
   end
+  votes.onExpiry = function(node) setSeat(name, node.body, '0') end
+  expireVotes(votes)
+  live(name.tombstones, name.tombstones.first)
   if setBack then
     cutStaleDeadlines(votes)
     name.tickets.horizon = after(5000) -- beyond any ticket's life
   end
-  -- From here on every vote and tombstone in the lists is live.
-  votes.onExpiry = function(node) setSeat(name, node.body, '0') end
-  live(votes, votes.first)
-  live(name.tombstones, name.tombstones.first)
   return name
 end
 
@@ -88,7 +101,9 @@ local function putVote(name, vote, deadline)
   local old = findVote(name, vote)
   put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, vote.text)
   setSeat(name, vote.text, '1')
-  if now > latest + SECOND then latest, pending[LATEST] = now, NOW end
+  -- Behind expired readers the time is kept exactly, so that any step that revives them shows.
+  local behindReaders = vote.kind ~= SHARED and isReader(nodeAt(name.votes, name.votes.first))
+  if now > latest + (behindReaders and 0 or SECOND) then latest, pending[LATEST] = now, NOW end
   if setBack and deadline > after(vote.ttl) then pending[keptField(vote.id)] = deadline end
 end
 
@@ -123,8 +138,8 @@ local function saveName(name)
     end
   end
 
-  local only = votes.first == votes.last and last or nil
-  local several = last and not only
+  local several = votes.first ~= votes.last
+  local only = not several and nodeAt(votes, votes.last) or nil
   saveList(votes, only)
   saveList(tickets)
   saveList(tombstones)
@@ -152,7 +167,7 @@ local function conflict(name, kind, limit, seat)
 end
 
 local function freeSeats(name, limit)
-  if name.votes.first == NONE then return limit end
+  if not find(name.votes, name.votes.last) then return limit end
   local _, free = string.gsub(name.seats, '0', '0')
   return free
 end

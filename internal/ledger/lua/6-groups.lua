@@ -24,8 +24,12 @@ atFirstUse(indexes, function()
   function indexes.save(index)
     live(index, index.first)
     saveList(index)
-    for _, node in pairs(index.nodes) do
-      if node then node.stored = true end
+    for id, node in pairs(index.nodes) do
+      if node and node.removed then
+        index.nodes[id] = false
+      elseif node then
+        node.stored, node.changed = true, false
+      end
     end
     local ends = index.first ~= NONE and index.first .. ' ' .. index.last
     if ends ~= index.ends then pending[index.field], index.ends = ends, ends end
@@ -57,13 +61,15 @@ atFirstUse(indexes, function()
   -- Returns the first live ticket after a rank that an index has.
   function indexes.after(name, which, rank)
     local index = indexOf(name, which)
-    local entry = find(index, index.first)
+    local entry, removed = find(index, index.first), 0
     while entry do
       local ticket = entry.id > rank and find(name.tickets, entry.id)
       if ticket and ticket.deadline > NOW then return ticket end
       if entry.id > rank or entry.deadline <= NOW then
-        remove(index, entry)
+        if not mayExpireMore(removed) then return nil end
+        expire(index, entry)
         indexes.save(index)
+        removed = removed + 1
       end
       -- Saving may have dropped the next entry too, and all before it.
       entry = entry.next ~= NONE and (find(index, entry.next) or find(index, index.first))

@@ -1,0 +1,48 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Reading is one master's whole record of a key, or else why there is none.
+type Reading struct {
+	ledger.Record
+	Err error
+	// Round is the last that the master was asked in.
+	Round *Round
+}
+
+// Records reads what each master has on a key.
+func (f *Fleet) Records(ctx context.Context, key string) []Reading {
+	first := f.Survey(ledger.Inspect(f.Layout(), key)).Heard(ctx)
+	readings := make([]Reading, len(f.masters))
+	var reading sync.WaitGroup
+	for index := range readings {
+		reading.Go(func() { readings[index] = f.readPages(ctx, index, key, first) })
+	}
+	reading.Wait()
+	return readings
+}
+
+func (f *Fleet) readPages(ctx context.Context, index int, key string, round *Round) Reading {
+	var record ledger.Record
+	for {
+		ballot := round.Ballots()[index]
+		if !Informed(ballot) {
+			return Reading{Err: cmp.Or(round.Cause(index), ErrNoAnswer), Round: round}
+		}
+		if err := record.AddPage(ballot.Reply.Text); err != nil {
+			return Reading{Err: err, Round: round}
+		}
+		if record.Next == "" {
+			return Reading{Record: record, Round: round}
+		}
+		page := within(f.cfg.Timeout, ledger.InspectPage(f.Layout(), key, record.Next))
+		round = f.start(page, surveying, quorum.Of(index), nil).heardAll(ctx)
+	}
+}

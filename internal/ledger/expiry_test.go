@@ -1,0 +1,132 @@
+package ledger
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// crashedReaders leaves n expired votes on name 0, and returns their holders.
+func crashedReaders(t *testing.T, n int) (orderRun, []*bidder) {
+	s := newOrderRun(t)
+	readers := s.bidders(n, Shared, 0)
+	s.runAll(Done, readers, acquiring)
+	s.model.advance(modelMaxTTL)
+	return s, readers
+}
+
+func (s orderRun) status(request Request) Status { return s.run(request)[0].Status }
+
+func trying(b *bidder) Request { return b.Acquire(b.Vote.Token, nil) }
+
+func TestCrashedReadersCostTheSameHoweverMany(t *testing.T) {
+	t.Parallel()
+	reads := func(n int) int {
+		s, _ := crashedReaders(t, n)
+		defer s.requireSweptClean()
+		return s.reads(func() { require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 0)))) })
+	}
+	require.Equal(t, reads(500), reads(3000))
+}
+
+func TestExpiredReadersThatRemainChangeNoVerdict(t *testing.T) {
+	t.Parallel()
+	s, readers := crashedReaders(t, 5000)
+	defer s.requireSweptClean()
+	last := readers[len(readers)-1]
+	require.Equal(t, Gone, s.status(last.Raise()))
+	require.Equal(t, Refilled, s.status(renewing(last)))
+	require.Equal(t, Blocked, s.status(trying(s.bidder(Exclusive, 0))))
+	require.Equal(t, Done, s.status(leaving(last)))
+	require.Zero(t, s.dbs[0].Exists(t.Context(), modelKeys[0]).Val(), "the plain key ends with the last live vote")
+
+	require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 0))))
+	require.Equal(t, Blocked, s.status(renewing(readers[len(readers)-2])))
+	require.Equal(t, Blocked, s.status(trying(s.bidder(Exclusive, 0))))
+	s.model.advance(modelMaxTTL)
+
+	permit := func(seat int) *bidder {
+		b := s.bidder(Permit, 0)
+		b.Vote.Limit, b.Vote.Seat = 2, seat
+		return b
+	}
+	brief := permit(0)
+	brief.Vote.TTL = tick
+	require.Equal(t, Done, s.status(trying(brief)))
+	require.Equal(t, Done, s.status(trying(permit(1))))
+	require.Equal(t, Blocked, s.status(trying(permit(0))))
+	s.model.advance(tick)
+	_, seats := s.run(trying(permit(1)))[0].Blocker()
+	require.Equal(t, "01", seats)
+	require.Equal(t, Done, s.status(trying(permit(0))))
+
+	fields := s.dbs[0].HLen(t.Context(), Layout{}.Ledger(0)).Val()
+	require.Greater(t, fields, int64(1000), "the readers were there to the end")
+	require.Len(t, s.inspect(0, func() {}).Votes, 2)
+}
+
+func TestClockThatIsSetBackRevivesNoReaderBesideAWriter(t *testing.T) {
+	t.Parallel()
+	s, readers := crashedReaders(t, 2000)
+	require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 0))))
+	s.model.advance(-tick)
+	require.Equal(t, Blocked, s.status(renewing(readers[len(readers)-1])))
+	require.Len(t, s.storedEntries(modelKeys[0]), 1)
+}
+
+// inspect reads a name's whole record, and calls between after each page but the last.
+func (s orderRun) inspect(name int, between func()) (record Record) {
+	request := Inspect(&Layout{}, modelKeys[name])
+	for range 1000 {
+		var text string
+		reads := s.reads(func() { text = s.run(request)[0].Text })
+		require.Less(s.t, reads, 1000)
+		require.Less(s.t, len(text), 100_000)
+		require.NoError(s.t, record.AddPage(text))
+		if record.Next == "" {
+			return record
+		}
+		request = InspectPage(&Layout{}, modelKeys[name], record.Next)
+		between()
+	}
+	s.t.Fatal("the pages do not end")
+	return record
+}
+
+func TestInspectSeesEveryReaderWhileTheirListIsReordered(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	readers := s.bidders(3000, Shared, 0)
+	s.runAll(Done, readers, acquiring)
+	s.runAll(Done, s.bidders(10, Shared, 1), acquiring)
+	s.runAll(Blocked, s.bidders(20, Exclusive, 0), acquiring)
+	record := s.inspect(0, func() {
+		s.model.advance(tick)
+		s.Shuffle(len(readers), func(i, j int) { readers[i], readers[j] = readers[j], readers[i] })
+		s.runAll(Done, readers[:200], renewing)
+		s.runAll(Done, readers[200:220], func(b *bidder) Request { return b.Release(ReleaseOptions{Remain: 50 * tick}) })
+	})
+	require.Len(t, record.Votes, len(readers))
+	require.Equal(t, 20, record.Waiters)
+}
+
+func TestInspectSeesAReaderThatIsLeftAloneBetweenPages(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	readers := s.bidders(600, Shared, 0)
+	s.runAll(Done, readers, acquiring)
+	record := s.inspect(0, func() { s.runAll(Done, readers[1:], leaving) })
+	require.Len(t, record.Votes, 1)
+	require.Equal(t, readers[0].Vote.ID, record.Votes[0].ID)
+}
+
+func TestInspectsOfOneScriptShareAPage(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	s.runAll(Done, s.bidders(300, Shared, 0), acquiring)
+	look := Inspect(&Layout{}, modelKeys[0])
+	results := s.run(look, look, look)
+	deferred, err := ParseRecord(results[2].Text)
+	require.NoError(t, err)
+	require.Equal(t, Record{Next: firstPage}, deferred)
+}
