@@ -60,12 +60,15 @@ func renewing(b *bidder) Request  { return b.Renew(0) }
 func leaving(b *bidder) Request   { return b.Release(ReleaseOptions{Drop: &b.ticket}) }
 
 // reads returns how many commands read the ledger or a plain key during do.
-func (s orderRun) reads(do func()) (total int) {
+func (s orderRun) reads(do func()) int { return s.count(do, "hget", "hmget", "hscan", "get", "mget") }
+
+// count returns how often these commands ran during do.
+func (s orderRun) count(do func(), commands ...string) (total int) {
 	require.NoError(s.t, s.server.Admin().ConfigResetStat(s.t.Context()).Err())
 	do()
 	stats, err := s.server.Admin().InfoMap(s.t.Context(), "commandstats").Result()
 	require.NoError(s.t, err)
-	for _, command := range []string{"hget", "hmget", "hscan", "get", "mget"} {
+	for _, command := range commands {
 		text, _, _ := strings.Cut(strings.TrimPrefix(stats["Commandstats"]["cmdstat_"+command], "calls="), ",")
 		n, err := strconv.Atoi("0" + text)
 		require.NoError(s.t, err)

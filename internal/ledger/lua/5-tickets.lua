@@ -37,7 +37,7 @@ local function putTicket(names, ticket, offer)
   local sent = sub(ticket, ${ticket.kind})
   local kind, deadline = string.lower(sent), after(life)
   local body = kind .. sub(ticket, ${ticket.limit}) .. (kind == sent and '' or LEADS)
-  if #names > 1 then return groups.put(names, rank, deadline, body .. SEVERAL) end
+  if #names > 1 or names.standsForMore then return groups.put(names, rank, deadline, body .. SEVERAL) end
   local name = names[1]
   local far = offer and isFar(name.tickets, rank)
   put(name.tickets, rank, far and after(life * FAR_LIVES) or deadline, offer and body .. OFFERS .. offer .. '.' or body)

@@ -3,6 +3,7 @@
 
 local GROUP = OWN .. 'group:'
 local MOST_JUDGED = 64 -- tickets for several names, in one request
+local WIDE = 16 -- a ticket for more names stands on only one of them; see 7-wide.lua
 
 atFirstUse(indexes, function()
   function indexes.open(key, which)
@@ -97,7 +98,17 @@ atFirstUse(groups, function()
     end
   end
 
-  function groups.put(names, rank, deadline, body)
+  -- With no refusal to go by, a wide ticket stays where it is.
+  local function placesOf(names, rank)
+    if #names <= WIDE then return names end
+    for _, name in ipairs(names) do
+      if find(name.tickets, rank) then return { name } end
+    end
+    return { names[1] }
+  end
+
+  function groups.put(all, rank, deadline, body)
+    local names = placesOf(all, rank)
     local group = { deadline }
     for i, name in ipairs(names) do
       group[i + 1] = sized(name.key)
@@ -112,7 +123,7 @@ atFirstUse(groups, function()
 
   function groups.drop(names, rank, kind)
     pending[GROUP .. rank] = false
-    names.droppedBlocked = heldAgainst(names, kind)[1] ~= nil
+    names.droppedBlocked = #names <= WIDE and heldAgainst(names, kind)[1] ~= nil
   end
 
   -- Returns what a request has learnt of tickets for several names, and the names

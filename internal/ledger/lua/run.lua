@@ -1,15 +1,32 @@
 -- Runs, in order, the requests that took no shortcut.
 
-for _, item in ipairs(rest) do
-  local op, names = ARGV[item.at], {}
-  local verb = string.upper(sub(op, ${header.verb}))
+local function save(names)
+  for _, name in ipairs(names) do saveName(name) end
+  flush()
+end
+
+local function refuseWide(op, item)
+  local names = {}
+  local refusal = wide.refuse(op, names, { unpack(KEYS, item.firstKey, item.firstKey + item.keys - 1) })
+  save(names)
+  return refusal
+end
+
+local function runVerb(verb, op, item)
+  local names = {}
   for i = 1, item.keys do names[i] = openName(KEYS[item.firstKey + i - 1]) end
   local result = (verbs[verb] or standing[verb])(op, names)
   if not readOnly[verb] then
-    for _, name in ipairs(names) do saveName(name) end
-    flush()
+    save(names)
     if names[1] and names[1].handOff then redis.pcall('PUBLISH', unpack(names[1].handOff)) end
   end
+  return result
+end
+
+for _, item in ipairs(rest) do
+  local op = ARGV[item.at]
+  local verb = string.upper(sub(op, ${header.verb}))
+  local result = verb == 'A' and item.keys > WIDE and granting and refuseWide(op, item) or runVerb(verb, op, item)
   if result then
     reply[#reply + 1] = item.at - FIRST_OP
     reply[#reply + 1] = result
