@@ -27,14 +27,23 @@ var (
 	releaseVote, revocationVote     = fieldAt("release.vote"), fieldAt("revocation.vote")
 )
 
+// The shortcuts for several names, as in 2-together.lua.
+const acquireAll, releaseAll Verb = 'g', 'd'
+
 // buffer is room on the stack for a request with a label of the usual length.
 type buffer [256]byte
 
 // begin writes a request's header, and its vote without the label. A lower-case verb
 // lets the script try its shortcut.
 func (c *Claim) begin(room *buffer, verb Verb, shortcut bool, vote field) []byte {
-	if shortcut && len(c.Keys) == 1 {
+	switch {
+	case !shortcut:
+	case len(c.Keys) == 1:
 		verb += 'a' - 'A'
+	case verb == VerbAcquire:
+		verb = acquireAll
+	case verb == VerbRelease:
+		verb = releaseAll
 	}
 	b := room[:vote.at+vote.width]
 	b[0] = byte(verb)

@@ -142,3 +142,20 @@ func TestListsStaySortedWhateverBecomesOfTheirPosts(t *testing.T) {
 		require.Len(t, s.storedEntries(modelKeys[0]), 300+150)
 	}
 }
+
+func TestSeveralFreeNamesAreReadOncePerBatch(t *testing.T) {
+	t.Parallel()
+	reads := func(n int) int {
+		s := newOrderRun(t)
+		defer s.requireSweptClean()
+		var bidders []*bidder
+		for i := range n {
+			bidders = append(bidders, s.wideBidder(2*i, 2))
+		}
+		return s.reads(func() {
+			s.runAll(Done, bidders, acquiring)
+			s.runAll(Done, bidders, leaving)
+		})
+	}
+	require.Equal(t, reads(1), reads(64))
+}

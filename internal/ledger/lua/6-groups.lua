@@ -1,7 +1,6 @@
 -- Tickets for several names, and the indexes that lead a search past any number of
 -- tickets that are not in its way. An entry is only a hint: it may outlast its ticket.
 
-local GROUP = OWN .. 'group:'
 local MOST_JUDGED = 64 -- tickets for several names, in one request
 local WIDE = 16 -- a ticket for more names stands on only one of them; see 7-wide.lua
 

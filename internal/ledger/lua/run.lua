@@ -1,5 +1,7 @@
 -- Runs, in order, the requests that took no shortcut.
 
+local VERB_OF = { g = 'A', d = 'R' } -- any other shortcut has its verb's letter
+
 local function save(names)
   for _, name in ipairs(names) do saveName(name) end
   flush()
@@ -25,7 +27,8 @@ end
 
 for _, item in ipairs(rest) do
   local op = ARGV[item.at]
-  local verb = string.upper(sub(op, ${header.verb}))
+  local letter = sub(op, ${header.verb})
+  local verb = VERB_OF[letter] or string.upper(letter)
   local result = verb == 'A' and item.keys > WIDE and granting and refuseWide(op, item) or runVerb(verb, op, item)
   if result then
     reply[#reply + 1] = item.at - FIRST_OP
