@@ -53,7 +53,8 @@ func (c *Claim) begin(room *buffer, verb Verb, shortcut bool, vote field) []byte
 }
 
 func (c *Claim) request(verb Verb, wire []byte) Request {
-	return Request{Verb: verb, Shard: c.Layout.Shard(c.Keys[0]), Keys: c.Keys, wire: string(wire), sends: &c.sends}
+	listed := c.Vote.Kind != Exclusive || verb == VerbRevoke
+	return Request{Verb: verb, listed: listed, Shard: c.Layout.Shard(c.Keys[0]), Keys: c.Keys, wire: string(wire), sends: &c.sends}
 }
 
 func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {

@@ -159,3 +159,58 @@ func TestSeveralFreeNamesAreReadOncePerBatch(t *testing.T) {
 	}
 	require.Equal(t, reads(1), reads(64))
 }
+
+// waitersForABank returns n that wait, in no order, for name 0 and one of their own.
+func (s orderRun) waitersForABank(n int) (waiters []*bidder) {
+	for i := range n {
+		b := s.wideBidder(i, 1)
+		b.Keys = append(b.Keys, modelKeys[0])
+		waiters = append(waiters, b)
+	}
+	s.Shuffle(n, func(i, j int) { waiters[i], waiters[j] = waiters[j], waiters[i] })
+	return waiters
+}
+
+func TestWaitersForACommonNameComeAndGiveUpAtACostThatDoesNotGrow(t *testing.T) {
+	t.Parallel()
+	for _, held := range []bool{true, false} {
+		s := newOrderRun(t)
+		holder := s.bidder(Exclusive, 0)
+		require.Equal(t, Done, s.status(acquiring(holder)))
+		waiters := s.waitersForABank(2000)
+		coming := s.reads(func() { s.runAll(Blocked, waiters, acquiring) }) / len(waiters)
+		if !held {
+			require.Equal(t, Done, s.status(leaving(holder)))
+		}
+		going := s.reads(func() { s.runAll(Done, waiters, leaving) }) / len(waiters)
+		t.Logf("held %t: %d reads to come, %d to give up", held, coming, going)
+		require.Less(t, coming, 64)
+		require.Less(t, going, 24)
+		s.requireSweptClean()
+	}
+}
+
+func TestWaitersThatDiedCostTheSameHoweverMany(t *testing.T) {
+	t.Parallel()
+	reads := func(n int) int {
+		s := newOrderRun(t)
+		defer s.requireSweptClean()
+		require.Equal(t, Done, s.status(acquiring(s.bidder(Exclusive, 0))))
+		s.runAll(Blocked, s.waitersForABank(n), acquiring)
+		s.model.advance(modelMaxTTL)
+		return s.reads(func() { require.Equal(t, Done, s.status(acquiring(s.bidder(Exclusive, 0)))) })
+	}
+	require.Equal(t, reads(400), reads(2000))
+}
+
+func TestRequestsThatGoThroughTheListsWeighMore(t *testing.T) {
+	t.Parallel()
+	weight := func(kind Kind, keys ...string) int {
+		claim := Claim{Layout: &Layout{}, Keys: keys, Vote: Vote{Kind: kind}}
+		request := claim.Acquire(1, nil)
+		return request.Weight()
+	}
+	require.Equal(t, 1, weight(Exclusive, "a"))
+	require.Equal(t, listedWeight, weight(Shared, "a"))
+	require.Equal(t, 2*listedWeight, weight(Exclusive, "a", "b"))
+}

@@ -32,6 +32,7 @@ const (
 type Request struct {
 	Verb   Verb
 	offers bool // it is an acquire whose vote may be granted after a refusal
+	listed bool // its vote is of a kind that stands beside others
 	// Of a release:
 	stores, drops bool // it has a ticket to store, or to drop, wherever the vote is
 	corrects      bool // where the acquire was refused, it left the tickets otherwise than is wanted now
