@@ -2,7 +2,7 @@
 -- tickets that are not in its way. An entry is only a hint: it may outlast its ticket.
 
 local MOST_JUDGED = 64 -- tickets for several names, in one request
-local WIDE = 16 -- a ticket for more names stands on only one of them; see 7-wide.lua
+local WIDE = 16 -- a ticket for more names stands on two of them at most; see 7-wide.lua
 
 atFirstUse(indexes, function()
   function indexes.open(key, which)
@@ -100,8 +100,8 @@ atFirstUse(groups, function()
   -- With no refusal to go by, a wide ticket stays where it is.
   local function placesOf(names, rank)
     if #names <= WIDE then return names end
-    for _, name in ipairs(names) do
-      if find(name.tickets, rank) then return { name } end
+    for i = 2, #names do
+      if find(names[i].tickets, rank) then return { names[1], names[i] } end
     end
     return { names[1] }
   end
