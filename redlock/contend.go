@@ -80,6 +80,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 		b, err := w.attempt(ctx, use)
 		switch {
 		case err == nil:
+			w.reportRoom(b.round)
 			return w.begin(b)
 		case err.is(ErrConfig) && served && CauseOf(err) == CauseAccess:
 			err.verdict = ErrNoQuorum
@@ -116,7 +117,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 // a semaphore's seats.
 func (w *contender) prepare() {
 	w.inboxSince = w.client.inboxes.Position()
-	if w.kind == ledger.Permit {
+	if w.kind == ledger.Permit && !w.seated {
 		w.seat = int(w.client.seats.Add(1) % uint32(w.limit))
 	}
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/quorate/quorate/internal/waitq"
 )
 
-// contender is one call on its way to a lease. Only its own goroutine changes it.
+// contender is one call on its way to a lease. Only its own goroutine changes it, but
+// for the ticket that it is given in a line.
 type contender struct {
 	request
 	client *Client
@@ -18,8 +19,10 @@ type contender struct {
 	place  place
 	line   *line // while it is in one, or has its turn
 	waited bool  // behind others in the line
+	won    bool  // in the line
 
 	seat   int            // of a semaphore, for its next attempt
+	seated bool           // that seat was given to it, as one that is free
 	ticket *ledger.Ticket // made at first need, and the same for the whole wait
 	stored ticketState
 	// offered is the claim of the last attempt, while its ticket offers it.
@@ -37,8 +40,10 @@ type (
 	place = waitq.Place[*contender, turn]
 )
 
-// turn is what the one ahead in a line passes on.
+// turn is what the one ahead in a line passes on: the turn itself, or a call.
 type turn struct {
+	call   call
+	seats  []int          // that are free; the first is for this waiter
 	lease  *Lease         // by a hand-over
 	ticket *ledger.Ticket // that it has stored for the next, as stored says
 	stored ticketState
@@ -59,7 +64,7 @@ func (w *contender) obtain(ctx context.Context) (*Lease, *failure) {
 	}
 	c, key := w.client, w.lineKey()
 	// Readers and permits go side by side, and line up only once they must wait.
-	if w.kind != ledger.Exclusive && !c.hasLine(key) {
+	if w.kind != ledger.Exclusive && !c.lines.MustJoin(key) {
 		lease, err = w.try(ctx)
 		if err == nil || err.is(ErrConfig) || w.interrupted(ctx) {
 			return lease, err
@@ -73,25 +78,51 @@ func (w *contender) obtain(ctx context.Context) (*Lease, *failure) {
 	}
 	w.line, w.waited = line, !first
 	if w.waited {
-		passed, came := w.awaitTurn(ctx)
-		switch {
-		case !came:
-			return nil, w.obstacle()
-		case passed.lease != nil:
-			return passed.lease, nil
-		case passed.ticket != nil:
-			w.ticket, w.stored = passed.ticket, passed.stored
-		}
+		return w.standInLine(ctx)
 	}
 	return w.wait(ctx)
 }
 
-func (c *Client) hasLine(key string) bool {
-	_, exists := c.lines.Behind(key)
-	return exists
+// standInLine answers calls until the contender has a lease or the turn, or gives up.
+func (w *contender) standInLine(ctx context.Context) (*Lease, *failure) {
+	for {
+		passed, came := w.awaitTurn(ctx)
+		switch {
+		case !came:
+			w.withdraw(nil)
+			return nil, w.obstacle()
+		case passed.lease != nil:
+			return passed.lease, nil
+		}
+		w.accept(passed)
+		if passed.call == noCall {
+			return w.wait(ctx)
+		}
+		if passed.call == callGuest && !w.interrupted(ctx) {
+			b, won := w.askAsGuest(ctx)
+			if won {
+				return w.beginAsGuest(b)
+			}
+		}
+		w.place.Stay()
+	}
 }
 
-// awaitTurn reports whether the contender has come to the front of its line.
+// accept takes the ticket and the seat that come with a turn or a call.
+func (w *contender) accept(passed turn) {
+	if w.ticket == nil {
+		w.ticket = passed.ticket
+	}
+	if passed.ticket != nil {
+		w.stored = passed.stored
+	}
+	w.seated = len(passed.seats) > 0
+	if w.seated {
+		w.seat = passed.seats[0]
+	}
+}
+
+// awaitTurn reports whether the contender has been called, or come to the front of its line.
 func (w *contender) awaitTurn(ctx context.Context) (passed turn, came bool) {
 	select {
 	case passed = <-w.place.Turn:

@@ -56,9 +56,13 @@ func (t turn) toStore() *ledger.Ticket {
 	return &leading
 }
 
-// mustLead reports whether a later waiter of another client could be granted the name
+// mustLead reports whether w's ticket has to stand for those behind it. While there are
+// guests, whom it would keep out, their guard's does.
+func (w *contender) mustLead(l *line) bool { return w.couldBePassed(l) && !l.HasGuests() }
+
+// couldBePassed reports whether a later waiter of another client could be granted the name
 // beside w, and so keep out one who is behind w in the line, which may be nil.
-func (w *contender) mustLead(l *line) bool {
+func (w *contender) couldBePassed(l *line) bool {
 	all, unshared := l.Waiting()
 	return w.kind == ledger.Shared && unshared > 0 || w.kind == ledger.Permit && all > 0
 }
@@ -91,8 +95,13 @@ func (w *contender) passTurn(failed *ledger.Claim) {
 		return
 	}
 	next := w.line.Next()
+	invited, seats := w.invite(next)
 	nextTurn := turnFor(next, w.line)
+	nextTurn.seats = seats
 	w.yield(failed, nextTurn.toStore())
+	for _, each := range invited {
+		each.to.Turn <- each.turn
+	}
 	if next != nil {
 		next.Turn <- nextTurn
 	}
@@ -104,7 +113,7 @@ func turnFor(next *place, l *line) turn {
 	if next == nil {
 		return turn{}
 	}
-	w := next.Waiter // which changes nothing until it has the turn
+	w := next.Waiter // which has its ticket already, if it is asking as a guest
 	t := turn{ticket: w.ticket, stored: storedPlain}
 	if t.ticket == nil {
 		began, known := w.client.fleet.Time(w.shard, w.began)

@@ -1,5 +1,5 @@
 // Package waitq is the waiting that happens inside one client: a line per name,
-// of which only the front talks to the masters, and the inboxes of the masters'
+// of which only the front and its guests talk to the masters, and the inboxes of the masters'
 // wake-ups.
 package waitq
 
@@ -29,16 +29,20 @@ type Line[W, T any] struct {
 	joined   chan struct{} // made by Joined
 	holding  bool          // the one with the turn has the lock, and so is no waiter
 	obstacle error         // what the one with the turn last ran into
+	outlook  Outlook
+	guests   int  // of those behind
+	open     bool // all in it are asking, so a newcomer need not join
 }
 
 // Place is one goroutine's place in a line.
 type Place[W, T any] struct {
 	Waiter W
 	Shared bool   // it wants a read lock
-	Turn   chan T // has room for what the one ahead passes on
+	Turn   chan T // has room for a call, and what the one ahead passes on
 
 	line    *Line[W, T]
 	element *list.Element // while it is behind
+	role    role
 }
 
 // Join puts p at the end of the line for key. If that makes it first, it has the
@@ -58,7 +62,8 @@ func (ls *Lines[W, T]) Join(key string, p *Place[W, T], limit int) (line *Line[W
 	if line.behind.Len() >= limit || !line.holding && line.behind.Len()+1 >= limit {
 		return nil, false
 	}
-	p.line, p.Turn, p.element = line, make(chan T, 1), line.behind.PushBack(p)
+	p.line, p.Turn, p.element = line, make(chan T, 2), line.behind.PushBack(p)
+	line.open = false
 	if !p.Shared {
 		line.unshared++
 	}
@@ -76,12 +81,12 @@ func (ls *Lines[W, T]) Behind(key string) (n int, exists bool) {
 	return 0, false
 }
 
-// Leave gives up the place. If it returns false it was too late: the turn is about to
-// come, and must be used or passed on.
+// Leave gives up the place. If it returns false it was too late: a call is about to
+// come and must be answered, or the turn, which must be used or passed on.
 func (p *Place[W, T]) Leave() bool {
 	p.line.owner.mu.Lock()
 	defer p.line.owner.mu.Unlock()
-	if p.element == nil {
+	if p.element == nil || p.role != uncalled {
 		return false
 	}
 	p.line.remove(p)
@@ -91,6 +96,7 @@ func (p *Place[W, T]) Leave() bool {
 func (l *Line[W, T]) remove(p *Place[W, T]) {
 	l.behind.Remove(p.element)
 	p.element = nil
+	l.dismiss(p)
 	if !p.Shared {
 		l.unshared--
 	}
@@ -122,7 +128,7 @@ func (l *Line[W, T]) Waiting() (all, unshared int) {
 }
 
 // Joined returns a channel that tells the one with the turn of those who join after
-// the first call.
+// the first call, and of the last guest's answer.
 func (l *Line[W, T]) Joined() <-chan struct{} {
 	l.owner.mu.Lock()
 	defer l.owner.mu.Unlock()
@@ -139,7 +145,7 @@ func (l *Line[W, T]) Report(holding bool, obstacle error) {
 	defer l.owner.mu.Unlock()
 	l.holding = holding
 	if obstacle != nil {
-		l.obstacle = obstacle
+		l.obstacle, l.outlook, l.open = obstacle, Outlook{}, false
 	}
 }
 

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/bench/internal/locks"
+	"github.com/quorate/quorate/bench/internal/servers"
+	"github.com/quorate/quorate/redlock"
+)
+
+func clientLoadWorkloads() (list []workload) {
+	add := func(name, about string, spec servers.Spec, run func(context.Context, *trial) error) {
+		list = append(list, workload{name: name, about: about, entrants: on(spec, locks.Quorate), once: true, run: run})
+	}
+	far := servers.Masters(3).Delayed(10 * time.Millisecond)
+	add("stream-readers", "300 readers a second in one client, a second after a write of 100 ms", far, streamAfterWrite(redlock.Shared()))
+	add("stream-permits", "the same with permits of 32", far, streamAfterWrite(redlock.Permits(32)))
+	return inGroup("load", list...)
+}
+
+func streamAfterWrite(kind redlock.LockOption) func(context.Context, *trial) error {
+	const perSecond, write, patience = 300, 100 * time.Millisecond, 500 * time.Millisecond
+	return func(ctx context.Context, t *trial) error {
+		clients, err := t.connect(ctx, 2)
+		if err != nil {
+			return err
+		}
+		client, name := locks.Unwrap(clients[0]), t.prefix+"stream"
+		var calls sync.WaitGroup
+		stream := func(n int) (won *atomic.Int64) {
+			won = new(atomic.Int64)
+			start := time.Now()
+			for i := range n {
+				time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / perSecond)))
+				calls.Go(func() {
+					err := client.Do(ctx, name, func(context.Context) error { return nil }, kind, redlock.WaitAtMost(patience))
+					if err == nil {
+						won.Add(1)
+					}
+				})
+			}
+			return won
+		}
+		held, err := clients[1].Lock(ctx, name)
+		if err != nil {
+			return err
+		}
+		stream(int(perSecond * write / time.Second))
+		calls.Go(func() { err = held.Unlock(ctx) })
+		stream(perSecond)
+		won := stream(2 * perSecond)
+		calls.Wait()
+		t.record(metric{"% of calls that succeed", false}, 100*float64(won.Load())/(2*perSecond))
+		return err
+	}
+}
