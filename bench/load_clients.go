@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ func clientLoadWorkloads() (list []workload) {
 	far := servers.Masters(3).Delayed(10 * time.Millisecond)
 	add("stream-readers", "300 readers a second in one client, a second after a write of 100 ms", far, streamAfterWrite(redlock.Shared()))
 	add("stream-permits", "the same with permits of 32", far, streamAfterWrite(redlock.Permits(32)))
+	add("idle-clients", "what 1,000 clients that hold nothing cost a master", servers.Masters(1), idleClients)
 	return inGroup("load", list...)
 }
 
@@ -56,4 +58,38 @@ func streamAfterWrite(kind redlock.LockOption) func(context.Context, *trial) err
 		t.record(metric{"% of calls that succeed", false}, 100*float64(won.Load())/(2*perSecond))
 		return err
 	}
+}
+
+// spent returns what all servers together have done since an earlier usage.
+func (t *trial) spent(ctx context.Context, before []usage) (sum usage, err error) {
+	after, err := t.usage(ctx)
+	for i := range after {
+		sum.commands += after[i].commands - before[i].commands
+		sum.cpuSeconds += after[i].cpuSeconds - before[i].cpuSeconds
+	}
+	return sum, err
+}
+
+func idleClients(ctx context.Context, t *trial) error {
+	const clientCount, settle, watch = 1000, 5 * time.Second, 20 * time.Second
+	clients, err := t.connect(ctx, clientCount)
+	if err != nil {
+		return err
+	}
+	// Every token mark is then in use, and a sweep finds full pages.
+	if err := each(20_000, func(i int) error {
+		return locks.Unwrap(clients[0]).Do(ctx, t.prefix+strconv.Itoa(i), func(context.Context) error { return nil })
+	}); err != nil {
+		return err
+	}
+	time.Sleep(settle)
+	before, err := t.usage(ctx)
+	if err != nil {
+		return err
+	}
+	time.Sleep(watch)
+	spent, err := t.spent(ctx, before)
+	t.record(metric{"% of a master's core", true}, 100*spent.cpuSeconds/watch.Seconds())
+	t.record(metric{"commands/s", true}, spent.commands/watch.Seconds())
+	return err
 }

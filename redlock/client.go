@@ -125,7 +125,7 @@ func (c *Client) fleetConfig(layout ledger.Layout) fleet.Config {
 			Layout: layout, MaxTTL: c.maxTTL, Drift: c.drift, Lag: c.statedLag(), Timeout: *c.roundTimeout,
 			ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver,
 		},
-		GuessedMaxTTL: c.guessedMaxTTL(), OnHealth: c.noteHealth,
+		GuessedMaxTTL: c.guessedMaxTTL(), Holding: c.holding, OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*liveHold).tick) },
 		OnTimeLost: func() { c.eachHold((*liveHold).suspend) },
 	}
@@ -186,6 +186,12 @@ func (c *Client) forget(h *liveHold) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.holds, h)
+}
+
+func (c *Client) holding() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.holds) > 0
 }
 
 func (c *Client) eachHold(do func(*liveHold)) {

@@ -26,6 +26,8 @@ type Config struct {
 	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
 	GuessedMaxTTL time.Duration
 
+	// Holding reports whether the client has a hold.
+	Holding func() bool
 	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
 	OnHealth func(master int, fault error)
 	// OnWallJump says that the local wall clock has jumped ahead.
@@ -44,6 +46,8 @@ type Fleet struct {
 	steppedAt [MaxMasters]atomic.Int64
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
 	votingOffset [MaxMasters]atomic.Int64
+	// troubled is set when any reply of a master shows a fault, until its next heartbeat.
+	troubled [MaxMasters]atomic.Bool
 
 	// Stop waits on these: releases without an outcome, and per master without an answer.
 	undecided  atomic.Int64 // also counts each Spread

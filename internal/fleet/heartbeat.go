@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
 
 const (
 	beatEvery = 500 * time.Millisecond
+	// A client that holds nothing rests between beats, and sweeps at few of them. Not so
+	// at first: it may be short-lived, and its first beat comes before a Cluster's map.
+	longestRest, restsPerSweep, firstBeats = 5 * time.Second, 3, 2
 	// A page has about 128 fields. After one with a few expired, the next is swept at
 	// once, up to a number per beat; after a rich one always, to keep up with any rate.
 	fewExpired, manyExpired, pagesPerBeat = 4, 32, 64
@@ -20,12 +22,12 @@ const (
 	wallJump = 50 * time.Millisecond
 )
 
-// runHeartbeat asks each master something small twice a second. That keeps the
-// clock samples fresh, finds a restart or a fault while no one is locking, and
-// sweeps the ledger. At the same pace it looks for a jump of the local wall clock.
+// runHeartbeat asks each master something small, twice a second unless it rests. That keeps
+// the clock samples fresh, finds a restart or a fault while no one is locking, and
+// sweeps the ledger. Twice a second it also looks for a jump of the local wall clock.
 func (f *Fleet) runHeartbeat(readClock func() time.Time) {
-	for i, m := range f.masters {
-		f.running.Go(func() { f.beat(i, m) })
+	for i := range f.masters {
+		f.running.Go(func() { f.runBeats(i) })
 	}
 	for last := readClock(); f.ctx.Err() == nil; {
 		server.Sleep(f.ctx, beatEvery)
@@ -37,40 +39,89 @@ func (f *Fleet) runHeartbeat(readClock func() time.Time) {
 	}
 }
 
-func (f *Fleet) beat(index int, m *master.Master) {
+// heart is the state of one master's heartbeat.
+type heart struct {
+	*Fleet
+	index  int
+	turn   int    // of the shards to sample
+	cursor uint64 // of the sweep
+}
+
+func (f *Fleet) runBeats(index int) {
 	// A random start lets short-lived clients sweep the whole ledger between them.
-	cursor, turn := uint64(rand.Uint32()), rand.IntN(ledger.Slots)
-	for pages := 1; f.ctx.Err() == nil; pages, turn = pages+1, turn+1 {
-		shards := m.SampleShards(turn)
-		var probes, sweeps []*Round
-		for _, shard := range shards {
-			probes = append(probes, f.askIdly(index, ledger.Probe(shard)))
-			sweeps = append(sweeps, f.askIdly(index, ledger.Sweep(shard, cursor)))
+	h := heart{Fleet: f, index: index, turn: rand.IntN(ledger.Slots), cursor: uint64(rand.Uint32())}
+	var sweepDue time.Time
+	for beats := 1; f.ctx.Err() == nil; beats++ {
+		f.troubled[index].Store(false)
+		sweeps := beats <= firstBeats || f.cfg.Holding() || !time.Now().Before(sweepDue)
+		swept, fault := h.beat(sweeps)
+		if sweeps {
+			sweepDue = time.Now().Add(restsPerSweep * f.restLength())
 		}
-		var fault error
-		var swept int
-		for i, shard := range shards {
-			probe, sweep := probes[i].heardAll(f.ctx).ballots[index].Reply, sweeps[i].heardAll(f.ctx).ballots[index].Reply
-			// A quarantine that runs may be too short for this client.
-			if probe.View != nil && probe.View.Standing != ledger.Admitted {
-				f.upkeep.want(shard)
-			}
-			fault = cmp.Or(fault, probe.Err, probes[i].Cause(index))
-			if sweep.Status == ledger.Done {
-				next, fields := ledger.ParsePage(sweep.Text)
-				cursor, swept = next, swept+len(fields)
-			}
+		if swept >= manyExpired || swept >= fewExpired && beats%pagesPerBeat != 0 {
+			sweepDue = time.Time{}
+			continue
 		}
-		if offset, known := m.Offset(shards[0]); known && fault == nil {
-			f.votingOffset[index].Store(int64(offset))
-		}
-		if f.ctx.Err() == nil {
-			f.cfg.OnHealth(index, cmp.Or(f.BadList(), fault))
-		}
-		if swept < fewExpired || swept < manyExpired && pages%pagesPerBeat == 0 {
-			server.Sleep(f.ctx, beatEvery)
+		server.Sleep(f.ctx, beatEvery)
+		if fault == nil && beats >= firstBeats {
+			h.rest()
 		}
 	}
+}
+
+// restLength returns the time between the beats of a client that holds nothing. It is well
+// within MaxTTL, since a server that was last heard longer ago has not restarted in place.
+func (f *Fleet) restLength() time.Duration {
+	mean := min(f.cfg.MaxTTL/2, longestRest)
+	return mean*4/5 + rand.N(mean*2/5+1)
+}
+
+// rest puts off a beat that is due, while the client has no hold and the master no fault.
+func (h *heart) rest() {
+	for left := h.restLength() - beatEvery; left > 0 && h.ctx.Err() == nil; left -= beatEvery {
+		if h.cfg.Holding() || h.troubled[h.index].Load() {
+			return
+		}
+		server.Sleep(h.ctx, min(left, beatEvery))
+	}
+}
+
+// beat probes a shard on each of the master's servers, and may sweep a page of it. It
+// returns how many fields have gone, and why the master cannot vote.
+func (h *heart) beat(withSweep bool) (swept int, fault error) {
+	m := h.masters[h.index]
+	shards := m.SampleShards(h.turn)
+	h.turn++
+	var probes, sweeps []*Round
+	for _, shard := range shards {
+		probes = append(probes, h.askIdly(h.index, ledger.Probe(shard)))
+		if withSweep {
+			sweeps = append(sweeps, h.askIdly(h.index, ledger.Sweep(shard, h.cursor)))
+		}
+	}
+	for i, round := range probes {
+		probe := round.heardAll(h.ctx).ballots[h.index].Reply
+		// A quarantine that runs may be too short for this client.
+		if probe.View != nil && probe.View.Standing != ledger.Admitted {
+			h.upkeep.want(shards[i])
+		}
+		fault = cmp.Or(fault, probe.Err, round.Cause(h.index))
+	}
+	for _, round := range sweeps {
+		sweep := round.heardAll(h.ctx).ballots[h.index].Reply
+		if sweep.Status == ledger.Done {
+			next, fields := ledger.ParsePage(sweep.Text)
+			h.cursor, swept = next, swept+len(fields)
+		}
+	}
+	if offset, known := m.Offset(shards[0]); known && fault == nil {
+		h.votingOffset[h.index].Store(int64(offset))
+	}
+	fault = cmp.Or(h.BadList(), fault)
+	if h.ctx.Err() == nil {
+		h.cfg.OnHealth(h.index, fault)
+	}
+	return swept, fault
 }
 
 func (f *Fleet) askIdly(index int, question ledger.Request) *Round {

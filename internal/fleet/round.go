@@ -124,6 +124,9 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 	if reply.Err != nil && server.IsConfig(reply.Err) {
 		r.sawConfig.Store(true)
 	}
+	if reply.Err != nil && !errors.Is(reply.Err, errNotAsked) {
+		r.fleet.troubled[index].Store(true)
+	}
 	if reply.View != nil && !reply.View.Listed {
 		r.unlisted.Store(true)
 	}

@@ -69,8 +69,8 @@ func (c sharded) moveSlot(ctx context.Context, s strike) error {
 	return migration.Finish(ctx)
 }
 
-// checkClean looks at keys only. An idle client sweeps one slot of each node twice
-// a second, so an expired field may stay for most of an hour.
+// checkClean looks at keys only. An idle client sweeps one slot of each node at most
+// twice a second, so an expired field may stay for hours.
 func (c sharded) checkClean(ctx context.Context) error {
 	for _, node := range c.cluster.Nodes {
 		if _, err := onlyLedgers(ctx, node); err != nil {
