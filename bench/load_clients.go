@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/quorate/quorate/bench/internal/locks"
 	"github.com/quorate/quorate/bench/internal/servers"
@@ -20,6 +23,9 @@ func clientLoadWorkloads() (list []workload) {
 	add("stream-readers", "300 readers a second in one client, a second after a write of 100 ms", far, streamAfterWrite(redlock.Shared()))
 	add("stream-permits", "the same with permits of 32", far, streamAfterWrite(redlock.Permits(32)))
 	add("idle-clients", "what 1,000 clients that hold nothing cost a master", servers.Masters(1), idleClients)
+	for _, n := range []int{1, 20} {
+		add(fmt.Sprint("ready-", n), "this many clients call Ready on a new Cluster", servers.Cluster(3), readyTogether(n))
+	}
 	return inGroup("load", list...)
 }
 
@@ -92,4 +98,36 @@ func idleClients(ctx context.Context, t *trial) error {
 	t.record(metric{"% of a master's core", true}, 100*spent.cpuSeconds/watch.Seconds())
 	t.record(metric{"commands/s", true}, spent.commands/watch.Seconds())
 	return err
+}
+
+func readyTogether(n int) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		for _, node := range t.servers.Nodes {
+			if err := node.Admin().FlushAll(ctx).Err(); err != nil {
+				return err
+			}
+		}
+		before, err := t.usage(ctx)
+		if err != nil {
+			return err
+		}
+		var clients errgroup.Group
+		start := time.Now()
+		for range n {
+			client, err := locks.Dial(ctx, t.servers.Addrs)
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			clients.Go(func() error { return client.Ready(ctx) })
+		}
+		if err := clients.Wait(); err != nil {
+			return err
+		}
+		t.record(metric{"s until all are ready", true}, time.Since(start).Seconds())
+		spent, err := t.spent(ctx, before)
+		t.record(metric{"s of the nodes' CPU", true}, spent.cpuSeconds)
+		t.record(metric{"commands", true}, spent.commands)
+		return err
+	}
 }

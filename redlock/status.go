@@ -111,9 +111,10 @@ func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 func (c *Client) Ready(ctx context.Context) error {
 	return c.call(ctx, "", func(ctx context.Context) (last *failure) {
 		c.fleet.Activate()
-		for from := 0; ; {
-			var round *fleet.Round
-			round, from = c.fleet.Unready(ctx, from)
+		readiness := c.fleet.NewReadiness(ctx)
+		defer readiness.Close()
+		for {
+			round := readiness.Unready(ctx)
 			if err := c.badList(""); err != nil || round == nil {
 				return err
 			}

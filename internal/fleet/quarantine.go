@@ -147,27 +147,3 @@ func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	}
 	return max(floor, s.top), known
 }
-
-// Unready advances the quarantines of the shards from a given position on, until it
-// comes to one on which no majority can vote. It returns that shard's survey, or nil,
-// and where to go on. The fleet must be active.
-func (f *Fleet) Unready(ctx context.Context, from int) (unready *Round, next int) {
-	next = from
-	for chunk := range slices.Chunk(f.cfg.Layout.Shards()[from:], surveyChunk) {
-		surveys := f.survey(ctx, chunk)
-		changed := f.advanceSurveyed(ctx, surveys)
-		if changed {
-			surveys = f.survey(ctx, chunk)
-		}
-		for _, s := range surveys {
-			if s.Outcome() != quorum.Won {
-				if changed {
-					f.upkeep.wantAll() // the later shards' quarantines run meanwhile
-				}
-				return s.Round, next
-			}
-		}
-		next += len(chunk)
-	}
-	return nil, 0
-}

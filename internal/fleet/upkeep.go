@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/internal/server"
@@ -14,17 +13,17 @@ import (
 // upkeep is the queue of the one goroutine that starts and ends quarantines, so
 // that a thousand callers who find the same one do the work once.
 type upkeep struct {
-	kick chan struct{}
+	kick    chan struct{}
+	atChunk chan struct{} // has an entry while the upkeep or a Readiness advances a chunk
 
 	mu     sync.Mutex
 	wanted map[int]struct{} // shards; so at most one entry per slot
 	passed chan struct{}    // closed when the shards wanted now have been advanced
 	busy   bool
-	all    atomic.Bool // every shard is wanted, though by no one who waits
 }
 
 func newUpkeep() upkeep {
-	return upkeep{kick: make(chan struct{}, 1), wanted: map[int]struct{}{}, passed: make(chan struct{})}
+	return upkeep{kick: make(chan struct{}, 1), atChunk: make(chan struct{}, 1), wanted: map[int]struct{}{}, passed: make(chan struct{})}
 }
 
 func (u *upkeep) want(shard int) (passed <-chan struct{}) {
@@ -33,11 +32,6 @@ func (u *upkeep) want(shard int) (passed <-chan struct{}) {
 	u.wanted[shard] = struct{}{}
 	server.Signal(u.kick)
 	return u.passed
-}
-
-func (u *upkeep) wantAll() {
-	u.all.Store(true)
-	server.Signal(u.kick)
 }
 
 func (u *upkeep) begin() (shards []int, passed chan struct{}) {
@@ -79,9 +73,10 @@ func (f *Fleet) runUpkeep() {
 	// What happened to one shard of a server has usually happened to all. Unless
 	// they are advanced together, each new name waits out a quarantine of its own.
 	// The others go a chunk at a time, so that a caller's shard never waits long.
-	var others []int
+	var others [][]int
+	again := false // a pass is due after this one
 	for f.ctx.Err() == nil {
-		if len(others) == 0 && !f.upkeep.all.Load() {
+		if len(others) == 0 {
 			select {
 			case <-f.upkeep.kick:
 			case <-f.ctx.Done():
@@ -91,20 +86,16 @@ func (f *Fleet) runUpkeep() {
 		changed := f.advance(f.ctx, shards)
 		f.upkeep.finish(passed)
 
-		if changed {
-			f.upkeep.all.Store(true)
-		}
-		if len(others) == 0 {
-			all := f.upkeep.all.Swap(false)
-			if all && f.cfg.Layout.Cluster {
-				others = f.cfg.Layout.Shards()
-			}
-		}
-		chunk := min(len(others), surveyChunk)
-		f.advance(f.ctx, others[:chunk])
-		others = others[chunk:]
-		if chunk == 0 && len(shards) > 0 && !changed {
+		again = again || changed && len(f.cfg.Layout.Shards()) > 1
+		switch {
+		case len(others) > 0:
+			f.advanceChunk(f.ctx, others[0])
+			others = others[1:]
+		case len(shards) > 0 && !changed:
 			server.Sleep(f.ctx, fruitlessPause)
+		}
+		if len(others) == 0 && again {
+			others, again = f.chunks(), false
 		}
 	}
 }

@@ -73,6 +73,14 @@ func (l Layout) Ledger(shard int) string {
 	return l.Prefix + Namespace + "{" + strconv.Itoa(tag) + "}"
 }
 
+// StandingFields returns the key of a shard's ledger, and the fields that say whether it
+// can vote. Two ledgers of one server that agree in them give the same answer.
+func (l Layout) StandingFields(shard int) (key string, fields []string) {
+	return l.Ledger(shard), standingFields
+}
+
+var standingFields = []string{Namespace + "marker", Namespace + "quarantine", Namespace + "maxttl", Namespace + "ttlcap", Namespace + "masters"}
+
 // WakeChannel returns the channel of a client's wake-ups.
 func (l Layout) WakeChannel(client string) string { return l.Prefix + Namespace + "wake:" + client }
 
