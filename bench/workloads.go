@@ -22,7 +22,8 @@ var (
 )
 
 func workloads() []workload {
-	return slices.Concat(coreWorkloads(), networkWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(), clusterWorkloads(),
+	return slices.Concat(coreWorkloads(), networkWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(),
+		scriptLoadWorkloads(), clientLoadWorkloads(), clusterWorkloads(),
 		stockWorkloads(), cacheWorkloads(), consensusWorkloads())
 }
 

@@ -166,6 +166,11 @@ func TestFormatV1ReadersAndTicketAreWritten(t *testing.T) {
 		return v1Entry{id, v1Time(t, got["quorate:v1:"+list+":"+id+":job"], life), token}
 	}
 	want := v1ReadersAndTicket(entry("vote", ids[0], longTTL, first), entry("vote", ids[1], longTTL, second), entry("ticket", ids[2], 0, 0))
+	// The writer offers its vote: no spare tokens, its mark's bucket, the vote and a full stop.
+	ticket := "quorate:v1:ticket:" + ids[2] + ":job"
+	offer := strings.TrimPrefix(got[ticket], want[ticket])
+	require.Regexp(t, `^@0000quorate:v1:[0-9a-f]{3}[0-9a-z]{22}x00000000000120000\d{16}.*\.$`, offer)
+	want[ticket] += offer
 	require.Equal(t, v1Marked(t, m, v1Marks(t, got, max(first, second)), want), got)
 }
 

@@ -70,7 +70,7 @@ func (f *Fleet) runBeats(index int) {
 }
 
 // restLength returns the time between the beats of a client that holds nothing. It is well
-// within MaxTTL, since a server that was last heard longer ago has not restarted in place.
+// within MaxTTL, since a server that was last heard longer ago is taken for another.
 func (f *Fleet) restLength() time.Duration {
 	mean := min(f.cfg.MaxTTL/2, longestRest)
 	return mean*4/5 + rand.N(mean*2/5+1)

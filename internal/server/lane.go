@@ -15,7 +15,7 @@ import (
 
 const (
 	// A batch keeps a server busy for about a millisecond.
-	batchOps, batchKeys = 256, 1024
+	batchOps, batchWeight = 256, 1024
 	// MaxBacklog bounds each queue of a lane. It leaves room for a renewal of each
 	// of a few hundred thousand leases at once.
 	MaxBacklog = 1 << 19
@@ -235,17 +235,17 @@ func (l *Lane) resubmitDue() {
 func (l *Lane) take(batch []*Op) (taken []*Op, renewals, others int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	keys := 0
-	fill := func(queue *[]*Op, mostOps, mostKeys int) {
+	weight := 0
+	fill := func(queue *[]*Op, mostOps, mostWeight int) {
 		n := 0
-		for ; n < len(*queue) && len(batch) < mostOps && keys < mostKeys; n++ {
-			batch, keys = append(batch, (*queue)[n]), keys+len((*queue)[n].Keys)
+		for ; n < len(*queue) && len(batch) < mostOps && weight < mostWeight; n++ {
+			batch, weight = append(batch, (*queue)[n]), weight+(*queue)[n].Weight()
 		}
 		dropFront(queue, n)
 	}
-	fill(&l.renewals, batchOps/2, batchKeys/2)
-	fill(&l.others, batchOps, batchKeys)
-	fill(&l.renewals, batchOps, batchKeys)
+	fill(&l.renewals, batchOps/2, batchWeight/2)
+	fill(&l.others, batchOps, batchWeight)
+	fill(&l.renewals, batchOps, batchWeight)
 	return batch, len(l.renewals), len(l.others)
 }
 

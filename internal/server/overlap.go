@@ -91,11 +91,11 @@ func (f *flights) takeFree() (free []*Op) {
 		waiting = append(waiting, taken...)
 	}
 	f.held = nil
-	keys, behindHeld := 0, map[string]bool{}
+	weight, behindHeld := 0, map[string]bool{}
 	for _, op := range waiting {
 		behind := slices.ContainsFunc(op.Keys, func(key string) bool { return f.busy[key] || behindHeld[key] })
-		if !behind && len(free) < batchOps && keys < batchKeys {
-			free, keys = append(free, op), keys+len(op.Keys)
+		if !behind && len(free) < batchOps && weight < batchWeight {
+			free, weight = append(free, op), weight+op.Weight()
 			continue
 		}
 		f.held = append(f.held, op)

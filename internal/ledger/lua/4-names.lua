@@ -103,7 +103,10 @@ local function putVote(name, vote, deadline)
   setSeat(name, vote.text, '1')
   -- Behind expired readers the time is kept exactly, so that any step that revives them shows.
   local behindReaders = vote.kind ~= SHARED and isReader(nodeAt(name.votes, name.votes.first))
-  if now > latest + (behindReaders and 0 or SECOND) then latest, pending[LATEST] = now, NOW end
+  if now > latest + (behindReaders and 0 or SECOND) then
+    latest = now
+    pending[LATEST] = NOW
+  end
   if setBack and deadline > after(vote.ttl) then pending[keptField(vote.id)] = deadline end
 end
 

@@ -38,6 +38,12 @@ local function obstacle(names, vote)
   return nil, standing
 end
 
+local function raiseTop(mark)
+  if mark <= top then return end
+  top = mark -- a statement of its own, as the Lua of miniredis gets a mixed assignment wrong
+  pending[TOP] = mark
+end
+
 -- An acquire, a swap and a raise are bids. Returns the vote, the ticket and the buckets.
 local function parseBid(op, names)
   local buckets, ends = { sub(op, ${bid.bucket}) }, #op - ${#bid.bucket} * (#names - 1)
@@ -52,7 +58,7 @@ local function grant(op, names, vote, buckets, deadline)
     if not old or old < mark then pending[buckets[i]] = mark end
     putVote(names[i], vote, deadline)
   end
-  if mark > top then top, pending[TOP] = mark, mark end
+  raiseTop(mark)
   if previous >= sub(vote.text, ${vote.token}) then return 'm' .. previous end
 end
 
@@ -136,7 +142,7 @@ local function handOff(name, ticket, token)
 
   local mark = format('%016d', token + sub(ticket.body, ${offer.spare}))
   pending[bucket] = mark
-  if mark > top then top, pending[TOP] = mark, mark end
+  raiseTop(mark)
   putVote(name, vote, after(math.min(vote.ttl, 1000)))
   dropTicket({ name }, ticket.id .. EXCLUSIVE)
   name.handOff = {
