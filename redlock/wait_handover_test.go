@@ -52,8 +52,8 @@ func (r *relay) run(t *testing.T) (leg relayLeg) {
 		lease, err := r.client.Lock(ctx, "job", r.first...)
 		if err == nil {
 			time.Sleep(r.keep)
-			r.link.HoldRequests()
 			leg.old, leg.oldUntil = lease, lease.Until()
+			r.link.HoldRequests()
 			leg.handedOver = lease.Unlock(impatient) == nil
 		}
 		unlocked <- err

@@ -4,7 +4,7 @@
 --
 -- Such a record is a deadline and the vote. Any other begins with LISTS.
 
-local rest = {} -- the requests left to the verbs
+local rest = {} -- the requests left over; some with their name's record, if no other has touched it
 do
   local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
   local writes, dropped, freed, w, d, x = {}, {}, {}, 0, 0, 0
@@ -83,8 +83,11 @@ do
     else
       keys = tonumber(sub(op, ${header.keys}))
     end
+    if not done then
+      local known = not seen[name] and (verb == ACQUIRE and stored[f - 1] or verb == RELEASE and plains[p] == LEDGER and stored[f])
+      rest[#rest + 1] = { at = i, firstKey = key, keys = keys, record = known }
+    end
     for k = key, key + keys - 1 do seen[KEYS[k]] = true end
-    if not done then rest[#rest + 1] = { at = i, firstKey = key, keys = keys } end
     key = key + keys
   end
 

@@ -5,8 +5,6 @@ local SEVERAL = '+' -- ends the body of a ticket for several names
 -- A leading ticket also stands for the waiters behind it in its client, so nobody
 -- passes it. Its kind is upper case on the wire, and this follows its limit.
 local LEADS = '!'
-local OFFERS = '@' -- in the same place: the waiter's vote follows, for a release to grant
-local WAKE = sub(LEDGER, 1, string.find(LEDGER, OWN, 1, true) - 1) .. OWN .. 'wake:'
 
 -- These bounds keep a batch short. A search ends after MOST_SEEN tickets that could all
 -- be granted beside the caller. After MOST_PASSED that do not count it goes by the

@@ -85,9 +85,7 @@ function verbs.A(op, names) -- acquire
   if refusal == 'hplain' and #names > 1 then
     dropTicket(names, ticket)
   elseif sub(refusal, 1, 1) == 'h' then
-    local offer = sub(op, ${bid.offers}) == '1'
-      and format('%04d', sub(op, ${bid.mark}) - sub(op, ${bid.vote.token})) .. buckets[1] .. vote.text
-    local far = putTicket(names, ticket, offer)
+    local far = putTicket(names, ticket, sub(op, ${bid.offers}) == '1' and offerOf(op))
     if far then return 'H' .. sub(refusal, 2) end
   end
   return refusal
@@ -128,28 +126,17 @@ function verbs.N(op, names) -- renew, for the TTL or for the least time to stand
   if not standing then return 'f' end
 end
 
--- Grants a free name to the vote that its first ticket offers, with the releaser's token.
--- The waiter may be dead, so the vote stands no longer than a ticket. The message is
--- sent once the vote is stored. It says which server this really is: the releaser may
--- be wrong about that, and messages reach replicas too.
+-- Grants a free name to the vote that its first ticket offers, if planHandOff allows it.
 local function handOff(name, ticket, token)
-  local bucket, offered = sub(ticket.body, ${offer.bucket}), sub(ticket.body, ${offer.vote}, -2)
-  local vote = parseVote(sub(offered, 1, ${#vote} - ${#vote.token}) .. token .. sub(offered, ${vote.label}))
-  if not granting or token <= floor or token <= (call('HGET', LEDGER, bucket) or ZERO) or obstacle({ name }, vote) then return false end
-  local info = redis.pcall('INFO', 'replication')
-  local history = type(info) == 'string' and match(info, 'role:master.-master_replid:(%w+)')
-  if not history then return false end
-
-  local mark = format('%016d', token + sub(ticket.body, ${offer.spare}))
-  pending[bucket] = mark
-  raiseTop(mark)
-  putVote(name, vote, after(math.min(vote.ttl, 1000)))
+  local bucket = sub(ticket.body, ${offer.bucket})
+  local planned = planHandOff(ticket.id, ticket.body, token, call('HGET', LEDGER, bucket))
+  local vote = planned and parseVote(planned.vote)
+  if not vote or obstacle({ name }, vote) then return false end
+  pending[bucket] = planned.mark
+  raiseTop(planned.mark)
+  putVote(name, vote, after(planned.life))
   dropTicket({ name }, ticket.id .. EXCLUSIVE)
-  name.handOff = {
-    WAKE .. sub(ticket.id, ${rank.id.client}),
-    sub(ticket.id, ${rank.id}) .. OFFERS .. sub(offered, ${vote.token}) .. token .. NOW
-      .. format('%d %d %s %s', maxTTL, ttlCap, identity, history),
-  }
+  name.handOff = planned
   return true
 end
 

@@ -20,7 +20,7 @@ local function runVerb(verb, op, item)
   local result = (verbs[verb] or standing[verb])(op, names)
   if not readOnly[verb] then
     save(names)
-    if names[1] and names[1].handOff then redis.pcall('PUBLISH', unpack(names[1].handOff)) end
+    if names[1] and names[1].handOff then redis.pcall('PUBLISH', names[1].handOff.channel, names[1].handOff.message) end
   end
   return result
 end
