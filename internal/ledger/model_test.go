@@ -10,6 +10,8 @@ import (
 type model struct {
 	now   int64
 	names map[string]*modelName
+
+	handOffs int
 }
 
 type modelName struct {
@@ -29,6 +31,12 @@ type modelTicket struct {
 	Ticket
 	keys     []string
 	deadline int64
+	offer    *modelOffer // may be nil
+}
+
+type modelOffer struct {
+	Vote
+	spare int64
 }
 
 type tombstone struct {
@@ -144,10 +152,10 @@ func (m *model) counting() map[string]bool {
 	return counts
 }
 
-func (m *model) storeTicket(c *Claim, t *Ticket) {
+func (m *model) storeTicket(c *Claim, t *Ticket, offer *modelOffer) {
 	for _, n := range m.of(c) {
 		if t != nil && t.Life > 0 {
-			n.tickets[rankOf(t)] = modelTicket{*t, c.Keys, m.after(t.Life)}
+			n.tickets[rankOf(t)] = modelTicket{*t, c.Keys, m.after(t.Life), offer}
 		}
 	}
 }
@@ -197,8 +205,10 @@ func (m *model) acquire(c *Claim, mark int64, t *Ticket) result {
 		return m.grant(c, mark, m.after(c.Vote.TTL))
 	case foreign && len(c.Keys) > 1:
 		m.dropTicket(c, t)
+	case status == Blocked && c.Offers:
+		m.storeTicket(c, t, &modelOffer{c.Vote, mark - c.Vote.Token})
 	case status == Blocked:
-		m.storeTicket(c, t)
+		m.storeTicket(c, t, nil)
 	}
 	return result{Status: status}
 }
@@ -246,7 +256,7 @@ func (m *model) shorten(n *modelName, id ID, d time.Duration) {
 
 func (m *model) release(c *Claim, p ReleaseOptions, straggling bool) result {
 	m.dropTicket(c, p.Drop)
-	m.storeTicket(c, p.Store)
+	m.storeTicket(c, p.Store, nil)
 	for _, n := range m.of(c) {
 		if m.shorten(n, c.Vote.ID, p.Remain); p.Remain == 0 || n.tombstones[c.Vote.ID].revoked {
 			delete(n.votes, c.Vote.ID)
@@ -255,7 +265,27 @@ func (m *model) release(c *Claim, p ReleaseOptions, straggling bool) result {
 			m.putTombstone(n, c.Vote.ID, c.Vote.TTL, false)
 		}
 	}
+	if len(c.Keys) == 1 {
+		m.handOff(c, p.Token)
+	}
 	return result{Status: Done}
+}
+
+// handOff grants a free name to the offer of its first ticket.
+func (m *model) handOff(released *Claim, token int64) {
+	n, counts := m.of(released)[0], m.counting()
+	ranks := slices.DeleteFunc(slices.Sorted(maps.Keys(n.tickets)), func(rank string) bool { return !counts[rank] })
+	if len(ranks) == 0 || len(n.votes) > 0 || token <= n.mark || n.tickets[ranks[0]].offer == nil {
+		return
+	}
+	offer := n.tickets[ranks[0]].offer
+	next := &Claim{Keys: released.Keys, Vote: offer.Vote}
+	next.Vote.Token = token
+	if status, _, _ := m.obstacle(next, next.Vote); status == Done {
+		m.grant(next, token+offer.spare, m.after(min(offer.TTL, HandOffLife)))
+		delete(n.tickets, ranks[0])
+		m.handOffs++
+	}
 }
 
 func (m *model) revoke(c *Claim) result {

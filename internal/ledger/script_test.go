@@ -46,14 +46,17 @@ func TestScriptAgreesWithAModel(t *testing.T) {
 		defer dbs[i].Close()
 	}
 
-	seen := map[string]bool{}
-	for seed := range uint64(32) {
+	seen, handOffs := map[string]bool{}, 0
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			require.NoError(t, server.Admin().FlushAll(t.Context()).Err())
 			s := &scriptRun{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel(modelKeys), ids: NewIDs(), dbs: dbs, hash: hash, seen: seen}
+			s.queueing = seed >= 32
 			s.play()
+			handOffs += s.model.handOffs
 		})
 	}
+	require.Greater(t, handOffs, 50)
 	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "Al", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va"} {
 		require.True(t, seen[outcome], "no operation had the verb and result %q", outcome)
 	}
@@ -71,8 +74,10 @@ type scriptRun struct {
 
 	kinds   []Kind
 	crowded bool // with tickets, tombstones and groups, which rule out the shortcuts
-	bidders []*bidder
-	log     []string
+	// queueing is for exclusive waiters on two names, who mostly come in order and offer their votes.
+	queueing bool
+	bidders  []*bidder
+	log      []string
 }
 
 type bidder struct {
@@ -89,6 +94,9 @@ func (s *scriptRun) play() {
 	}()
 	s.kinds = [][]Kind{{Exclusive}, {Shared}, {Permit}, {Exclusive, Shared, Permit}}[s.IntN(4)]
 	s.crowded = s.IntN(3) > 0
+	if s.queueing {
+		s.kinds, s.crowded = []Kind{Exclusive}, false
+	}
 	for _, db := range s.dbs {
 		limit := modelMaxTTL.Milliseconds()
 		require.NoError(s.t, db.HSet(s.t.Context(), Layout{}.Ledger(0),
@@ -137,10 +145,17 @@ func (s *scriptRun) newBidder() *bidder {
 	if keys = keys[:1+s.IntN(3)]; !s.crowded || vote.Kind == Permit || s.IntN(2) == 0 {
 		keys = keys[:1]
 	}
-	b := &bidder{Claim: &Claim{Layout: &Layout{}, Keys: keys, Vote: vote}}
+	if s.queueing {
+		keys = modelKeys[s.IntN(2):][:1]
+	}
+	offers := vote.Kind == Exclusive && len(keys) == 1 && s.IntN(5) > 0
+	b := &bidder{Claim: &Claim{Layout: &Layout{}, Keys: keys, Vote: vote, Offers: offers}}
 	b.ticket = Ticket{Time: s.model.now - s.Int64N(1e5), ID: s.ids.Next(), Kind: vote.Kind, Limit: vote.Limit}
-	if s.crowded {
+	if s.crowded || s.queueing {
 		b.ticket.Life = s.ticks(12) - tick
+	}
+	if s.queueing && s.IntN(5) > 0 {
+		b.ticket.Time = s.model.now
 	}
 	s.bidders = append(s.bidders, b)
 	return b
@@ -189,6 +204,10 @@ func (s *scriptRun) acquire(b *bidder) (Request, result) {
 }
 
 func (s *scriptRun) release(b *bidder, p ReleaseOptions, straggling bool) (Request, result) {
+	// Whether a release of a free name looks for a next waiter depends on what has been swept.
+	if len(s.model.of(b.Claim)[0].votes) > 0 && p.Remain == 0 && p.Store == nil {
+		p.Token = s.model.now + s.Int64N(3e5)
+	}
 	op := b.Release(p)
 	if straggling {
 		b.sends.unanswered.Store(1)

@@ -26,7 +26,11 @@ func (n *modelName) entries() map[string]entry {
 		all["vote:"+nodeOf(v.Vote)] = entry{v.deadline, string(v.Encode())}
 	}
 	for rank, t := range n.tickets {
-		all["ticket:"+rank] = entry{t.deadline, fmt.Sprintf("%c%04d", t.Kind, t.Limit) + map[bool]string{true: "!"}[t.Leads] + strings.Repeat("+", min(1, len(t.keys)-1))}
+		body := fmt.Sprintf("%c%04d", t.Kind, t.Limit) + map[bool]string{true: "!"}[t.Leads] + strings.Repeat("+", min(1, len(t.keys)-1))
+		if t.offer != nil {
+			body += fmt.Sprintf("@%04d%s%s.", t.offer.spare, Layout{}.appendBucket(nil, t.keys[0]), t.offer.Encode())
+		}
+		all["ticket:"+rank] = entry{t.deadline, body}
 	}
 	for id, t := range n.tombstones {
 		all["tombstone:"+string(id[:])] = entry{t.deadline, map[bool]string{false: "released", true: "revoked"}[t.revoked]}
