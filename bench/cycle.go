@@ -23,6 +23,9 @@ var (
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
+// lastWait is how long after a round a goroutine may still wait. Beyond it, that is an error.
+const lastWait = 3 * time.Second
+
 // cycling is goroutines that lock, work and unlock until the round is over.
 type cycling struct {
 	clients, goroutines int           // goroutines per client
@@ -46,12 +49,13 @@ func (c cycling) run(ctx context.Context, t *trial) error {
 	var inside atomic.Int64
 	var running sync.WaitGroup
 	start := time.Now()
+	// The last waits count as waits, so that a starved goroutine shows, but not in the rate.
+	ctx, cancel := context.WithTimeout(ctx, t.length+lastWait)
+	defer cancel()
 	for i := range tallies {
-		// The last waits count in full, so that a starved goroutine shows.
 		running.Go(func() { tallies[i] = c.loop(ctx, t, clients[i/c.goroutines], i, start.Add(t.length), &inside) })
 	}
 	running.Wait()
-	elapsed := time.Since(start)
 
 	var cycles []time.Duration
 	var worst time.Duration
@@ -60,7 +64,7 @@ func (c cycling) run(ctx context.Context, t *trial) error {
 		cycles, worst = append(cycles, one.cycles...), max(worst, one.worstWait)
 		perClient[i/c.goroutines] += float64(len(one.cycles))
 	}
-	t.record(cyclesPerSecond, float64(len(cycles))/elapsed.Seconds())
+	t.record(cyclesPerSecond, float64(len(cycles))/t.length.Seconds())
 	if c.oneName {
 		t.record(worstWait, millis(worst))
 		t.record(fairness, jain(perClient))
@@ -88,10 +92,10 @@ func (c cycling) loop(ctx context.Context, t *trial, client locks.Client, id int
 			err = held.Unlock(ctx)
 		}
 		now := time.Now()
-		if err == nil {
-			did.cycles = append(did.cycles, now.Sub(began))
-		} else {
+		if err != nil {
 			atomic.AddInt64(&t.errors, 1)
+		} else if now.Before(end) {
+			did.cycles = append(did.cycles, now.Sub(began))
 		}
 		began = now
 		if c.rest > 0 {

@@ -23,7 +23,7 @@ var (
 
 func workloads() []workload {
 	return slices.Concat(coreWorkloads(), networkWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(),
-		scriptLoadWorkloads(), clientLoadWorkloads(), clusterWorkloads(),
+		scriptLoadWorkloads(), clientLoadWorkloads(), queueLoadWorkloads(), clusterWorkloads(),
 		stockWorkloads(), cacheWorkloads(), consensusWorkloads())
 }
 
@@ -54,6 +54,8 @@ func coreWorkloads() []workload {
 			on(five.TwoDead(), locks.Quorate, locks.QuorateBorrowing, locks.RedsyncTuned))},
 		workload{name: "single-crowd", about: "one master, 64 goroutines, a new name each cycle", entrants: single, run: crowd.run},
 		workload{name: "single-alone", about: "one master, one goroutine, a new name each cycle", entrants: single, run: alone.run},
+		workload{name: "single-hot-solo", about: "one master, one name, 8 clients x 1 goroutine", entrants: single, run: hotSolo.run},
+		workload{name: "single-hand-off", about: "one master, from Unlock to the return of another client's Lock", entrants: single, run: handOff},
 	)
 }
 
@@ -92,7 +94,7 @@ func kindWorkloads() []workload {
 			return []redlock.LockOption{redlock.Together(others...)}
 		})
 	}
-	entrants := on(five, locks.Quorate,
+	entrants := on(five, locks.Quorate, locks.QuorateDo,
 		with("Reentrant", redlock.Reentrant()), with("Shared", redlock.Shared()),
 		with("Permits(2)", redlock.Permits(2)), with("Permits(1024)", redlock.Permits(1024)),
 		with("HoldAtLeast(10ms)", redlock.HoldAtLeast(10*time.Millisecond)), together(2), together(256))

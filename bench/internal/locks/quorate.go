@@ -36,6 +36,20 @@ var QuorateBorrowing = Library{"quorate (New)", func(_ context.Context, addrs []
 	return &quorate{client, func(string) []redlock.LockOption { return nil }, borrowed}, err
 }}
 
+// QuorateDo is the plain lock, through Do. Its Lock is a whole cycle with no work.
+var QuorateDo = Library{"Do", func(ctx context.Context, addrs []string) (Client, error) {
+	client, err := Dial(ctx, addrs)
+	return doer{client}, err
+}}
+
+type doer struct{ *redlock.Client }
+
+func (d doer) Lock(ctx context.Context, name string) (Held, error) {
+	return d, d.Do(ctx, name, func(context.Context) error { return nil })
+}
+
+func (doer) Unlock(context.Context) error { return nil }
+
 type quorate struct {
 	*redlock.Client
 	options  func(name string) []redlock.LockOption
