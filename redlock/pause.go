@@ -26,7 +26,7 @@ func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next pr
 	}
 	pause := min(jitter(), w.ticket.Life/3)
 	if lost.Far() {
-		pause = w.ticket.Life*ledger.FarLives/3 + rand.N(w.ticket.Life) // a release wakes it when its turn comes
+		pause = w.ticket.Life*ledger.FarLives/2 + rand.N(w.ticket.Life) // a release wakes it when its turn comes
 	}
 	if next.seat >= 0 {
 		w.seat = next.seat

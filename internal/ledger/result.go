@@ -21,7 +21,7 @@ const (
 	NoLock                   // the name's key is an application's; Text says how that shows
 )
 
-// FarLives is as in 5-tickets.lua.
+// FarLives is as in 2-tickets.lua.
 const FarLives = 4
 
 // Result is what the script says of one request.

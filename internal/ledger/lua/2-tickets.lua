@@ -5,7 +5,15 @@
 local WAKE = sub(LEDGER, 1, string.find(LEDGER, OWN, 1, true) - 1) .. OWN .. 'wake:'
 local OFFERS = '@' -- follows the limit of a ticket that offers its vote, for a release to grant
 
--- What follows that sign, up to a full stop.
+-- A ticket that is far back lives longer, and its waiter asks less often. A new one is if the
+-- last one is, and the queue is slow enough for its waiters to ask again, which may mend that.
+local FAR_LIVES = 4
+
+local function joinsFar(firstRank, lastDeadline)
+  return tonumber(lastDeadline) > now + SECOND and tonumber(sub(firstRank, ${rank.time})) < now - SECOND / 4
+end
+
+-- What follows the sign of an offer, up to a full stop.
 local function offerOf(bid)
   return format('%04d', sub(bid, ${bid.mark}) - sub(bid, ${bid.vote.token})) .. sub(bid, ${bid.bucket}) .. sub(bid, ${bid.vote})
 end
@@ -43,6 +51,7 @@ if granting and latest <= now then
 
   local function queued(first, last, vote) return first == '-' and vote or '*- - ' .. first .. ' ' .. last .. ' - -  ' .. vote end
 
+  -- Returns the first letter of the refusal, if it has stored the ticket.
   local function join(op, key, first, last, vote)
     local rank, life = sub(op, ${bid.ticket.rank}), tonumber(sub(op, ${bid.ticket.life}))
     if sub(op, ${bid.offers}) ~= '1' or sub(op, ${bid.ticket.kind}) ~= 'x' or life == 0 or last ~= '-' and last >= rank then return false end
@@ -50,11 +59,13 @@ if granting and latest <= now then
     local deadline, prev, _, body = string.match(ahead or '', NODE)
     if not plain or ahead and (tonumber(deadline) <= now or sub(body, ${ticketBody.kind}) ~= 'x' or sub(body, -1) == '+') then return false end
 
-    local node = format('%016d', now + life * 1000) .. ' ' .. last .. ' - x' .. sub(op, ${bid.ticket.limit}) .. OFFERS .. offerOf(op) .. '.'
+    local far = ahead and joinsFar(first, deadline)
+    local ends = format('%016d', now + life * 1000 * (far and FAR_LIVES or 1))
+    local node = ends .. ' ' .. last .. ' - x' .. sub(op, ${bid.ticket.limit}) .. OFFERS .. offerOf(op) .. '.'
     local writes = { key, queued(ahead and first or rank, rank, vote), nodeField(rank, key), node }
     if ahead then writes[5], writes[6] = nodeField(last, key), deadline .. ' ' .. prev .. ' ' .. rank .. ' ' .. body end
     call('HSET', LEDGER, unpack(writes))
-    return true
+    return far and 'H' or 'h'
   end
 
   local function pass(op, key, first, last)
@@ -95,7 +106,7 @@ if granting and latest <= now then
     local joined = holder ~= sub(op, ${bid.vote.id}) and join(op, key, first, last, vote)
     if joined then
       reply[#reply + 1] = item.at - FIRST_OP
-      reply[#reply + 1] = 'h' .. holder
+      reply[#reply + 1] = joined .. holder
     end
     return joined
   end

@@ -19,11 +19,11 @@ local function limitOf(ticket) return tonumber(sub(ticket.body, ${ticketBody.lim
 
 local indexes, groups = {}, {} -- of 6-groups.lua, which a line of plain tickets never needs
 
--- A waiter that finds FAR tickets ahead when it asks again need not ask often.
-local FAR, FAR_LIVES = 16, 4
+local FAR = 16 -- tickets ahead of one that is far back
 
 local function isFar(tickets, rank)
   local node = find(tickets, rank)
+  if not node then return tickets.last ~= NONE and tickets.last < rank and joinsFar(tickets.first, find(tickets, tickets.last).deadline) end
   for _ = 1, FAR do node = node and find(tickets, node.prev) end
   return node and node.deadline > NOW
 end
