@@ -15,12 +15,12 @@ import (
 
 // bid is a vote that has been asked for.
 type bid struct {
-	claim *ledger.Claim // nil if it never was; else it is begun, or given back
-	round *fleet.Round
-	start time.Time // no master was asked before this
-	mark  int64     // to which the round has raised the token marks
-	brief bool      // it was won by a hand-off
-	life  hold.Hold // once it has won
+	claim  *ledger.Claim // nil if it never was; else it is begun, or given back
+	round  *fleet.Round
+	start  time.Time // no master was asked before this
+	mark   int64     // to which the round has raised the token marks
+	handed bool      // it was won by a hand-off
+	life   hold.Hold // once it has won
 }
 
 // attempt is one try at a majority, with a vote of its own.
@@ -94,8 +94,8 @@ func (w *contender) confirm(b bid) (bid, *failure) {
 		return b, err
 	}
 	grant := grantOf(b.round, b.start, w.TTL)
-	if b.brief {
-		grant.Until, _ = b.round.ValidUntil(b.start, min(w.TTL, ledger.HandOffLife))
+	if b.handed && grant.TTL > ledger.HandOffLife {
+		grant.Until, _ = b.round.ValidUntil(b.start, ledger.HandOffLife)
 		grant.Brief = true
 	}
 	var inTime bool

@@ -79,10 +79,16 @@ func (w *contender) invite(next *place) (invited []invitation, seats []int) {
 	guests, guard := w.line.Call(n, room, func(other *contender) bool { return other.kind == first.kind && other.limit == first.limit })
 
 	// Only the one with the turn gives a ticket to a waiter in the line.
+	// Ranks must rise along the line, or a ticket would keep out those ahead of its waiter.
+	var last int64
 	ticketOf := func(other *contender) *ledger.Ticket {
 		if other.ticket == nil {
 			other.ticket = other.newTicket(began + other.began.Sub(w.began).Microseconds())
 		}
+		if other.ticket.Time <= last && other.stored == notStored {
+			other.ticket = other.newTicket(last + 1)
+		}
+		last = max(last, other.ticket.Time)
 		return other.ticket
 	}
 	ahead := turn{ticket: ticketOf(first), stored: storedLeading}

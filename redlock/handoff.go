@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // A waiter's ticket may offer its vote, and the release before its turn then grants that
@@ -25,12 +26,12 @@ func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bo
 	w.giveBackStray()
 	w.awaitVacancy(ctx, b.round, w.split.judge(b.round, f.Majority(), w.limit, w.seat), false)
 
-	// The win is prompt, and leaves half of its validity for the first renewal.
-	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL, ledger.HandOffLife)/2)) {
+	// The win is prompt, and leaves most of its validity for the first renewal.
+	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL/3, server.PromptWin))) {
 		proposal := b.claim.Vote.Token
 		round, token := f.HandedOff(w.shard, w.inbox.HandOffs(len(f.Masters())), proposal, b.start)
 		if round != nil {
-			b.round, b.brief, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal
+			b.round, b.handed, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal
 			won, err := w.confirm(b)
 			if err == nil {
 				w.offered = nil

@@ -133,6 +133,17 @@ func (f *Fleet) Listen(shard int) {
 	}
 }
 
+// Listening reports whether wake-ups can come from a majority.
+func (f *Fleet) Listening() bool {
+	subscribed := 0
+	for _, m := range f.masters {
+		if m.Subscribed.Load() {
+			subscribed++
+		}
+	}
+	return subscribed >= f.Majority()
+}
+
 // BadList returns an error while no majority of these masters can be relied on: two
 // of them show the same server, or one serves clients that list others.
 func (f *Fleet) BadList() error {

@@ -7,7 +7,8 @@ import (
 )
 
 // HandOffLife is how long a vote stands that a release has granted, unless its TTL is less.
-const HandOffLife = time.Second
+// A dead waiter blocks the name that long, and a live one can lose a renewal or two.
+const HandOffLife = 3 * time.Second
 
 // HandOff is a server's word that a release has granted the vote that a ticket offered.
 type HandOff struct {

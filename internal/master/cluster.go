@@ -138,7 +138,14 @@ func (c *cluster) Moved(slot int) {
 
 func (c *cluster) Reach(_ *server.Identity, addr string) *redis.Client { return c.peers.client(addr) }
 
-func (c *cluster) Failed() { c.ask() }
+func (c *cluster) Failed() {
+	for _, l := range c.lanes() {
+		if l.HasDeadPool() {
+			c.reconnect(l)
+		}
+	}
+	c.ask()
+}
 
 // ask asks for a look-up.
 func (c *cluster) ask() { server.Signal(c.kick) }
@@ -151,7 +158,7 @@ func (c *cluster) node(addr string) *server.Lane {
 	return c.nodes[addr]
 }
 
-// reconnect replaces a lane whose address leads to another server than its connection.
+// reconnect replaces a lane whose connections do not lead to the server at its address.
 func (c *cluster) reconnect(old *server.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

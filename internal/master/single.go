@@ -150,8 +150,10 @@ func (s *single) Failed() {
 	})
 }
 
-// starved reports whether a lane's borrowed client has no connection for it.
-func starved(l *server.Lane) bool { return errors.Is(l.Failure(), server.ErrNoConnection) }
+// starved reports whether a lane's client has no connection for it that works.
+func starved(l *server.Lane) bool {
+	return errors.Is(l.Failure(), server.ErrNoConnection) || l.HasDeadPool()
+}
 
 // LookUp succeeds if a new connection reaches the lane's server. If it reaches a
 // master that the lane does not, a lane on that connection takes the old one's place.

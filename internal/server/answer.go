@@ -76,7 +76,7 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 	case view.Standing == ledger.Retired:
 		l.startLookUp(id, false)
 	case changed && view.Standing == ledger.Admitted && view.distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed)):
-		l.sawAdmitted = true
+		l.sawAdmitted = id.Marker() == l.LastMet().Marker() // a batch in flight may be of the last server
 		s.lastAdmitted.Store(l.view)
 		s.sightings.note(l)
 	}

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"errors"
+	"os"
 	"runtime"
 	"slices"
 	"time"
@@ -41,7 +43,7 @@ type flights struct {
 	held   []*Op           // taken from the queues, and behind one of those
 
 	left    [][]*Op // batches for serve; no other is sent once there is one
-	trouble error   // why the first of them failed, if it was sent
+	trouble error   // the first failure
 }
 
 // serveOverlapping serves the queues until they are empty, or there is trouble.
@@ -56,14 +58,27 @@ func (l *Lane) serveOverlapping() (err error) {
 		}
 	}
 	l.overdueAt.Store(0)
-	for _, batch := range append(f.left, f.held) {
+	l.putBack(f.held)
+	for _, batch := range f.left {
 		if err != nil {
 			l.fail(batch, err)
-		} else if len(batch) > 0 {
+		} else {
 			err, f.trouble = l.serve(batch, f.trouble), nil
 		}
 	}
 	return err
+}
+
+func (l *Lane) putBack(ops []*Op) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.others = slices.Insert(l.others, 0, ops...)
+}
+
+// HasDeadPool reports whether the lane's last call met silence, and several batches in
+// flight have left it more connections that would each take a timeout to show the same.
+func (l *Lane) HasDeadPool() bool {
+	return !l.Borrowed && errors.Is(l.Failure(), os.ErrDeadlineExceeded) && l.client.PoolStats().IdleConns > 0
 }
 
 func (f *flights) launchAll() {

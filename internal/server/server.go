@@ -86,6 +86,7 @@ type Shared struct {
 	Ctx     context.Context // ends every goroutine in Running
 	Running sync.WaitGroup
 
+	Subscribed atomic.Bool // to wake-ups
 	// Replicated is set once the master has shown a replica, or a server that outlived its place.
 	Replicated   atomic.Bool
 	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger

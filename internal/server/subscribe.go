@@ -33,6 +33,7 @@ func (l *Lane) Subscribe() error {
 	sub := l.client.Subscribe(l.ctx, cfg.Layout.WakeChannel(cfg.ClientID))
 	hangUp := func() { _ = sub.Close() } // the only way to interrupt its read
 	defer hangUp()
+	defer l.shared.Subscribed.Store(false)
 	defer context.AfterFunc(l.ctx, hangUp)()
 
 	for pinged := false; ; {
@@ -47,6 +48,7 @@ func (l *Lane) Subscribe() error {
 		}
 		switch message := received.(type) {
 		case *redis.Subscription:
+			l.shared.Subscribed.Store(true)
 			cfg.OnWake(Wake{Master: l.shared.Index, Seat: -1, All: true})
 		case *redis.Message:
 			wake := Wake{Master: l.shared.Index, Seat: -1, HandOff: ledger.ParseHandOff(message.Payload)}
