@@ -84,7 +84,7 @@ func (l *Lane) identify(cause error) error {
 // readIdentity gets past the closed connections that several batches in flight have left in the pool.
 func (l *Lane) readIdentity() (id *Identity, err error) {
 	for range maxFlights + 1 {
-		pooled := l.client.PoolStats().IdleConns > 0
+		pooled := l.hasIdleConnection()
 		id, err = readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
 			_, _, err := l.call(pipe)
 			return err
@@ -95,6 +95,12 @@ func (l *Lane) readIdentity() (id *Identity, err error) {
 		}
 	}
 	return id, err
+}
+
+// hasIdleConnection also looks at the pool that go-redis may keep for pipelines alone.
+func (l *Lane) hasIdleConnection() bool {
+	stats := l.client.PoolStats()
+	return stats.IdleConns > 0 || stats.PipelineStats != nil && stats.PipelineStats.IdleConns > 0
 }
 
 func (l *Lane) noteConnected() { l.connectedAt.Store(int64(Monotonic(time.Now()))) }
