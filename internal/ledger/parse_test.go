@@ -56,6 +56,7 @@ func FuzzAnswers(f *testing.F) {
 		for _, sound := range []string{
 			encoded, sized("2 lock 100") + sized("00000000000010001"+encoded), sized("17") + sized("a"), "17 3", "m12", "ktype",
 			state, sized(state) + sized("GET") + sized(""), "17||0|hplain|1|m7 01",
+			fmt.Sprintf("%s@%016d%016d%016d1000 900 a b", encoded[:len(ID{})], 5, vote.Token, 7),
 		} {
 			f.Add(damage(rng, sound))
 		}
@@ -71,6 +72,11 @@ func FuzzAnswers(f *testing.F) {
 		if output, err := ParseOutput(strings.Split(text, "|"), 2); err == nil {
 			output.Result(0).Blocker()
 			output.Result(1).Blocker()
+		}
+		if h := ParseHandOff(text); h != nil {
+			require.Contains(t, text, fmt.Sprintf("@%016d%016d%016d", h.Proposal, h.Token, h.Time))
+			require.True(t, strings.HasSuffix(text, " "+h.Marker+" "+h.History))
+			require.Less(t, h.Token, int64(1)<<53)
 		}
 		if parsed, err := ParseVote(text); err == nil {
 			require.Equal(t, text, string(parsed.Encode()), "only a vote that could have been written is read")

@@ -84,7 +84,11 @@ func (c *conn) failTest(format string, args ...any) reply {
 func (p *process) publish(channel, message string) (receivers int64) {
 	for _, conn := range p.conns {
 		if slices.Contains(conn.channels, channel) {
-			conn.sendToClient(appendReply(nil, []reply{"message", channel, message}), 0)
+			sent := message
+			if alter := conn.link.alterMessage; alter != nil {
+				sent = alter(message)
+			}
+			conn.sendToClient(appendReply(nil, []reply{"message", channel, sent}), conn.link.lateMessages)
 			receivers++
 		}
 	}

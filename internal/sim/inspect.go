@@ -18,6 +18,9 @@ func (s *Server) Set(key string, ttl time.Duration) {
 	s.apply("SET", key, "another library's", "PX", strconv.FormatInt(ttl.Milliseconds(), 10))
 }
 
+// SetField writes a field of a hash.
+func (s *Server) SetField(key, field, value string) { s.apply("HSET", key, field, value) }
+
 // Delete removes a key, and publishes nothing.
 func (s *Server) Delete(key string) { s.apply("DEL", key) }
 

@@ -28,6 +28,8 @@ type faults struct {
 	noise    Noise
 	// lateSubscriptions is how much longer a SUBSCRIBE takes to arrive.
 	lateSubscriptions time.Duration
+	lateMessages      time.Duration
+	alterMessage      func(string) string
 	// By key, how late the next script with it is, or the reply to that.
 	lateRequests, lateReplies map[string]time.Duration
 	awaited                   map[string]func() // by key, what follows the next script with it
@@ -109,6 +111,16 @@ func (l *Link) DelayReply(key string, d time.Duration) {
 // DelaySubscriptions makes every SUBSCRIBE arrive d late.
 func (l *Link) DelaySubscriptions(d time.Duration) {
 	l.change(fmt.Sprintf("delays subscriptions by %v", d), func() { l.lateSubscriptions = d })
+}
+
+// DelayMessages makes every published message arrive d late.
+func (l *Link) DelayMessages(d time.Duration) {
+	l.change(fmt.Sprintf("delays messages by %v", d), func() { l.lateMessages = d })
+}
+
+// AlterMessages passes every published message through alter, which must not use the world.
+func (l *Link) AlterMessages(alter func(string) string) {
+	l.change("alters messages", func() { l.alterMessage = alter })
 }
 
 // AfterScript calls act once, straight after the next script with this key has run.

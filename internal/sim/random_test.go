@@ -131,6 +131,7 @@ func (r *run) play() {
 	}
 	for _, episode := range r.episodes() {
 		r.heal()
+		moveAway(r.crews[0].client, distance) // so that it has several batches in flight
 		r.world.Logf("=== %s", episode.name)
 		episode.play()
 	}

@@ -115,6 +115,11 @@ func (s *Server) RestartFrom(snapshot Snapshot) {
 	})
 }
 
+// Load is RestartFrom for a new server whose first connections are open already.
+func (s *Server) Load(snapshot Snapshot) {
+	s.change("loads a snapshot", func() { s.process.data = snapshot.data.clone() })
+}
+
 // Flush is FLUSHALL. The server must be running.
 func (s *Server) Flush() { s.change("is flushed", func() { s.process.data = newStore() }) }
 

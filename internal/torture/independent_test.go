@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -43,7 +44,15 @@ func startSites(t *testing.T, n int) (sites independent) {
 		}
 		sites = append(sites, s)
 	}
+	sites.keepDistance()
 	return sites
+}
+
+// keepDistance has the first client so far away that it keeps several batches in flight.
+func (sites independent) keepDistance() {
+	for _, s := range sites {
+		s.links[0].Delay(2 * time.Millisecond)
+	}
 }
 
 func (sites independent) dial(ctx context.Context, client int, opts []redlock.Option) (*redlock.Client, io.Closer, error) {
@@ -69,6 +78,7 @@ func (sites independent) heal(ctx context.Context) error {
 			link.Heal()
 		}
 	}
+	sites.keepDistance()
 	return sites.each(ctx, (*site).revive)
 }
 
@@ -160,6 +170,7 @@ func (sites independent) loseRequests(ctx context.Context, s strike) error {
 		link.Cut()
 		link.Heal()
 	}
+	sites.keepDistance()
 	return nil
 }
 

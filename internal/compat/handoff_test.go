@@ -1,0 +1,39 @@
+package compat
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/compat/testdata/driver"
+)
+
+// Each version releases to a waiter of its own and of the other.
+func TestVersionsTakeTurnsOnOneName(t *testing.T) {
+	t.Parallel()
+	const clockError = 100 * time.Millisecond // above what two clients' estimates of cluster time differ by
+	bothWays(t, func(t *testing.T, first, second version) {
+		config := first.deploy(t, 3)
+		holder := first.open(t, config)
+		held := holder.lock(exclusive)
+
+		var waiters []*client
+		var served []func() driver.Lease
+		for i, v := range []version{second, first, first, second, second} {
+			waiter := v.open(t, config)
+			waiters = append(waiters, waiter)
+			served = append(served, waiter.beginLock(exclusive))
+			holder.awaitInfo(nameA, 1, i+1)
+			time.Sleep(clockError)
+		}
+		// One that overtook would keep the name, and so fail the wait of the one ahead.
+		for i, waiter := range waiters {
+			holder.do("Unlock", held)
+			won := served[i]()
+			require.Greater(t, won.Token, held.Token)
+			holder, held = waiter, won
+		}
+		holder.do("Unlock", held)
+	})
+}
