@@ -78,7 +78,7 @@ func (l *Lane) putBack(ops []*Op) {
 // HasDeadPool reports whether the lane's last call met silence, and several batches in
 // flight have left it more connections that would each take a timeout to show the same.
 func (l *Lane) HasDeadPool() bool {
-	return !l.Borrowed && errors.Is(l.Failure(), os.ErrDeadlineExceeded) && l.client.PoolStats().IdleConns > 0
+	return !l.Borrowed && errors.Is(l.Failure(), os.ErrDeadlineExceeded) && l.hasIdleConnection()
 }
 
 func (f *flights) launchAll() {

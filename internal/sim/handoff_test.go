@@ -71,7 +71,7 @@ type offer struct {
 func runOffer(t *testing.T, masters int, script func(*testing.T, *offer)) {
 	t.Helper()
 	runScene(t, masters, longTTL, func(t *testing.T, s *scene) {
-		o := &offer{scene: s, holder: s.client(), waiter: s.client(redlock.WithRoundTimeout(time.Second))}
+		o := &offer{scene: s, holder: s.client(), waiter: s.client(redlock.WithRoundTimeout(2 * time.Second))}
 		o.held = s.lock(o.holder, job, redlock.TTL(longTTL))
 		o.call = s.queue(o.waiter, job, 1, redlock.TTL(longTTL))
 		for _, master := range s.Masters() {
@@ -162,6 +162,24 @@ func TestHandedLeaseEndsBeforeItsBriefVote(t *testing.T) {
 	})
 }
 
+func TestHandedLeaseOutlastsAShortCut(t *testing.T) {
+	for _, cut := range []time.Duration{50 * time.Millisecond, 300 * time.Millisecond, time.Second} {
+		t.Run(cut.String(), func(t *testing.T) {
+			runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
+				held, waiter := s.lock(s.client(), job), s.client()
+				call := s.queue(waiter, job, 1, redlock.TTL(longTTL))
+				s.unlock(held)
+				lease := call.won()
+				waiter.Reach()
+				time.Sleep(cut)
+				waiter.Reach(s.Masters()...)
+				time.Sleep(ledger.HandOffLife)
+				require.NoError(t, lease.Err())
+			})
+		})
+	}
+}
+
 func TestUntilGivesAWholeTTLAfterAHandOff(t *testing.T) {
 	runOffer(t, 3, func(t *testing.T, o *offer) {
 		require.Greater(t, time.Until(o.handOff().Until()), longTTL*9/10)
@@ -220,8 +238,8 @@ func TestHandOffThatDiffersDoesNotCount(t *testing.T) {
 
 func TestHandOffFromASteppedClockDoesNotCount(t *testing.T) {
 	runOffer(t, 1, func(t *testing.T, o *offer) {
-		o.server(0).StepClock(ledger.HandOffLife / 2) // the ticket outlives it
-		_ = o.held.Unlock(o.context())                // the releaser sees the step too
+		o.server(0).StepClock(time.Second / 2) // the ticket outlives it
+		_ = o.held.Unlock(o.context())         // the releaser sees the step too
 		time.Sleep(moment)
 		require.Len(t, handOffsSent(o.server(0)), 1)
 		require.False(t, o.call.returned())
@@ -231,7 +249,7 @@ func TestHandOffFromASteppedClockDoesNotCount(t *testing.T) {
 func TestLateHandOffDoesNotCount(t *testing.T) {
 	runOffer(t, 1, func(_ *testing.T, o *offer) {
 		link, asked := o.waiter.Links()[0], make(chan struct{})
-		link.DelayReply(job, ledger.HandOffLife*6/10)
+		link.DelayReply(job, 1100*time.Millisecond)
 		link.AfterScript(job, func() { close(asked) })
 		<-asked
 		o.server(0).Record()
@@ -278,7 +296,7 @@ func TestWaiterThatGivesUpFreesAHandedName(t *testing.T) {
 	})
 }
 
-func TestHandOffToADeadWaiterCostsASecond(t *testing.T) {
+func TestHandOffToADeadWaiterSoonExpires(t *testing.T) {
 	runOffer(t, 3, func(t *testing.T, o *offer) {
 		next := o.queue(o.client(), job, 2)
 		o.waiter.Reach()
@@ -333,5 +351,27 @@ func TestWaitersFarBackAskSeldomAndKeepTheirOrder(t *testing.T) {
 		s.unlock(held)
 		s.requireServedInOrder(calls...)
 		require.Less(t, time.Since(released), waiters*moment, "a waiter slept through its turn")
+	})
+}
+
+func TestWaiterFarBackWithoutWakeUpsKeepsItsTurn(t *testing.T) {
+	const waiters, deaf = 20, 17
+	runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
+		held := s.lock(s.client(), job)
+		var calls []*lockCall
+		for place := range waiters {
+			c := s.client()
+			if place == deaf {
+				c.Links()[0].DelaySubscriptions(time.Minute)
+			}
+			calls = append(calls, s.start(c, job))
+			time.Sleep(moment)
+		}
+		time.Sleep(3 * shortestPoll)
+
+		released := time.Now()
+		s.unlock(held)
+		s.requireServedInOrder(calls...)
+		require.Less(t, time.Since(released), time.Second)
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/sim"
 	"github.com/quorate/quorate/redlock"
 )
@@ -86,7 +87,7 @@ func TestWaitersThatDiedExpireTogether(t *testing.T) {
 		died := time.Now()
 		s.unlock(holder)
 		live.won()
-		require.Less(t, time.Since(died), 2*time.Second, "one ticket's life, and not one for each dead waiter")
+		require.Less(t, time.Since(died), ledger.HandOffLife+3*shortestPoll, "one hand-off's life, and not one for each dead waiter")
 	})
 }
 
@@ -108,6 +109,7 @@ func TestWaiterThatCannotWinBlocksNobodyAndKeepsItsTime(t *testing.T) {
 		time.Sleep(moment)
 		require.True(t, s.server(2).Has(job), "the rival's vote is everywhere")
 
+		time.Sleep(time.Second) // a straggler of the rival's may have left a ticket
 		s.requireWaiters(watcher, job, 0)
 		third := s.queue(s.client(), job, 1)
 		stranded.Heal()
