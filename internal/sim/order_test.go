@@ -109,7 +109,11 @@ func TestWaiterThatCannotWinBlocksNobodyAndKeepsItsTime(t *testing.T) {
 		time.Sleep(moment)
 		require.True(t, s.server(2).Has(job), "the rival's vote is everywhere")
 
-		time.Sleep(time.Second) // a straggler of the rival's may have left a ticket
+		// A try has a ticket until it fails, and a straggler of the rival's may have left one.
+		for _, master := range masters[1:] {
+			stranded.Link(master).Sever()
+		}
+		time.Sleep(2 * time.Second)
 		s.requireWaiters(watcher, job, 0)
 		third := s.queue(s.client(), job, 1)
 		stranded.Heal()

@@ -56,12 +56,18 @@ func (r *run) everyMasterForgets() {
 	defer r.unlock(d.holder, lease)
 	d.startRival(2 * r.maxTTL)
 	time.Sleep(r.dice.Between(time.Second, r.maxTTL))
+	reclaimable := true
 	for _, master := range r.world.Masters() {
-		pick(r.dice, []func(){master.Server().Restart, master.Server().Flush})()
+		server := master.Server()
+		restart := func() {
+			reclaimable = reclaimable && !r.replicas // no reclaim counts on the next process of a master with replicas
+			server.Restart()
+		}
+		pick(r.dice, []func(){restart, server.Flush})()
 	}
 	time.Sleep(r.maxTTL)
 	// With replicas or a stated lag, a reclaim must outlast the lag.
-	if r.lag == ipLag || r.lag == hostNameLag && !r.replicas {
+	if reclaimable && (r.lag == ipLag || r.lag == hostNameLag && !r.replicas) {
 		assert.NoError(r.t, lease.Err(), "no reclaim has kept the lease")
 	}
 }
