@@ -52,7 +52,10 @@ func (r *relay) run(t *testing.T) (leg relayLeg) {
 		lease, err := r.client.Lock(ctx, "job", r.first...)
 		if err == nil {
 			time.Sleep(r.keep)
-			leg.old, leg.oldUntil = lease, lease.Until()
+			leg.old = lease
+			if r.first != nil { // a plain lease was handed off, and Until would spend the window on renewing it
+				leg.oldUntil = lease.Until()
+			}
 			r.link.HoldRequests()
 			leg.handedOver = lease.Unlock(impatient) == nil
 		}
@@ -61,6 +64,7 @@ func (r *relay) run(t *testing.T) (leg relayLeg) {
 	untilWaiters(t, r.client, "job", 1)
 	second := startLock(ctx, r.client, "job", r.second...)
 	untilWaiters(t, r.client, "job", 2)
+	time.Sleep(300 * time.Millisecond) // the first offers again, now with tokens for the second
 	mustUnlock(t, gate)
 	require.NoError(t, <-unlocked)
 	if leg.handedOver {

@@ -135,8 +135,7 @@ func (s *single) warning() error {
 // up, and a borrowed client may have no connection to spare.
 func (s *single) Failed() {
 	l := s.current.Load()
-	failure := l.Failure()
-	if failure == nil || l != s.misled && !errors.Is(failure, server.ErrReplica) && !starved(l) {
+	if l.Failure() == nil || l != s.misled && !stuck(l) {
 		return
 	}
 	already := s.searching.Swap(true)
@@ -150,9 +149,11 @@ func (s *single) Failed() {
 	})
 }
 
-// starved reports whether a lane's client has no connection for it that works.
-func starved(l *server.Lane) bool {
-	return errors.Is(l.Failure(), server.ErrNoConnection) || l.HasDeadPool()
+// stuck reports whether a lane's client may have no connection for it that reaches a
+// master. A pool can keep one to a demoted server beside those to its successor.
+func stuck(l *server.Lane) bool {
+	failure := l.Failure()
+	return errors.Is(failure, server.ErrReplica) || errors.Is(failure, server.ErrNoConnection) || l.HasDeadPool()
 }
 
 // LookUp succeeds if a new connection reaches the lane's server. If it reaches a
@@ -160,7 +161,7 @@ func starved(l *server.Lane) bool {
 func (s *single) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, error) {
 	since, conn := time.Now(), s.connect()
 	reached, err := server.ReadIdentity(l.Context(), conn.Client, false)
-	if err == nil && (reached.RunID != id.RunID || starved(l)) {
+	if err == nil && (reached.RunID != id.RunID || stuck(l)) {
 		follows := s.followsByItself(l, id, reached)
 		if !follows {
 			s.replace(l, conn, server.LaneOptions{Follows: l, OpenedSince: since})

@@ -61,7 +61,7 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 		return nil, err
 	}
 	if view.Standing != ledger.Admitted {
-		view.takeover, view.forgetting = s.takeover(id, view.lookUp), l.forgettingOf(view.State, received)
+		view.takeover, view.forgetting = s.takeover(id, view.lookUp), l.forgettingOf(id, view.State, received)
 		view.Predecessor = l.predecessorOf(view, received)
 	}
 	// A busy lane sees the same again and again, and allocates nothing.
@@ -70,13 +70,16 @@ func (l *Lane) viewOf(id *Identity, output ledger.Output, sent, received time.Ti
 		l.view = new(view)
 	}
 	l.lastReply.store(l.view, l.trust.clock)
+	l.heardAt.Store(int64(Monotonic(received)))
 	switch deposed := view.mayBeDeposed(); {
 	case errors.Is(deposed, errNotFinal):
 		l.lookUps.needsFinal.Store(true)
 	case view.Standing == ledger.Retired:
 		l.startLookUp(id, false)
 	case changed && view.Standing == ledger.Admitted && view.distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed)):
-		l.sawAdmitted = id.Marker() == l.LastMet().Marker() // a batch in flight may be of the last server
+		if id.Marker() == l.LastMet().Marker() { // a batch in flight may be of the last server
+			l.admitted.Store(id)
+		}
 		s.lastAdmitted.Store(l.view)
 		s.sightings.note(l)
 	}

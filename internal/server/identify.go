@@ -68,7 +68,10 @@ func (l *Lane) identify(cause error) error {
 	}
 	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable
 	l.identified = time.Now()
-	l.sawAdmitted = l.sawAdmitted && id.Marker() == l.LastMet().Marker() && l.identified.Sub(l.trust.lastHeard) < s.MaxTTL
+	unheardFor := Monotonic(l.identified) - time.Duration(l.heardAt.Load())
+	if !l.sawAdmitted(id) || unheardFor >= s.MaxTTL {
+		l.admitted.Store(nil)
+	}
 	l.trust.meet(id, s.Config)
 	if l.Opened != nil {
 		l.lookUps.accept(l.Opened(l.OpenedSince, id))

@@ -52,6 +52,9 @@ type Lane struct {
 	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
 	// is Forever while it is getting ready, and 0 after a failure.
 	connectedAt atomic.Int64
+	// admitted is the server last met, if it was seen admitted and no other can have been since.
+	admitted atomic.Pointer[Identity]
+	heardAt  atomic.Int64 // monotonic; of the last reply
 
 	// Only the lane's goroutine touches the rest.
 	repeat      []*Op // releases that failed, and go again at repeatAt
@@ -62,7 +65,6 @@ type Lane struct {
 	view        *View        // of the last reply
 	refusal     error        // of writes, as of the last probe
 	identified  time.Time    // when it last read the identity
-	sawAdmitted bool         // this server, and no other can have been admitted since
 	predecessor *Predecessor // of a promoted server, if this client knew it
 }
 
@@ -84,6 +86,8 @@ func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
 	l.lastMet.Store(&Identity{})
 	if o.Follows != nil {
 		l.lastMet.Store(o.Follows.LastMet())
+		l.heardAt.Store(o.Follows.heardAt.Load())
+		l.admitted.Store(o.Follows.admitted.Load())
 		l.Follows = nil // or all earlier lanes would stay in memory
 	}
 	if met := l.LastMet(); met.RunID != "" {

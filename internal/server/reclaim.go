@@ -51,13 +51,19 @@ type forgetting struct {
 
 // forgettingOf goes by the start of the quarantine, as of a reply, and by when the lane
 // met its server.
-func (l *Lane) forgettingOf(state ledger.State, received time.Time) forgetting {
+func (l *Lane) forgettingOf(id *Identity, state ledger.State, received time.Time) forgetting {
 	elapsed := state.Length - state.Left
 	stamped := received.Add(l.shared.Drift.Over(elapsed) - elapsed)
-	if !l.sawAdmitted && stamped.Before(l.identified) {
+	sameServer := l.sawAdmitted(id)
+	if !sameServer && stamped.Before(l.identified) {
 		return forgetting{by: l.identified}
 	}
-	return forgetting{by: stamped, sameServer: l.sawAdmitted}
+	return forgetting{by: stamped, sameServer: sameServer}
+}
+
+func (l *Lane) sawAdmitted(id *Identity) bool {
+	admitted := l.admitted.Load()
+	return admitted != nil && admitted.Marker() == id.Marker()
 }
 
 // Reclaim judges a renewal of a lease that is valid until then.
