@@ -44,19 +44,18 @@ func TestLeaseFromAReplacedServerEndsBeforeItsSuccessorVotes(t *testing.T) {
 	successor := bedtest.Master(t)
 	dial := func() *redlock.Client { return rig.Dial(t, []string{address.Addr()}, redlock.DefaultMaxTTL) }
 	holder := dial()
-	require.NoError(t, holder.Ready(rig.Context(t)))
+	lease, err := holder.Lock(rig.Context(t), lockName, redlock.ManualRenewal())
+	require.NoError(t, err)
 	lookedUp := time.Now()
 	address.Retarget(successor.Addr())
 	quarantine, found := errors.AsType[*redlock.QuarantineError](requireRefused(t, dial(), redlock.ErrNoQuorum))
 	require.True(t, found)
 	successorVotes := time.Now().Add(quarantine.Left)
 
-	// The look-up from before the move still counts, unless this machine has stalled.
+	// The look-up from before the move still counts for a renewal, unless this machine has stalled.
 	time.Sleep(time.Until(lookedUp.Add(2 * time.Second)))
-	lease, err := holder.TryLock(t.Context(), lockName)
-	if err != nil {
+	if err := lease.Extend(t.Context()); err != nil {
 		require.ErrorIs(t, err, redlock.ErrNoQuorum)
-		return
 	}
 	require.Negative(t, lease.Until().Sub(successorVotes))
 }
