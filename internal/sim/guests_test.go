@@ -147,3 +147,32 @@ func TestGuestsTakeOnlyTheFreeSeatsAndInOrder(t *testing.T) {
 		}
 	})
 }
+
+// A permit joins its line only after a first try, so it may stand behind later ones.
+func TestWaiterThatJoinedLateKeepsOutNoneAheadOfIt(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		const seats = 3
+		permit := redlock.Permits(seats)
+		start := func(opt redlock.LockOption) *lockCall {
+			defer time.Sleep(time.Millisecond)
+			return s.start(s.local, job, opt)
+		}
+		s.local.Links()[0].DelayReply(job, moment)
+		late, writer := start(permit), start(exclusive)
+		var ahead []*lockCall
+		for range seats {
+			ahead = append(ahead, start(permit))
+		}
+		time.Sleep(2 * moment)
+		s.unlock(s.holder)
+		s.unlock(writer.won())
+
+		time.Sleep(moment)
+		for i, call := range ahead {
+			require.True(t, call.returned(), "permit %d is kept from a free seat", i)
+		}
+		require.False(t, late.returned())
+		s.unlock(ahead[0].won())
+		late.won()
+	})
+}

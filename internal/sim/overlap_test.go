@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"regexp"
+	"sync"
 	"testing"
 	"time"
 
@@ -108,5 +109,33 @@ func TestManyLeasesAreKeptFarFromTheMaster(t *testing.T) {
 		for _, call := range calls {
 			require.NoError(t, call.won().Err())
 		}
+	})
+}
+
+// The pool gives out the connection that came back last, so the order of replies decides
+// which server the lane meets.
+func TestLaneLeavesAPooledConnectionToADemotedServer(t *testing.T) {
+	runSceneIn(t, sim.Config{Masters: 1, MaxTTL: longTTL, Replicated: true}, func(t *testing.T, s *scene) {
+		c := s.distantClient(redlock.WithRoundTimeout(time.Second))
+		moveAway(c, 5*distance)
+		// It only reads, as go-redis closes a connection on which a write is refused.
+		useEveryConnection := func() {
+			var calls sync.WaitGroup
+			for i := range 4 {
+				calls.Go(func() { _, _ = c.Inspect(t.Context(), numbered(i)) }) // it may meet the replica
+				time.Sleep(time.Millisecond)                                    // more than replies differ by
+			}
+			calls.Wait()
+		}
+		old := s.server(0)
+		s.Masters()[0].MoveTo(old.FailOver(), nil)
+		useEveryConnection() // the last is new, and reaches the heir
+		s.lock(c, "other")
+		time.Sleep(2 * time.Second) // until batches overlap again
+
+		old.Record()
+		useEveryConnection()
+		require.NotZero(t, timesRun(old, "EVAL"), "the pool had no connection to the demoted server")
+		s.lock(c, job)
 	})
 }
