@@ -1,12 +1,14 @@
 package compat
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
+	"github.com/quorate/quorate/redlock"
 )
 
 // Each version releases to a waiter of its own and of the other.
@@ -35,5 +37,26 @@ func TestVersionsTakeTurnsOnOneName(t *testing.T) {
 			holder, held = waiter, won
 		}
 		holder.do("Unlock", held)
+	})
+}
+
+// The current version stores such a ticket on two of its names only.
+func TestWaiterForManyNamesIsServedBesideTheOtherVersion(t *testing.T) {
+	t.Parallel()
+	wide := driver.Request{Name: nameA}
+	for i := range 20 {
+		wide.Together = append(wide.Together, fmt.Sprint(nameB, i))
+	}
+	withClients(t, func(t *testing.T, writer, reader *client) {
+		last := driver.Request{Name: wide.Together[len(wide.Together)-1]}
+		held := reader.lock(last)
+		served := writer.beginLock(wide)
+		reader.awaitInfo(last.Name, 1, 1)
+		reader.cycle(nameA)
+		reader.cycle(wide.Together[0])
+		reader.do("Unlock", held)
+		require.Greater(t, served().Token, held.Token)
+		reader.fails(redlock.ErrHeld, "TryLock", last)
+		reader.fails(redlock.ErrHeld, "TryLock", exclusive)
 	})
 }
