@@ -42,7 +42,7 @@ func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next pr
 	if w.line != nil && w.kind != ledger.Exclusive && w.stored != storedLeading {
 		joined = w.line.Joined()
 	}
-	if pause == 0 || joined != nil && w.mustLead(w.line) {
+	if pause == 0 || next.clearing || joined != nil && w.mustLead(w.line) {
 		return
 	}
 

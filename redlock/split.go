@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -21,12 +22,14 @@ const (
 type prospect struct {
 	settled bool // the lock is really taken; the votes were not merely split
 	seat    int  // another seat of the semaphore that may be won, or -1
+	// clearing is set if expired readers are in the way, of which each round removes some.
+	clearing bool
 }
 
-// worthTrying reports whether a call that waits for no holder goes on. While there
-// is a free seat it is losing only to others who win, and so has more time.
+// worthTrying reports whether a call that waits for no holder goes on. While there is
+// a free seat it is losing only to others who win, and so has more time; also while clearing.
 func (p prospect) worthTrying(tried, roundTimeout time.Duration) bool {
-	return !p.settled && (tried < roundTimeout || p.seat >= 0 && tried < 10*roundTimeout)
+	return !p.settled && (tried < roundTimeout || (p.seat >= 0 || p.clearing) && tried < 10*roundTimeout)
 }
 
 // splitWatch tells a held lock from split votes, over a contender's rounds.
@@ -57,6 +60,8 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospe
 			blockers = append(blockers, who)
 		}
 	}
+	refusals := len(blockers)
+	blockers = slices.DeleteFunc(blockers, func(who string) bool { return who == ledger.ExpiredReaders })
 	slices.Sort(blockers)
 	held := oneHasMajority(blockers, majority)
 	if held && limit > 0 {
@@ -72,6 +77,9 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospe
 	if held && full >= majority {
 		*s = splitWatch{}
 		return prospect{settled: true, seat: -1}
+	}
+	if len(blockers) < refusals {
+		return prospect{seat: -1, clearing: true}
 	}
 	s.rounds++
 	if len(blockers) > 0 && !slices.Contains(blockers, s.blocker) {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,12 +25,12 @@ func TestCrashedReadersCostTheSameHoweverMany(t *testing.T) {
 	reads := func(n int) int {
 		s, _ := crashedReaders(t, n)
 		defer s.requireSweptClean()
-		return s.reads(func() { require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 0)))) })
+		return s.reads(func() { require.Equal(t, Blocked, s.status(trying(s.bidder(Exclusive, 0)))) })
 	}
 	require.Equal(t, reads(500), reads(3000))
 }
 
-func TestExpiredReadersThatRemainChangeNoVerdict(t *testing.T) {
+func TestExpiredReadersThatRemainHoldNothing(t *testing.T) {
 	t.Parallel()
 	s, readers := crashedReaders(t, 5000)
 	defer s.requireSweptClean()
@@ -40,37 +41,53 @@ func TestExpiredReadersThatRemainChangeNoVerdict(t *testing.T) {
 	require.Equal(t, Done, s.status(leaving(last)))
 	require.Zero(t, s.dbs[0].Exists(t.Context(), modelKeys[0]).Val(), "the plain key ends with the last live vote")
 
-	require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 0))))
-	require.Equal(t, Blocked, s.status(renewing(readers[len(readers)-2])))
-	require.Equal(t, Blocked, s.status(trying(s.bidder(Exclusive, 0))))
-	s.model.advance(modelMaxTTL)
-
-	permit := func(seat int) *bidder {
-		b := s.bidder(Permit, 0)
-		b.Vote.Limit, b.Vote.Seat = 2, seat
-		return b
-	}
-	brief := permit(0)
-	brief.Vote.TTL = tick
-	require.Equal(t, Done, s.status(trying(brief)))
-	require.Equal(t, Done, s.status(trying(permit(1))))
-	require.Equal(t, Blocked, s.status(trying(permit(0))))
-	s.model.advance(tick)
-	_, seats := s.run(trying(permit(1)))[0].Blocker()
-	require.Equal(t, "01", seats)
-	require.Equal(t, Done, s.status(trying(permit(0))))
-
 	fields := s.dbs[0].HLen(t.Context(), Layout{}.Ledger(0)).Val()
 	require.Greater(t, fields, int64(1000), "the readers were there to the end")
-	require.Len(t, s.inspect(0, func() {}).Votes, 2)
+	require.Empty(t, s.inspect(0, func() {}).Votes)
 }
 
-func TestClockThatIsSetBackRevivesNoReaderBesideAWriter(t *testing.T) {
+func TestNoOtherKindIsStoredBehindExpiredReaders(t *testing.T) {
 	t.Parallel()
-	s, readers := crashedReaders(t, 2000)
-	require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 0))))
-	s.model.advance(-tick)
-	require.Equal(t, Blocked, s.status(renewing(readers[len(readers)-1])))
+	for name, request := range map[string]func(orderRun) Request{
+		"a writer": func(s orderRun) Request { return trying(s.bidder(Exclusive, 0)) },
+		"a permit": func(s orderRun) Request { return trying(s.permit(0, 2)) },
+		"a refill": func(s orderRun) Request { return renewing(s.bidder(Exclusive, 0)) },
+		"an inherited vote": func(s orderRun) Request {
+			seen := State{Version: fmt.Sprintf("id/id/-/%d/set", modelMaxTTL.Milliseconds())}
+			return Inherit(&Layout{}, modelKeys[0], seen, StoredVote{Vote: s.bidder(Exclusive, 0).Vote, Left: modelMaxTTL})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, readers := crashedReaders(t, 600)
+			for range 2 {
+				require.Equal(t, Result{Status: Blocked, Text: ExpiredReaders}, s.run(request(s))[0])
+			}
+			require.Contains(t, []Status{Done, Refilled}, s.status(request(s)))
+			require.Len(t, s.storedEntries(modelKeys[0]), 1)
+
+			s.model.advance(-tick)
+			require.Equal(t, Blocked, s.status(renewing(readers[len(readers)-1])))
+		})
+	}
+}
+
+func (s orderRun) permit(seat, limit int) *bidder {
+	b := s.bidder(Permit, 0)
+	b.Vote.Seat, b.Vote.Limit = seat, limit
+	return b
+}
+
+func TestExpiredPermitsAllGoAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	permits := make([]*bidder, 300)
+	for seat := range permits {
+		permits[seat] = s.permit(seat, len(permits))
+	}
+	s.runAll(Done, permits, trying)
+	s.model.advance(modelMaxTTL)
+	require.Equal(t, Done, s.status(trying(s.bidder(Shared, 0))))
 	require.Len(t, s.storedEntries(modelKeys[0]), 1)
 }
 

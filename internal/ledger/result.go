@@ -24,6 +24,10 @@ const (
 // FarLives is as in 2-tickets.lua.
 const FarLives = 4
 
+// ExpiredReaders is the Blocker of a vote that must wait until those have been removed.
+// Each request for the name removes some.
+const ExpiredReaders = "expired"
+
 // Result is what the script says of one request.
 type Result struct {
 	Status Status

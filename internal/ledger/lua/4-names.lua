@@ -50,14 +50,12 @@ end
 local function isReader(node) return sub(node.body, ${vote.kind}) == SHARED end
 
 -- Only readers can be too many to remove at once, and only they are left in the list once
--- expired: at its front, where a writer or permits may follow them. If the clock is set
--- back they must go, or they would stand again beside those.
+-- expired, at its front.
 local function expireVotes(votes)
-  if votes.first == NONE or live(votes, votes.first) and not setBack then return end
-  local node, excluded = nodeAt(votes, votes.last), false
-  while node and (not isReader(node) or excluded and setBack) do
-    if node.deadline <= NOW or isReader(node) then expire(votes, node) else excluded = true end
-    node = nodeAt(votes, node.prev)
+  local node = live(votes, votes.first) or nodeAt(votes, votes.first)
+  while node and node.deadline <= NOW and not isReader(node) do
+    expire(votes, node)
+    node = nodeAt(votes, node.next)
   end
 end
 
@@ -101,9 +99,7 @@ local function putVote(name, vote, deadline)
   local old = findVote(name, vote)
   put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, vote.text)
   setSeat(name, vote.text, '1')
-  -- Behind expired readers the time is kept exactly, so that any step that revives them shows.
-  local behindReaders = vote.kind ~= SHARED and isReader(nodeAt(name.votes, name.votes.first))
-  if now > latest + (behindReaders and 0 or SECOND) then
+  if now > latest + SECOND then
     latest = now
     pending[LATEST] = NOW
   end
@@ -167,6 +163,14 @@ local function conflict(name, kind, limit, seat)
   if #name.seats ~= limit then return 'l' .. #name.seats end
   other = seat and find(name.votes, seat)
   return other and 'h' .. sub(other.body, ${vote.id}) or nil
+end
+
+-- As conflict, for a vote that is to be stored. No other kind may follow expired readers: if
+-- the clock were set back they would stand again beside it, and the released script could not
+-- tell. Each request removes some, so asking again gets past them.
+local function refuseVote(name, vote)
+  local refusal, first = conflict(name, vote.kind, vote.limit, vote.node), nodeAt(name.votes, name.votes.first)
+  return refusal or first and isReader(first) and vote.kind ~= SHARED and 'hexpired' or nil
 end
 
 local function freeSeats(name, limit)

@@ -5,6 +5,7 @@
 --             then a space and the seats, if other permits are held
 --   f         refilled: the vote was absent, and is there now
 --   h<who>    held by who, or who is ahead; then a space and the seats, if any is free
+--   hexpired  expired readers have yet to be removed
 --   H<who>    the same, and the ticket is far back
 --   b         tombstoned: the vote was released or revoked
 --   g         gone: the vote is not there
@@ -29,7 +30,7 @@ local function obstacle(names, vote)
     if find(name.tombstones, vote.id) then return 'b' end
     if not findVote(name, vote) then
       standing = false
-      local refusal = conflict(name, vote.kind, vote.limit, vote.node)
+      local refusal = refuseVote(name, vote)
       if refusal then return refusal end
     end
     local foreign = foreignKey(name)

@@ -70,7 +70,7 @@ atFirstUse(standing, function()
     local node, tombstone = findVote(name, vote), find(name.tombstones, vote.id)
     if stand == 0 and node then removeVote(name, node) end
     if stand == 0 or tombstone and tombstone.body == ENDED then return end
-    local refusal = not node and conflict(name, vote.kind, vote.limit, vote.node)
+    local refusal = not node and refuseVote(name, vote)
     if refusal then return refusal end
     putVote(name, vote, after(stand))
     if sub(op, ${bequest.revoked}) == '1' then putTombstone(name, vote.id, 2 * vote.ttl, REVOKED) end
