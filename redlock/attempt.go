@@ -96,7 +96,7 @@ func (w *contender) confirm(b bid) (bid, *failure) {
 	grant := grantOf(b.round, b.start, w.TTL)
 	if b.handed && grant.TTL > ledger.HandOffLife {
 		grant.Until, _ = b.round.ValidUntil(b.start, ledger.HandOffLife)
-		grant.Brief = true
+		grant.HandedOff = true
 	}
 	var inTime bool
 	b.life, inTime = hold.New(w.Terms, w.client.drift, grant, b.mark-b.claim.Vote.Token, time.Now())

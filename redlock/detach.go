@@ -33,7 +33,7 @@ type handle struct {
 // any process can [Client.Resume] it before [Lease.Until] as it was. Nothing renews
 // the lock in between. Later calls of Unlock and Close leave it alone.
 func (l *Lease) Detach() (_ string, err error) {
-	l.outgrowHandOff()
+	l.ensureWholeTTL()
 	h := l.hold
 	var detached handle
 	h.step(func(now time.Time) hold.Effects {

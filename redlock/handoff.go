@@ -51,15 +51,14 @@ func (w *contender) giveBackStray() {
 	}
 }
 
-// outgrowHandOff renews a lease that is still as brief as a hand-off gave it, for a caller
-// who counts on a whole TTL.
-func (l *Lease) outgrowHandOff() {
+// ensureWholeTTL renews a lease that has only the short validity of a hand-off.
+func (l *Lease) ensureWholeTTL() {
 	var first bool
 	l.hold.look(func(time.Time) {
-		first = l.hold.life.Brief() && !l.hold.outgrowing
-		l.hold.outgrowing = true
+		first = l.hold.life.HandedOff() && !l.hold.ensured
+		l.hold.ensured = true
 	})
 	if first {
-		l.extend(context.Background()) // if it fails, the brief validity stands
+		l.extend(context.Background()) // if it fails, the short validity stands
 	}
 }

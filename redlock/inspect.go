@@ -61,8 +61,8 @@ type MasterView struct {
 	Waiters int
 }
 
-// sighting is one vote, on all the masters that have it.
-type sighting struct {
+// seenVote is one vote, on all the masters that have it.
+type seenVote struct {
 	ledger.StoredVote
 	masters []string
 	lefts   []time.Duration
@@ -78,15 +78,15 @@ func (c *Client) Inspect(ctx context.Context, name string) (info LockInfo, err e
 	return info, err
 }
 
-func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, *failure) {
+func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, *failure) {
 	info := LockInfo{Name: name}
 	key, err := c.key(name)
 	if err != nil {
 		return info, nil, err
 	}
-	var sightings []*sighting
+	var votes []*seenVote
 	var failed *fleet.Round
-	byID, foreign, unknown := map[ledger.ID]*sighting{}, 0, 0
+	byID, foreign, unknown := map[ledger.ID]*seenVote{}, 0, 0
 	for i, record := range c.fleet.Records(ctx, key) {
 		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(record.Err)}
 		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Foreign, record.Waiters
@@ -99,8 +99,8 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 		}
 		for _, vote := range record.Votes {
 			if byID[vote.ID] == nil {
-				byID[vote.ID] = &sighting{StoredVote: vote}
-				sightings = append(sightings, byID[vote.ID])
+				byID[vote.ID] = &seenVote{StoredVote: vote}
+				votes = append(votes, byID[vote.ID])
 			}
 			byID[vote.ID].add(view.Addr, vote)
 		}
@@ -111,22 +111,22 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*sighting, 
 	// A vote may have a majority if the masters that have no say would complete it.
 	need := max(c.fleet.Majority()-unknown, 1)
 	behind, _ := c.lines.Behind(key)
-	info.Holders, info.Foreign, info.Waiters = holders(sightings, need), foreign >= need, info.Waiters+behind
-	return info, sightings, nil
+	info.Holders, info.Foreign, info.Waiters = holders(votes, need), foreign >= need, info.Waiters+behind
+	return info, votes, nil
 }
 
-func (s *sighting) add(addr string, vote ledger.StoredVote) {
+func (s *seenVote) add(addr string, vote ledger.StoredVote) {
 	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
 	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
 }
 
 // holders picks the votes that stand on need masters. Of two that exclude each
 // other, the one on fewer masters is a try that is about to fail.
-func holders(sightings []*sighting, need int) (list []Holder) {
-	slices.SortStableFunc(sightings, func(a, b *sighting) int { return len(b.masters) - len(a.masters) })
+func holders(votes []*seenVote, need int) (list []Holder) {
+	slices.SortStableFunc(votes, func(a, b *seenVote) int { return len(b.masters) - len(a.masters) })
 	seats := map[int]bool{}
-	for i, s := range sightings {
-		first := sightings[0]
+	for i, s := range votes {
+		first := votes[0]
 		if len(s.masters) < need || i > 0 && (s.Kind == ledger.Exclusive || s.Kind != first.Kind || s.Kind == ledger.Permit && seats[s.Seat]) {
 			continue
 		}
@@ -187,12 +187,12 @@ func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err
 // revokePresent revokes the votes that it sees. A hold has escaped if it may have been
 // resumed in between, under a new vote.
 func (c *Client) revokePresent(ctx context.Context, name string) (revoked []Holder, escaped bool, _ *failure) {
-	info, sightings, err := c.look(ctx, name)
+	info, votes, err := c.look(ctx, name)
 	if err != nil {
 		return nil, false, err
 	}
 	var rounds []*fleet.Round
-	for _, s := range sightings {
+	for _, s := range votes {
 		claim := ledger.Claim{Layout: c.fleet.Layout(), Keys: []string{c.prefix + name}, Vote: s.Vote}
 		rounds = append(rounds, c.fleet.Tell(claim.Revoke(), c.fleet.All()))
 	}

@@ -48,7 +48,7 @@ func (l *Lease) Token() int64 { return l.token }
 // that was unlocked, that is when it was. Straight after a wait for the lock, the
 // first call may take a round trip.
 func (l *Lease) Until() time.Time {
-	l.outgrowHandOff()
+	l.ensureWholeTTL()
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
 	if l.cause != nil {

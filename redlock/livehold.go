@@ -28,7 +28,7 @@ type liveHold struct {
 	claim       *ledger.Claim
 	life        hold.Hold
 	timer       *time.Timer
-	outgrowing  bool         // a caller has had it renewed, if it was brief
+	ensured     bool         // ensureWholeTTL has been called
 	lastRenewal *fleet.Round // the last one that failed, as the cause of a loss
 	leases      []*Lease     // not yet unlocked
 	ended       []*Lease     // to report once mu is free
@@ -79,12 +79,12 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	effects := event(now)
 	h.endLeases(effects.End)
 	var next *place
-	var heir *Lease
+	var handedOver *Lease
 	if h.line != nil && (effects.Unused || effects.Gone) {
 		next = h.line.Next()
 	}
 	if effects.Unused {
-		effects, heir = h.passOn(next, now)
+		effects, handedOver = h.passOn(next, now)
 	}
 	if effects.Gone {
 		h.timer.Stop()
@@ -107,8 +107,8 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 		h.renew(due)
 	case effects.Gone:
 		return h.finish(effects, next, now)
-	case heir != nil:
-		next.Turn <- turn{lease: heir}
+	case handedOver != nil:
+		next.Turn <- turn{lease: handedOver}
 	}
 	return release{}
 }

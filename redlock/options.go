@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/clock"
-	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
 )
 
 // DefaultMaxTTL is the MaxTTL of a client made without [WithMaxTTL].
@@ -30,7 +30,7 @@ const (
 	minDrift, maxDrift    = 0.001, 0.25
 )
 
-var _ = [1]struct{}{}[MaxMasters-fleet.MaxMasters] // the two are equal
+var _ = [1]struct{}{}[MaxMasters-server.MaxMasters] // the two are equal
 
 // Option configures a [Client].
 type Option func(*settings)

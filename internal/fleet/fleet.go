@@ -17,9 +17,6 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// MaxMasters is how many masters a client may have.
-const MaxMasters = 15
-
 // Config is what a fleet needs to know. The callbacks must not block.
 type Config struct {
 	server.Config // Start sets Masters, OnIdentity and OnStep
@@ -43,15 +40,15 @@ type Fleet struct {
 
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
-	steppedAt [MaxMasters]atomic.Int64
+	steppedAt [server.MaxMasters]atomic.Int64
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
-	votingOffset [MaxMasters]atomic.Int64
+	votingOffset [server.MaxMasters]atomic.Int64
 	// troubled is set when any reply of a master shows a fault, until its next heartbeat.
-	troubled [MaxMasters]atomic.Bool
+	troubled [server.MaxMasters]atomic.Bool
 
 	// Stop waits on these: releases without an outcome, and per master without an answer.
 	undecided  atomic.Int64 // also counts each Spread
-	unanswered [MaxMasters]atomic.Int64
+	unanswered [server.MaxMasters]atomic.Int64
 
 	alarm     alarm
 	upkeep    upkeep
@@ -98,7 +95,7 @@ func (f *Fleet) All() quorum.Set { return quorum.All(len(f.masters)) }
 // Time returns cluster time in microseconds at the local instant t, if a majority is
 // answering. It is the latest time that the clocks of a majority of all masters have reached.
 func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
-	offsets := f.offsets(shard, make([]time.Duration, 0, MaxMasters))
+	offsets := f.offsets(shard, make([]time.Duration, 0, server.MaxMasters))
 	if len(offsets) < f.Majority() {
 		return 0, false
 	}

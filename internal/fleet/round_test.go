@@ -81,7 +81,7 @@ func TestAwaitReturnsTheMomentThatTheVoteIsWonOrRefused(t *testing.T) {
 
 func TestConcurrentAndRepeatedAnswersSealOnce(t *testing.T) {
 	for seed := range uint64(100) {
-		answers, outcome := randomAnswers(rand.New(rand.NewPCG(seed, 0)), MaxMasters)
+		answers, outcome := randomAnswers(rand.New(rand.NewPCG(seed, 0)), server.MaxMasters)
 		var seals atomic.Int32
 		round := unasked(t, len(answers)).newRound(server.Op{}, voting, func(*Round) { seals.Add(1) })
 		var masters sync.WaitGroup

@@ -108,7 +108,7 @@ func (h *Hold) HandOver(now time.Time) (effects Effects, ok bool) {
 	}
 	h.spareTokens--
 	h.startCutoff(now)
-	// The last heir may keep it for long, and the masters should show its token.
+	// The last lease may keep it for long, and the masters should show its token.
 	if soon := h.granted.Add(renewSoon); soon.Before(h.renewAt) {
 		h.renewAt, effects.Reschedule = soon, true
 	}

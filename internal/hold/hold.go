@@ -19,7 +19,7 @@ import (
 // HandOverWindow is how long after its grant a hold may pass between local waiters.
 const HandOverWindow = 2 * time.Millisecond
 
-// renewSoon is how long after its grant a hold is renewed whose votes are out of date or brief.
+// renewSoon is how long after its grant a hold is renewed whose votes are out of date, or were handed off.
 const renewSoon = 10 * HandOverWindow
 
 const longestRetryPause = 250 * time.Millisecond
@@ -73,7 +73,8 @@ type Grant struct {
 	Start time.Time     // of the round
 	Until time.Time     // the end of validity
 	TTL   time.Duration // as far as the masters allow it; it sets the pace of renewal
-	Brief bool          // it is a hand-off, which is valid for much less than the TTL
+	// HandedOff is set for a hand-off, which is valid for much less than the TTL.
+	HandedOff bool
 }
 
 // Hold is not safe for concurrent use.
@@ -89,7 +90,7 @@ type Hold struct {
 	keepUntil time.Time // of AtLeast
 	renewAt   time.Time
 	ttl       time.Duration // of the last grant
-	brief     bool          // as the last grant
+	handedOff bool          // as the last grant
 
 	leases, guarded int32 // not yet unlocked; and of those, the ones that Close waits for
 	spareTokens     int32 // reserved for hand-over
@@ -101,7 +102,7 @@ func New(terms Terms, drift clock.Drift, grant Grant, spareTokens int64, now tim
 	h.asked = drift.ValidUntil(grant.Start, terms.TTL)
 	h.extend(grant)
 	h.startCutoff(now)
-	if soon := now.Add(renewSoon); grant.Brief && soon.Before(h.renewAt) {
+	if soon := now.Add(renewSoon); grant.HandedOff && soon.Before(h.renewAt) {
 		h.renewAt = soon
 	}
 	return h, !clock.Passed(now, h.valid)
@@ -113,8 +114,8 @@ func (h *Hold) Granted() time.Time { return h.granted }
 // TTL returns that of the last grant.
 func (h *Hold) TTL() time.Duration { return h.ttl }
 
-// Brief reports whether the hold rests on a hand-off that has not been renewed yet.
-func (h *Hold) Brief() bool { return h.brief }
+// HandedOff reports whether the hold rests on a hand-off that has not been renewed yet.
+func (h *Hold) HandedOff() bool { return h.handedOff }
 
 // Valid returns the end of the vote's validity.
 func (h *Hold) Valid() time.Time { return h.valid }
@@ -156,5 +157,5 @@ func (h *Hold) extend(grant Grant) {
 	if grant.Until.After(h.valid) {
 		h.valid = grant.Until
 	}
-	h.ttl, h.brief, h.renewAt = grant.TTL, grant.Brief, grant.Start.Add(grant.TTL/3)
+	h.ttl, h.handedOff, h.renewAt = grant.TTL, grant.HandedOff, grant.Start.Add(grant.TTL/3)
 }

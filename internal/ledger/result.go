@@ -21,7 +21,7 @@ const (
 	NoLock                   // the name's key is an application's; Text says how that shows
 )
 
-// FarLives is as in 2-tickets.lua.
+// FarLives is how many times as long a ticket lives that is far back.
 const FarLives = 4
 
 // ExpiredReaders is the Blocker of a vote that must wait until those have been removed.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -21,7 +22,17 @@ var Script = sync.OnceValues(func() (source, hash *string) {
 		text, _ := luaFiles.ReadFile(name)
 		joined.Write(text)
 	}
-	filled := os.Expand(joined.String(), inLua)
+	filled := os.Expand(joined.String(), fill)
 	sum := sha1.Sum([]byte(filled))
 	return &filled, new(hex.EncodeToString(sum[:]))
 })
+
+// constants are those that Go and the Lua share. Times are in milliseconds.
+var constants = map[string]int64{"HandOffLife": HandOffLife.Milliseconds(), "FarLives": FarLives}
+
+func fill(name string) string {
+	if value, found := constants[name]; found {
+		return strconv.FormatInt(value, 10)
+	}
+	return inLua(name)
+}

@@ -16,6 +16,9 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
+// MaxMasters is how many masters a client may have.
+const MaxMasters = 15
+
 // Config is shared by all masters of a client, and never changed once in use.
 type Config struct {
 	Layout   ledger.Layout

@@ -11,7 +11,7 @@ import (
 // since it may be this client that is wrong.
 type trust struct {
 	server    *Identity // the last that answered; may be nil
-	lastHeard time.Time
+	lastHeard time.Time // or when the lane began, which errs towards a longer distrust
 	clock     clock.Tracker
 
 	distrust      error // why votes do not count until distrustUntil

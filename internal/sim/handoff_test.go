@@ -154,7 +154,7 @@ func TestReleaseGrantsNothingBelowTheMark(t *testing.T) {
 	}
 }
 
-func TestHandedLeaseEndsBeforeItsBriefVote(t *testing.T) {
+func TestHandedLeaseEndsBeforeItsVote(t *testing.T) {
 	runOffer(t, 3, func(_ *testing.T, o *offer) {
 		lease := o.handOff()
 		o.waiter.Reach()

@@ -29,7 +29,7 @@ type Inbox struct {
 	masters atomic.Uint64
 	seat    atomic.Int32 // one more than a seat that came free; 0 for none
 	// handOffs has each master's last.
-	handOffs [16]atomic.Pointer[ledger.HandOff]
+	handOffs [server.MaxMasters]atomic.Pointer[ledger.HandOff]
 }
 
 // Open returns an inbox for a ticket's wake-ups from a Position on, until Close.

@@ -10,7 +10,8 @@
 --          request that was not simply done
 --
 -- A name in braces after a dollar sign is a field of the table in fields.go. It becomes
--- the field's first and last position, or with # before it, its width.
+-- the field's first and last position, or with # before it, its width. One with
+-- a capital letter is a constant of script.go.
 --
 -- Times and tokens are microseconds. Lua prints only 14 digits of a number, so
 -- they are stored as 16 digits, which also compare correctly as strings.

@@ -7,7 +7,7 @@ local OFFERS = '@' -- follows the limit of a ticket that offers its vote, for a 
 
 -- A ticket that is far back lives longer, and its waiter asks less often. A new one is if the
 -- last one is, and the queue is slow enough for its waiters to ask again, which may mend that.
-local FAR_LIVES = 4
+local FAR_LIVES = ${FarLives}
 
 local function joinsFar(firstRank, lastDeadline)
   return tonumber(lastDeadline) > now + SECOND and tonumber(sub(firstRank, ${rank.time})) < now - SECOND / 4
@@ -19,7 +19,7 @@ local function offerOf(bid)
 end
 
 -- Returns what granting a ticket's offer with the releaser's token comes to, or nil if it
--- may not be. The waiter may be dead, so the vote stands for 3 s at most. The
+-- may not be. The waiter may be dead, so the vote stands for HandOffLife at most. The
 -- message says which server this really is: the releaser may be wrong about that, and
 -- messages reach replicas too. It must be sent only once the vote is stored.
 local function planHandOff(rank, body, token, previousMark)
@@ -30,7 +30,7 @@ local function planHandOff(rank, body, token, previousMark)
   local offered = sub(body, ${offer.vote}, -2)
   return {
     vote = sub(offered, 1, ${#vote} - ${#vote.token}) .. token .. sub(offered, ${vote.label}),
-    life = math.min(tonumber(sub(offered, ${vote.ttl})), 3000),
+    life = math.min(tonumber(sub(offered, ${vote.ttl})), ${HandOffLife}),
     mark = format('%016d', token + sub(body, ${offer.spare})),
     channel = WAKE .. sub(rank, ${rank.id.client}),
     message = sub(rank, ${rank.id}) .. OFFERS .. sub(offered, ${vote.token}) .. token
