@@ -3,7 +3,9 @@
 package main
 
 import (
+	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -226,7 +228,10 @@ func TestSentinelAndClusterURLs(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			c, masters := newCLI(t).with(maxTTLVar+"=3s"), []string{"--masters", start(t) + ","}
-			c.exits(0, append(masters, "init", "--max-ttl", "3s")...)
+			// A new Cluster takes about 100,000 scripts to prepare, so this waits for CPU, not for a timer.
+			ctx, cancel := context.WithTimeout(t.Context(), 4*rig.Patience)
+			defer cancel()
+			c.launch(exec.CommandContext(ctx, binary, append(masters, "init", "--max-ttl", "3s")...)).exits(0)
 			c.hold(slices.Concat(masters, []string{"-n", "--label", "web-1", "a}b"})...)
 			c.exits(1, append(masters, "run", "-n", "a}b", "true")...)
 			stdout, _ := c.exits(0, append(masters, "status", "a}b")...)

@@ -27,7 +27,7 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 			return f.storeLimits(ctx, final)
 		}
 		missed = f.storeLimits(ctx, stored.between)
-		if missed != nil {
+		if missed != nil || stored.between == final {
 			return missed
 		}
 		if stored.between.MaxTTL <= maxTTL {
