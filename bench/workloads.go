@@ -24,7 +24,7 @@ var (
 func workloads() []workload {
 	return slices.Concat(coreWorkloads(), networkWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(),
 		scriptLoadWorkloads(), clientLoadWorkloads(), queueLoadWorkloads(), clusterWorkloads(),
-		stockWorkloads(), cacheWorkloads(), consensusWorkloads())
+		stockWorkloads(), cacheWorkloads(), commandLineWorkloads(), consensusWorkloads())
 }
 
 func againstRedsync(spec servers.Spec) []entrant {

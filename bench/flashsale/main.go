@@ -6,34 +6,18 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"os/signal"
-	"syscall"
 
-	"github.com/redis/go-redis/v9/logging"
-
+	"github.com/quorate/quorate/bench/internal/command"
 	"github.com/quorate/quorate/bench/internal/servers"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
 func main() {
-	logging.Disable() // go-redis logs every failed dial
 	serveIfShop()
-	signal.Ignore(syscall.SIGPIPE) // a closed pipe must not skip the clean-up
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	if ctx.Err() != nil {
-		err = errors.New("interrupted")
-	}
-	stop()
-	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "flashsale:", err)
-		os.Exit(1)
-	}
+	command.Main("flashsale", run)
 }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/quorate/quorate/bench/internal/choice"
 	"github.com/quorate/quorate/redlock/fence"
@@ -30,6 +31,7 @@ type shopConfig struct {
 // serveIfShop returns only if this process is no shop.
 func serveIfShop() {
 	if config := os.Getenv(shopEnv); config != "" {
+		logging.Disable() // go-redis logs every failed dial
 		fmt.Fprintln(os.Stderr, serveShop(config))
 		os.Exit(1)
 	}

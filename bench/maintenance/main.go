@@ -5,32 +5,18 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"os/signal"
 	"sync"
-	"syscall"
 
-	"github.com/redis/go-redis/v9/logging"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quorate/quorate/bench/internal/command"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
-func main() {
-	logging.Disable()              // go-redis logs every failed dial
-	signal.Ignore(syscall.SIGPIPE) // a closed pipe must not skip the clean-up
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "maintenance:", err)
-		os.Exit(1)
-	}
-}
+func main() { command.Main("maintenance", run) }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	s, err := parseFlags(args, progress)
@@ -42,7 +28,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	}
 	rows, failures := compare(ctx, s, progress)
 	if ctx.Err() != nil {
-		return errors.New("interrupted")
+		return ctx.Err()
 	}
 	_, err = io.WriteString(out, table(s, rows))
 	return errors.Join(failures, err)
