@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -146,4 +147,20 @@ func TestInspectsOfOneScriptShareAPage(t *testing.T) {
 	deferred, err := ParseRecord(results[2].Text)
 	require.NoError(t, err)
 	require.Equal(t, Record{Next: firstPage}, deferred)
+}
+
+func TestClockThatIsSetBackCostsTheSameBesideAnyNumberOfReaders(t *testing.T) {
+	t.Parallel()
+	reads := func(n int) int {
+		s, _ := crashedReaders(t, n)
+		s.model.advance(-time.Hour)
+		first := s.reads(func() { require.Equal(t, Blocked, s.status(trying(s.bidder(Exclusive, 0)))) })
+		for range n / 100 {
+			s.status(trying(s.bidder(Exclusive, 0)))
+		}
+		s.model.advance(modelMaxTTL + time.Second)
+		require.Empty(t, s.inspect(0, func() {}).Votes, "later scripts have cut the rest")
+		return first
+	}
+	require.Equal(t, reads(500), reads(2000))
 }

@@ -33,9 +33,10 @@ local setBack = latest > now
 
 local function keptField(id) return OWN .. 'kept:' .. id end
 
+local cutsLeft = 128 -- in this script; later ones go on
 local function cutStaleDeadlines(votes)
-  local node = find(votes, votes.last)
-  while node do
+  local node, visited = find(votes, votes.last), 0
+  while node and (visited < OWN_REMOVALS or cutsLeft > 0) do
     local vote, earlier = parseVote(node.body), find(votes, node.prev)
     local most = vote.ttl * 1000 + SECOND
     local deadline = tonumber(node.deadline)
@@ -43,7 +44,7 @@ local function cutStaleDeadlines(votes)
     if deadline <= latest + most and not call('HGET', LEDGER, keptField(vote.id)) then
       put(votes, node.id, format('%016d', now + most), node.body)
     end
-    node = earlier
+    node, visited, cutsLeft = earlier, visited + 1, cutsLeft - 1
   end
 end
 

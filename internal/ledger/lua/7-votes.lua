@@ -5,8 +5,8 @@
 --             then a space and the seats, if other permits are held
 --   f         refilled: the vote was absent, and is there now
 --   h<who>    held by who, or who is ahead; then a space and the seats, if any is free
---   hexpired  expired readers have yet to be removed
 --   H<who>    the same, and the ticket is far back
+--   hexpired  expired readers have yet to be removed
 --   b         tombstoned: the vote was released or revoked
 --   g         gone: the vote is not there
 --   a         done, and the vote that was to be released or revoked had gone
