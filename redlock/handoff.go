@@ -26,10 +26,12 @@ func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bo
 	w.giveBackStray()
 	w.awaitVacancy(ctx, b.round, w.split.judge(b.round, f.Majority(), w.limit, w.seat), false)
 
-	// The win is prompt, and leaves most of its validity for the first renewal.
+	// The win is prompt, and leaves most of its validity for the first renewal. The clock is
+	// read last, so that a pause lets no later hand-off in.
+	handOffs := w.inbox.HandOffs(len(f.Masters()))
 	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL/3, server.PromptWin))) {
 		proposal := b.claim.Vote.Token
-		round, token := f.HandedOff(w.shard, w.inbox.HandOffs(len(f.Masters())), proposal, b.start)
+		round, token := f.HandedOff(w.shard, handOffs, &b.claim.Vote, b.start)
 		if round != nil {
 			b.round, b.handed, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal
 			won, err := w.confirm(b)

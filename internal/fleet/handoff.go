@@ -10,10 +10,10 @@ import (
 )
 
 // HandedOff counts the masters' hand-offs as late replies to the acquire that began at
-// start with this proposal. If a majority has given one token, it returns that and the
+// start and offered this vote. If a majority has given one token, it returns that and the
 // round that they win. Each entry of handOffs is a master's, or nil.
-func (f *Fleet) HandedOff(shard int, handOffs []*ledger.HandOff, proposal int64, start time.Time) (won *Round, token int64) {
-	answers := func(h *ledger.HandOff) bool { return h != nil && h.Proposal == proposal }
+func (f *Fleet) HandedOff(shard int, handOffs []*ledger.HandOff, offered *ledger.Vote, start time.Time) (won *Round, token int64) {
+	answers := func(h *ledger.HandOff) bool { return h != nil && h.Vote == offered.ID && h.Proposal == offered.Token }
 	first := slices.IndexFunc(handOffs, answers)
 	if first < 0 {
 		return nil, 0

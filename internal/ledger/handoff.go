@@ -12,6 +12,7 @@ const HandOffLife = 3 * time.Second
 
 // HandOff is a server's word that a release has granted the vote that a ticket offered.
 type HandOff struct {
+	Vote     ID
 	Proposal int64 // of the acquire that made the offer
 	Token    int64 // is above the name's earlier marks there
 	Time     int64 // the server's, in microseconds
@@ -21,6 +22,7 @@ type HandOff struct {
 }
 
 var (
+	handOffVote                            = fieldAt("handOff.vote")
 	handOffSign, handOffProposal           = fieldAt("handOff.sign"), fieldAt("handOff.proposal")
 	handOffToken, handOffTime, handOffRest = fieldAt("handOff.token"), fieldAt("handOff.time"), fieldAt("handOff.rest")
 )
@@ -43,5 +45,8 @@ func ParseHandOff(message string) *HandOff {
 		numbers[i] = int64(n)
 	}
 	limits := Limits{MaxTTL: time.Duration(numbers[3]) * time.Millisecond, TTLCap: time.Duration(numbers[4]) * time.Millisecond}
-	return &HandOff{Proposal: numbers[0], Token: numbers[1], Time: numbers[2], Limits: limits, Marker: rest[2], History: rest[3]}
+	return &HandOff{
+		Vote: ID([]byte(handOffVote.of(message))), Proposal: numbers[0], Token: numbers[1], Time: numbers[2],
+		Limits: limits, Marker: rest[2], History: rest[3],
+	}
 }

@@ -56,7 +56,7 @@ func FuzzAnswers(f *testing.F) {
 		for _, sound := range []string{
 			encoded, sized("2 lock 100") + sized("00000000000010001"+encoded), sized("17") + sized("a"), "17 3", "m12", "ktype",
 			state, sized(state) + sized("GET") + sized(""), "17||0|hplain|1|m7 01",
-			fmt.Sprintf("%s@%016d%016d%016d1000 900 a b", encoded[:len(ID{})], 5, vote.Token, 7),
+			fmt.Sprintf("%s@%s%016d%016d%016d1000 900 a b", encoded[:len(ID{})], vote.ID[:], 5, vote.Token, 7),
 		} {
 			f.Add(damage(rng, sound))
 		}
@@ -74,7 +74,7 @@ func FuzzAnswers(f *testing.F) {
 			output.Result(1).Blocker()
 		}
 		if h := ParseHandOff(text); h != nil {
-			require.Contains(t, text, fmt.Sprintf("@%016d%016d%016d", h.Proposal, h.Token, h.Time))
+			require.Contains(t, text, fmt.Sprintf("@%s%016d%016d%016d", h.Vote[:], h.Proposal, h.Token, h.Time))
 			require.True(t, strings.HasSuffix(text, " "+h.Marker+" "+h.History))
 			require.Less(t, h.Token, int64(1)<<53)
 		}

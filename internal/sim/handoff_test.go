@@ -205,7 +205,7 @@ func alterHandOffs(link *sim.Link, alter func(*ledger.HandOff)) {
 			return message
 		}
 		alter(h)
-		return fmt.Sprintf("%s@%016d%016d%016d%d %d %s %s", message[:len(ledger.ID{})],
+		return fmt.Sprintf("%s@%s%016d%016d%016d%d %d %s %s", message[:len(ledger.ID{})], h.Vote[:],
 			h.Proposal, h.Token, h.Time, h.MaxTTL.Milliseconds(), h.TTLCap.Milliseconds(), h.Marker, h.History)
 	})
 }
@@ -216,6 +216,7 @@ func TestHandOffThatDiffersDoesNotCount(t *testing.T) {
 		"marker": func(h *ledger.HandOff, _ int) { h.Marker += "0" },
 		"limits": func(h *ledger.HandOff, _ int) { h.TTLCap /= 2 },
 		"offer":  func(h *ledger.HandOff, _ int) { h.Proposal-- },
+		"vote":   func(h *ledger.HandOff, _ int) { h.Vote[0]++ },
 		"tokens": func(h *ledger.HandOff, master int) { h.Token += int64(master) },
 	} {
 		t.Run(name, func(t *testing.T) {

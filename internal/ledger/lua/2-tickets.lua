@@ -33,7 +33,7 @@ local function planHandOff(rank, body, token, previousMark)
     life = math.min(tonumber(sub(offered, ${vote.ttl})), ${HandOffLife}),
     mark = format('%016d', token + sub(body, ${offer.spare})),
     channel = WAKE .. sub(rank, ${rank.id.client}),
-    message = sub(rank, ${rank.id}) .. OFFERS .. sub(offered, ${vote.token}) .. token
+    message = sub(rank, ${rank.id}) .. OFFERS .. sub(offered, ${vote.id}) .. sub(offered, ${vote.token}) .. token
       .. format('%016d%d %d %s %s', now, maxTTL, ttlCap, identity, history),
   }
 end
