@@ -25,7 +25,7 @@ local MARKER, QUARANTINE, STAMP = 'quorate:v1:marker', 'quorate:v1:quarantine', 
 local MAXTTL, TTLCAP = 'quorate:v1:maxttl', 'quorate:v1:ttlcap'
 local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'
 local MASTERS, LATEST, HEIR = 'quorate:v1:masters', 'quorate:v1:latest', 'quorate:v1:heir'
-local ZERO = '0000000000000000'
+local ZERO, NO_REMAIN = '0000000000000000', '00000000000'
 local FIRST_OP, OWN_FIELDS = 4, 8
 local SECOND = 1000000
 
@@ -61,6 +61,7 @@ local latest = tonumber(stored[8] or 0) -- no vote was written over a SECOND aft
 
 local time = call('TIME')
 local now = time[1] * SECOND + time[2]
+local NOW = format('%016d', now)
 
 -- An identity is the run id, and after a promotion also the history that ended
 -- then. The server forgets that second part when it frees its backlog, which
@@ -76,18 +77,12 @@ if own and quarantine then
 end
 local admitted = own and not quarantine
 
--- Returns a note on the quarantine, which is of this one only if it has the same start.
-local function readNote(field)
-  local note = own and quarantine and call('HGET', LEDGER, field)
-  return note and sub(note, ${quarantine.start}) == sub(quarantine, ${quarantine.start}) and note
-end
-
 -- A retired ledger has left its votes to an heir, and is never admitted. Its length is
 -- the time until every client knows the heir; then it may be stamped anew.
-local heir = readNote(HEIR)
-if heir then
-  local named, wait = string.match(heir, '^%d+ (%S+) (%d+)$')
-  heir, length = named, tonumber(wait)
+local heir = false
+if own and quarantine then
+  local began, named, wait = string.match(call('HGET', LEDGER, HEIR) or '', '^(%d+) (%S+) (%d+)$')
+  if began == sub(quarantine, ${quarantine.start}) then heir, length = named, tonumber(wait) end
 end
 
 -- Majorities of two lists of masters are sure to meet only if their sizes differ by
@@ -123,22 +118,6 @@ end
 local clientMaxTTL = tonumber(ARGV[2])
 local granting = admitted and otherList == 0 and clientMaxTTL >= maxTTL
 
--- Returns what the quarantine's limits rest on, and whether its address has not moved. If
--- the stamp found an admitted ledger of another server, also that one's marker and MaxTTL.
-local function readStamp()
-  return string.match(readNote(STAMP) or '0 set 0 - 0', '^%d+ (%a+) (%d) (%S+) (%d+)$')
-end
-
--- What a stamp or an admission must still find, for it to apply. The server is
--- part of it, since the length of a quarantine depends on which server it is.
-local function version()
-  return format('%s/%s/%s/%d/%s', identity, marker or '-', quarantine or '-', maxTTL, (readStamp()))
-end
-
-local function describe()
-  local state = not own and 'unstamped' or heir and 'retired' or quarantine and 'quarantined' or 'admitted'
-  return format('%s %d %d %d %d %d %d %s %s %s %s %s', state, math.max(0, start + length - now), length,
-    maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
-end
-
-local reply = { now, granting and masters and ttlCap == clientMaxTTL and '' or describe() }
+-- The usual ledger needs no describing, and so none of the functions for that.
+local usual = granting and masters and ttlCap == clientMaxTTL
+local reply = { now, '' }

@@ -5,6 +5,7 @@
 -- Such a record is a deadline and the vote. Any other begins with LISTS.
 
 local rest = {} -- the requests left over; some with their name's record, if no other has touched it
+local anyKnown = false -- some have that
 do
   local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
   local writes, dropped, freed, w, d, x = {}, {}, {}, 0, 0, 0
@@ -48,9 +49,9 @@ do
       f, p = f + 1, p + 1
       local record = stored[f]
       if admitted and record and not seen[name] and byte(record) ~= LISTS and sub(record, ${record.vote.id}) == sub(op, ${release.vote.id})
-        and tonumber(sub(record, ${record.deadline})) > now then
-        local remain = tonumber(sub(op, ${release.remain}))
-        if remain == 0 then
+        and sub(record, ${record.deadline}) > NOW then
+        local remain = sub(op, ${release.remain})
+        if remain == NO_REMAIN then
           d = d + 1
           dropped[d], done = name, true
           if plains[p] == LEDGER then
@@ -58,6 +59,7 @@ do
             freed[x] = name
           end
         elseif plains[p] == LEDGER then
+          remain = tonumber(remain) -- the Lua of miniredis would take the zeros for a sign of octal
           local stands = format('%016d', now + remain * 1000)
           if stands < sub(record, ${record.deadline}) then
             call('PEXPIRE', name, format('%d', remain))
@@ -73,7 +75,7 @@ do
       if deadline and record and not seen[name] and plains[p] == LEDGER
         and byte(record) ~= LISTS and sub(record, ${record.vote.id}) == sub(op, ${renewal.vote.id}) then
         local old = sub(record, ${record.deadline})
-        if tonumber(old) > now and old < deadline then
+        if old > NOW and old < deadline then
           call('PEXPIRE', name, px)
           writes[w + 1], writes[w + 2] = name, deadline .. sub(op, ${renewal.vote})
           w = w + 2
@@ -86,6 +88,7 @@ do
     if not done then
       local known = not seen[name] and (verb == ACQUIRE and stored[f - 1] or verb == RELEASE and plains[p] == LEDGER and stored[f])
       rest[#rest + 1] = { at = i, firstKey = key, keys = keys, record = known }
+      anyKnown = anyKnown or known
     end
     for k = key, key + keys - 1 do seen[KEYS[k]] = true end
     key = key + keys
@@ -96,10 +99,10 @@ do
     w = w + 2
   end
   if voted and now > latest + SECOND then
-    latest, writes[w + 1], writes[w + 2] = now, LATEST, format('%016d', now)
+    latest, writes[w + 1], writes[w + 2] = now, LATEST, NOW
   end
   if x > 0 then call('DEL', unpack(freed)) end
   if d > 0 then call('HDEL', LEDGER, unpack(dropped)) end
   if w > 0 then call('HSET', LEDGER, unpack(writes)) end
 end
-if not rest[1] then return reply end
+if usual and not rest[1] then return reply end

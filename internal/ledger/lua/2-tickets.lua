@@ -31,14 +31,14 @@ local function planHandOff(rank, body, token, previousMark)
   return {
     vote = sub(offered, 1, ${#vote} - ${#vote.token}) .. token .. sub(offered, ${vote.label}),
     life = math.min(tonumber(sub(offered, ${vote.ttl})), ${HandOffLife}),
-    mark = format('%016d', token + sub(body, ${offer.spare})),
+    mark = format('%016d', token + tonumber(sub(body, ${offer.spare}))),
     channel = WAKE .. sub(rank, ${rank.id.client}),
     message = sub(rank, ${rank.id}) .. OFFERS .. sub(offered, ${vote.id}) .. sub(offered, ${vote.token}) .. token
       .. format('%016d%d %d %s %s', now, maxTTL, ttlCap, identity, history),
   }
 end
 
-if granting and latest <= now then
+if granting and latest <= now and anyKnown then
   local NODE = '^(%d+) (%S+) (%S+) (.*)$'
 
   local function nodeField(rank, key) return OWN .. 'ticket:' .. rank .. ':' .. key end
@@ -57,7 +57,7 @@ if granting and latest <= now then
     if sub(op, ${bid.offers}) ~= '1' or sub(op, ${bid.ticket.kind}) ~= 'x' or life == 0 or last ~= '-' and last >= rank then return false end
     local plain, ahead = readNodes(key, last, last)
     local deadline, prev, _, body = string.match(ahead or '', NODE)
-    if not plain or ahead and (tonumber(deadline) <= now or sub(body, ${ticketBody.kind}) ~= 'x' or sub(body, -1) == '+') then return false end
+    if not plain or ahead and (deadline <= NOW or sub(body, ${ticketBody.kind}) ~= 'x' or sub(body, -1) == '+') then return false end
 
     local far = ahead and joinsFar(first, deadline)
     local ends = format('%016d', now + life * 1000 * (far and FAR_LIVES or 1))
@@ -69,10 +69,10 @@ if granting and latest <= now then
   end
 
   local function pass(op, key, first, last)
-    if first == '-' or tonumber(sub(op, ${release.remain})) ~= 0 then return false end
+    if first == '-' or sub(op, ${release.remain}) ~= NO_REMAIN then return false end
     local plain, front, own = readNodes(key, first, sub(op, ${release.drop.rank}))
     local deadline, _, second, body = string.match(front, NODE)
-    if not plain or own or tonumber(deadline) <= now or sub(body, ${ticketBody.flag}) ~= OFFERS then return false end
+    if not plain or own or deadline <= NOW or sub(body, ${ticketBody.flag}) ~= OFFERS then return false end
     local bucket = sub(body, ${offer.bucket})
     local found = call('HMGET', LEDGER, bucket, nodeField(second, key))
     local grant = planHandOff(first, body, sub(op, ${release.token}), found[1])
@@ -88,7 +88,7 @@ if granting and latest <= now then
     if now > latest + SECOND then
       latest = now
       writes[#writes + 1] = LATEST
-      writes[#writes + 1] = format('%016d', now)
+      writes[#writes + 1] = NOW
     end
     call('PEXPIRE', key, format('%d', grant.life))
     call('HDEL', LEDGER, nodeField(first, key))
@@ -100,7 +100,7 @@ if granting and latest <= now then
   local function take(item)
     local op, key, first, last, vote = ARGV[item.at], KEYS[item.firstKey], '-', '-', item.record
     if byte(vote) == LISTS then first, last, vote = string.match(vote, '^%*%- %- (%S+) (%S+) %- %-  (.+)$') end
-    if not vote or sub(vote, ${record.vote.kind}) ~= 'x' or tonumber(sub(vote, ${record.deadline})) <= now then return false end
+    if not vote or sub(vote, ${record.vote.kind}) ~= 'x' or sub(vote, ${record.deadline}) <= NOW then return false end
     local holder = sub(vote, ${record.vote.id})
     if byte(op) == RELEASE then return holder == sub(op, ${release.vote.id}) and pass(op, key, first, last) end
     local joined = holder ~= sub(op, ${bid.vote.id}) and join(op, key, first, last, vote)

@@ -39,9 +39,9 @@ if joint[1] then
     for i = item.from, item.to do
       local record = records[i]
       if not record or byte(record) == LISTS or sub(record, ${record.vote.id}) ~= id then return false end
-      if tonumber(sub(record, ${record.deadline})) <= now then return false end
+      if sub(record, ${record.deadline}) <= NOW then return false end
     end
-    return tonumber(sub(op, ${release.remain})) == 0
+    return sub(op, ${release.remain}) == NO_REMAIN
   end
 
   -- Each request that may go on has its marks or its plain keys from item.read + 1 on.
@@ -60,9 +60,10 @@ if joint[1] then
   local plains = releasedKeys[1] and call('MGET', unpack(releasedKeys))
   local writes, dropped, freed, raised, highest, voted = {}, {}, {}, {}, top, false
 
+  local w = 0
   local function write(field, value)
-    local w = #writes
     writes[w + 1], writes[w + 2] = field, value
+    w = w + 2
   end
 
   -- With no ticket on any name, only its group can be left. A leading ticket's stays.
@@ -81,10 +82,15 @@ if joint[1] then
     return true
   end
 
+  local ttl, px, deadline -- of the last TTL met
   local function acquire(item, op)
-    local ms = tonumber(sub(op, ${bid.vote.ttl}))
-    if not takePlainKeys(item, format('%d', ms)) then return false end
-    local record = format('%016d', now + ms * 1000) .. sub(op, ${bid.vote}, item.voteEnds)
+    local digits = sub(op, ${bid.vote.ttl})
+    if digits ~= ttl then
+      local ms = tonumber(digits)
+      ttl, px, deadline = digits, format('%d', ms), format('%016d', now + ms * 1000)
+    end
+    if not takePlainKeys(item, px) then return false end
+    local record = deadline .. sub(op, ${bid.vote}, item.voteEnds)
     local mark, previous = sub(op, ${bid.mark}), floor
     for i = 1, item.keys do
       local bucket, old = buckets[item.read + i], marks[item.read + i] or ZERO
@@ -127,7 +133,7 @@ if joint[1] then
   end
   if voted and now > latest + SECOND then
     latest = now
-    write(LATEST, format('%016d', now))
+    write(LATEST, NOW)
   end
   if freed[1] then call('DEL', unpack(freed)) end
   if dropped[1] then call('HDEL', LEDGER, unpack(dropped)) end

@@ -3,7 +3,6 @@
 -- A node is { id, deadline, body }. Tickets sort by id, all else by deadline.
 
 local match = string.match
-local NOW = format('%016d', now)
 local NONE = '-'
 
 local function after(ms) return format('%016d', now + ms * 1000) end

@@ -1,0 +1,24 @@
+-- The ledger's state, as a client reads it.
+
+-- Returns what the quarantine's limits rest on, and whether its address has not moved. If
+-- the stamp found an admitted ledger of another server, also that one's marker and MaxTTL.
+local function readStamp()
+  local stamp = own and quarantine and call('HGET', LEDGER, STAMP)
+  local current = stamp and sub(stamp, ${quarantine.start}) == sub(quarantine, ${quarantine.start})
+  return string.match(current and stamp or '0 set 0 - 0', '^%d+ (%a+) (%d) (%S+) (%d+)$')
+end
+
+-- What a stamp or an admission must still find, for it to apply. The server is
+-- part of it, since the length of a quarantine depends on which server it is.
+local function version()
+  return format('%s/%s/%s/%d/%s', identity, marker or '-', quarantine or '-', maxTTL, (readStamp()))
+end
+
+local function describe()
+  local state = not own and 'unstamped' or heir and 'retired' or quarantine and 'quarantined' or 'admitted'
+  return format('%s %d %d %d %d %d %d %s %s %s %s %s', state, math.max(0, start + length - now), length,
+    maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
+end
+
+if not usual then reply[2] = describe() end
+if not rest[1] then return reply end
