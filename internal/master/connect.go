@@ -16,6 +16,8 @@ func (m *Master) connect(options redis.Options, addr string, newClient func(*red
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	options.MaxRetries, options.DialerRetries, options.PipelinePoolSize = -1, 1, -1
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.Timeout)
+	// Every look-up allocates these, and go-redis's larger default would be much of its cost.
+	options.ReadBufferSize, options.WriteBufferSize = cmp.Or(options.ReadBufferSize, 8<<10), cmp.Or(options.WriteBufferSize, 16<<10)
 	// go-redis's own limit must not come first; a dial may include a look-up.
 	options.Dialer, options.DialTimeout = m.dialer(m.baseDialer(options)), -1
 	return newClient(&options)

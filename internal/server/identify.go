@@ -37,16 +37,16 @@ func (l *Lane) Reaches() (*Identity, error) {
 
 func readIdentity(ctx context.Context, client *redis.Client, cluster bool, exec func(redis.Pipeliner) error) (*Identity, error) {
 	pipe := client.Pipeline()
-	server, replication, memory := newInfoCall(ctx, "server"), newInfoCall(ctx, "replication"), newInfoCall(ctx, "memory")
-	_ = pipe.BatchProcess(ctx, server, replication, memory) // only queues
+	server, replication := newInfoCall(ctx, "server"), newInfoCall(ctx, "replication")
+	_ = pipe.BatchProcess(ctx, server, replication) // only queues
 	err := exec(pipe)
 	if !errors.Is(err, ErrNoConnection) {
-		err = cmp.Or(server.Err(), replication.Err()) // a server may lack the third section
+		err = cmp.Or(server.Err(), replication.Err())
 	}
 	if err != nil {
 		return nil, ExplainInfo(err)
 	}
-	return parseIdentity("\n"+server.Val()+"\n"+replication.Val()+"\n"+memory.Val(), cluster)
+	return parseIdentity("\n"+server.Val()+"\n"+replication.Val(), cluster)
 }
 
 // identify learns which server answers on this lane: for the first time, or after a call
@@ -88,10 +88,15 @@ func (l *Lane) identify(cause error) error {
 func (l *Lane) readIdentity() (id *Identity, err error) {
 	for range maxFlights + 1 {
 		pooled := l.hasIdleConnection()
+		memory := newInfoCall(l.ctx, "memory")
 		id, err = readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
+			_ = pipe.Process(l.ctx, memory) // only queues; a server may lack the section
 			_, _, err := l.call(pipe)
 			return err
 		})
+		if id != nil && InfoField(memory.Val(), "maxmemory") != "0" {
+			id.EvictionPolicy = InfoField(memory.Val(), "maxmemory_policy")
+		}
 		silent := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ErrNoConnection)
 		if !pooled || silent || CauseOf(err) != CauseUnreachable {
 			break

@@ -11,7 +11,7 @@ import (
 type Identity struct {
 	RunID          string // new with every start
 	Version        string
-	EvictionPolicy string // empty if the server has no memory limit
+	EvictionPolicy string // empty if the server has no memory limit; only a lane reads it
 
 	// history is the replication id. While it stands, the server has been neither
 	// restarted nor demoted; when it changes, the identity is read anew.
@@ -43,7 +43,7 @@ func (id *Identity) wrote(marker string) bool {
 	return strings.HasPrefix(marker+":", id.Marker()+":")
 }
 
-// parseIdentity reads the server, replication and memory sections of INFO.
+// parseIdentity reads the server and replication sections of INFO.
 func parseIdentity(info string, cluster bool) (*Identity, error) {
 	id := &Identity{
 		RunID:   InfoField(info, "run_id"),
@@ -58,9 +58,7 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 	// A server keeps its backlog for an hour after its last replica has left. A first
 	// replica changes the replication id, and so has all this read again.
 	id.Replaceable = InfoField(info, "repl_backlog_active") == "1"
-	if InfoField(info, "maxmemory") != "0" {
-		id.EvictionPolicy = InfoField(info, "maxmemory_policy")
-	}
+
 	switch mode := cmp.Or(InfoField(info, "redis_mode"), InfoField(info, "server_mode")); {
 	case mode == "sentinel":
 		return id, Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
