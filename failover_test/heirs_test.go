@@ -118,17 +118,17 @@ type party struct {
 	link *testbed.Proxy
 }
 
-// stranger returns a client that has met no server yet. No trap makes it time out.
-func (l *lineage) stranger(server testbed.Node) *party {
+// newcomer returns a client that has met no server yet. No trap makes it time out.
+func (l *lineage) newcomer(server testbed.Node) *party {
 	link := bedtest.Proxy(l.t, server.Addr())
 	return &party{rig.Dial(l.t, []string{link.Addr()}, l.maxTTL, redlock.WithRoundTimeout(rig.Patience)), l.t, link}
 }
 
-// witness returns a client that knows the old primary, and so can try a proof.
-func (l *lineage) witness() *party {
+// prover returns a client that knows the old primary, and so can try a proof.
+func (l *lineage) prover() *party {
 	l.t.Helper()
 	before := connectionsTo(l.t, l.old)
-	p := l.stranger(l.old)
+	p := l.newcomer(l.old)
 	require.NoError(l.t, p.Ready(rig.Context(l.t)))
 	// A proof needs the connection of a look-up, which runs beside the call.
 	awaitPaced(l.t, "the client has looked the address up", func() bool { return connectionsTo(l.t, l.old) >= before+2 })

@@ -18,24 +18,24 @@ import (
 
 func TestHeirGetsTheVotesThatReplicationMissed(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness, holder, late := l.witness(), l.witness(), l.witness()
+	prover, holder, late := l.prover(), l.prover(), l.prover()
 	l.promoteHeir()
 	lease := holder.hold()
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
-	witness.requireHeld(lockName)
+	prover.requireHeld(lockName)
 
 	_, err := late.TryLock(t.Context(), "free")
 	require.ErrorIs(t, err, redlock.ErrNoQuorum, "the retired ledger votes")
 	holder.jumpTo(l.heir)
 	awaitPaced(t, "the lease is extended", func() bool { return lease.Extend(t.Context()) == nil })
 	require.NoError(t, lease.Unlock(t.Context()))
-	require.Greater(t, witness.hold().Token(), lease.Token())
+	require.Greater(t, prover.hold().Token(), lease.Token())
 }
 
 func TestTwoClientsProveAtOnce(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	provers := []*party{l.witness(), l.witness()}
+	provers := []*party{l.prover(), l.prover()}
 	l.promoteHeir()
 	lease := provers[0].hold()
 	for _, p := range provers {
@@ -61,9 +61,9 @@ func TestAnotherClientCompletesAProof(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := startLineage(t, proofTTL)
-			dying, other := l.witness(), l.witness()
+			dying, other := l.prover(), l.prover()
 			l.promoteHeir()
-			holder := l.stranger(l.old)
+			holder := l.newcomer(l.old)
 			var names []string
 			for i := range leases {
 				names = append(names, fmt.Sprint("job ", i))
@@ -92,23 +92,23 @@ func TestAnotherClientCompletesAProof(t *testing.T) {
 
 func TestVoteThatIsReleasedDuringAProofDoesNotComeBack(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness, holder := l.witness(), l.witness()
+	prover, holder := l.prover(), l.prover()
 	l.promoteHeir()
 	lease := holder.hold()
-	copying := witness.link.HoldRequest(copyStep)
-	witness.moveUntil(l.heir, copying)
+	copying := prover.link.HoldRequest(copyStep)
+	prover.moveUntil(l.heir, copying)
 
 	holder.jumpTo(l.heir)
 	// A release that had to be repeated would leave a tombstone in any case.
 	awaitState(t, holder.Client, redlock.Quarantined, 0)
 	require.NoError(t, lease.Unlock(rig.Context(t)))
 	copying.Release()
-	require.Greater(t, witness.hold().Token(), lease.Token())
+	require.Greater(t, prover.hold().Token(), lease.Token())
 }
 
 func TestLateCopyDoesNotBringAVoteBack(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	slow, holder := l.witness(), l.witness()
+	slow, holder := l.prover(), l.prover()
 	l.promoteHeir()
 	lease := holder.hold()
 	copying := slow.link.HoldRequest(copyStep)
@@ -123,46 +123,46 @@ func TestLateCopyDoesNotBringAVoteBack(t *testing.T) {
 
 func TestReleaseOnARetiredLedgerReachesTheHeir(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness, holder := l.witness(), l.witness()
+	prover, holder := l.prover(), l.prover()
 	l.promoteHeir()
 	lease := holder.hold()
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
 
 	brief, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	require.Error(t, lease.Unlock(brief), "a retired ledger confirmed the release")
 	awaitPaced(t, "the old primary has the release", func() bool { return l.old.Admin().Exists(t.Context(), lockName).Val() == 0 })
-	witness.requireHeld(lockName)
+	prover.requireHeld(lockName)
 	holder.link.Retarget(l.heir.Addr())
-	require.Greater(t, witness.hold().Token(), lease.Token())
+	require.Greater(t, prover.hold().Token(), lease.Token())
 }
 
 func TestStaleVoteOnTheHeirIsRemoved(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness := l.witness()
-	lease := witness.hold()
+	prover := l.prover()
+	lease := prover.hold()
 	l.promoteHeir()
 	require.NoError(t, lease.Unlock(t.Context()))
 	require.EqualValues(t, 1, l.heir.Admin().Exists(t.Context(), lockName).Val())
 
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
-	require.Greater(t, witness.hold().Token(), lease.Token())
+	require.Greater(t, prover.hold().Token(), lease.Token())
 }
 
 func TestInheritedVoteStaysRevoked(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness, holder := l.witness(), l.witness()
+	prover, holder := l.prover(), l.prover()
 	lease := holder.hold()
 	l.promoteHeir()
-	revoked, err := witness.Revoke(t.Context(), lockName)
+	revoked, err := prover.Revoke(t.Context(), lockName)
 	require.NoError(t, err)
 	require.Len(t, revoked, 1)
 
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
-	witness.requireHeld(lockName)
+	prover.requireHeld(lockName)
 	holder.jumpTo(l.heir)
 	awaitPaced(t, "the heir has answered", func() bool {
 		err = lease.Extend(t.Context())
@@ -174,8 +174,8 @@ func TestInheritedVoteStaysRevoked(t *testing.T) {
 // The holder may be renewing on the heir already.
 func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness, operator := l.witness(), l.witness()
-	witness.hold()
+	prover, operator := l.prover(), l.prover()
+	prover.hold()
 	l.promoteHeir()
 	revocation := operator.link.HoldRequest("\r\nV001")
 	result := make(chan error, 1)
@@ -188,7 +188,7 @@ func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
 	case err := <-result:
 		require.Fail(t, "the revocation did not come to the trap", err)
 	}
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
 	revocation.Release()
 	require.ErrorIs(t, <-result, redlock.ErrNoQuorum)
@@ -197,29 +197,29 @@ func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
 func TestHeirsTokensAreAboveThePredecessorsTopMark(t *testing.T) {
 	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
 	l.promoteHeir()
-	// No clock that the witness sees has reached this token.
+	// No clock that the prover sees has reached this token.
 	require.NoError(t, l.old.StepClock(farStep))
-	early := l.stranger(l.old)
+	early := l.newcomer(l.old)
 	lease := early.hold()
 	require.NoError(t, lease.Unlock(t.Context()))
 	early.link.Cut()
 	require.NoError(t, l.old.StepClock(-farStep))
 
-	witness := l.witness()
-	witness.moveTo(l.heir)
+	prover := l.prover()
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
-	require.Greater(t, witness.hold().Token(), lease.Token())
+	require.Greater(t, prover.hold().Token(), lease.Token())
 }
 
 func TestCopiedVoteStandsWhateverTheHeirsClockSays(t *testing.T) {
 	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
-	witness := l.witness()
-	l.stranger(l.old).hold()
+	prover := l.prover()
+	l.newcomer(l.old).hold()
 	l.promoteHeir()
 	require.NoError(t, l.heir.StepClock(farStep))
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
-	witness.requireHeld(lockName)
+	prover.requireHeld(lockName)
 }
 
 func TestHeirWhoseClockIsAheadEndsNoLeaseEarly(t *testing.T) {
@@ -229,16 +229,16 @@ func TestHeirWhoseClockIsAheadEndsNoLeaseEarly(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := startLineage(t, proofTTL, testbed.WithSteppableClock())
 			require.NoError(t, l.heir.StepClock(ahead))
-			witness := l.witness()
-			lease := lock(t, l.stranger(l.old).Client, redlock.TTL(ttl), redlock.ManualRenewal())
+			prover := l.prover()
+			lease := lock(t, l.newcomer(l.old).Client, redlock.TTL(ttl), redlock.ManualRenewal())
 			l.swapRoles()
-			reading := witness.link.HoldRequest(listStep)
-			witness.moveUntil(l.heir, reading)
+			reading := prover.link.HoldRequest(listStep)
+			prover.moveUntil(l.heir, reading)
 			time.Sleep(time.Until(lease.Until().Add(-leftAtProof)))
 			reading.Release()
 
 			awaitPaced(t, "the name is free", func() bool {
-				_, err := witness.TryLock(t.Context(), lockName)
+				_, err := prover.TryLock(t.Context(), lockName)
 				return err == nil
 			})
 			require.ErrorIs(t, lease.Err(), redlock.ErrLost, "two holders")
@@ -248,10 +248,10 @@ func TestHeirWhoseClockIsAheadEndsNoLeaseEarly(t *testing.T) {
 
 func TestFollowedHeirWhoseClockIsFarAheadIsNotProven(t *testing.T) {
 	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
-	witness := l.witness()
-	l.stranger(l.old).hold()
+	prover := l.prover()
+	l.newcomer(l.old).hold()
 	l.swapRoles()
 	require.NoError(t, l.heir.StepClock(farStep))
-	witness.moveTo(l.heir)
-	witness.requireUnproven(l.heir)
+	prover.moveTo(l.heir)
+	prover.requireUnproven(l.heir)
 }

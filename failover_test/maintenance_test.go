@@ -93,7 +93,7 @@ func tryForHeldNames(t *testing.T, rival *redlock.Client, held []recordedLease) 
 			}
 			for _, name := range lease.entry.Names {
 				_, err := rival.TryLock(ctx, name, opts...)
-				assert.Error(t, err, "two holders of %s", name)
+				assert.Error(t, err, "a rival has %s, whose lease says: %v", name, lease.Err())
 			}
 		}
 	})

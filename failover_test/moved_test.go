@@ -146,7 +146,7 @@ func TestQuarantineAtAHostName(t *testing.T) {
 	t.Parallel()
 	// Less than slack passes between a stamp and the look at it.
 	const lag, slack = 30 * time.Second, 2 * time.Second
-	const whole = shortTTL + lag + 3*time.Second
+	const whole = shortTTL + 2*lag + 2*time.Second
 	t.Run("a promoted server waits for every client to see the move", func(t *testing.T) {
 		r := startPrimary(t)
 		r.failOver()

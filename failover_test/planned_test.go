@@ -103,7 +103,7 @@ func TestPlannedFailoverKeepsLeasesAndNeedsNoQuarantine(t *testing.T) {
 
 func TestPlannedFailBackIsProvenAgain(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	holder := l.witness()
+	holder := l.prover()
 	lease := holder.hold()
 	l.swapRoles()
 	holder.moveTo(l.heir)
@@ -113,7 +113,7 @@ func TestPlannedFailBackIsProvenAgain(t *testing.T) {
 	failOverTo(t, l.heir, l.old)
 	holder.moveTo(l.old)
 	awaitStanding(t, l.old, "admitted")
-	l.stranger(l.old).requireHeld(lockName)
+	l.newcomer(l.old).requireHeld(lockName)
 	require.NoError(t, lease.Extend(rig.Context(t)))
 	require.NoError(t, lease.Unlock(t.Context()))
 }

@@ -23,22 +23,22 @@ var bothProofs = map[string]func(*lineage){
 // loseAVote has the old primary grant the lock after the promotion, and then resync in full.
 func (l *lineage) loseAVote() {
 	l.promoteHeir()
-	l.stranger(l.old).hold()
+	l.newcomer(l.old).hold()
 	require.NoError(l.t, testbed.ReplicaOf(l.t.Context(), l.old, l.heir))
 	require.Zero(l.t, l.old.Admin().Exists(l.t.Context(), lockName).Val())
 }
 
 func TestLossyFailoverIsNotProven(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness := l.witness()
+	prover := l.prover()
 	l.loseAVote()
-	witness.moveTo(l.heir)
-	witness.requireUnproven(l.heir)
+	prover.moveTo(l.heir)
+	prover.requireUnproven(l.heir)
 }
 
 func TestPlannedFailoverAfterALossyOneIsNotProven(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness := l.witness()
+	prover := l.prover()
 	l.loseAVote()
 	third, _ := bedtest.Replica(t, l.heir)
 	failOverTo(t, l.heir, third)
@@ -46,8 +46,8 @@ func TestPlannedFailoverAfterALossyOneIsNotProven(t *testing.T) {
 	for _, field := range []string{"master_replid", "master_replid2", "second_repl_offset"} {
 		awaitReplicationField(t, l.old, field, replicationField(t, third, field))
 	}
-	witness.moveTo(third)
-	witness.requireUnproven(third)
+	prover.moveTo(third)
+	prover.requireUnproven(third)
 }
 
 // promoteSibling starts a second replica of the old primary, and promotes it.
@@ -59,7 +59,7 @@ func (l *lineage) promoteSibling() *testbed.Process {
 
 func TestRetiredLedgerHasOneHeir(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	first, second := l.witness(), l.witness()
+	first, second := l.prover(), l.prover()
 	sibling := l.promoteSibling()
 	l.promoteHeir()
 	first.moveTo(l.heir)
@@ -72,8 +72,8 @@ func TestRetiredLedgerHasOneHeir(t *testing.T) {
 
 func TestNoProofOnceASiblingMayHaveVoted(t *testing.T) {
 	l := startLineage(t, shortTTL)
-	idle := l.witness()
-	holder := l.stranger(l.promoteSibling())
+	idle := l.prover()
+	holder := l.newcomer(l.promoteSibling())
 	lease := lock(t, holder.Client)
 
 	l.promoteHeir()
@@ -85,12 +85,12 @@ func TestNoProofOnceASiblingMayHaveVoted(t *testing.T) {
 
 func TestHeirThatWasFlushedBeforeItsStampIsNotProven(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness := l.witness()
-	l.stranger(l.old).hold()
+	prover := l.prover()
+	l.newcomer(l.old).hold()
 	l.swapRoles()
 	require.NoError(t, testbed.Flush(t.Context(), l.heir))
-	witness.moveTo(l.heir)
-	witness.requireUnproven(l.heir)
+	prover.moveTo(l.heir)
+	prover.requireUnproven(l.heir)
 }
 
 func TestHeirThatHasVotedAndForgetsIsNotProvenAgain(t *testing.T) {
@@ -104,17 +104,17 @@ func TestHeirThatHasVotedAndForgetsIsNotProvenAgain(t *testing.T) {
 		for fault, forget := range faults {
 			t.Run(proof+", "+fault, func(t *testing.T) {
 				l := startLineage(t, proofTTL)
-				witness := l.witness()
+				prover := l.prover()
 				require.NoError(t, testbed.Snapshot(t.Context(), l.heir))
 				replace(l)
-				witness.moveTo(l.heir)
+				prover.moveTo(l.heir)
 				awaitStanding(t, l.heir, "admitted")
-				holder := l.stranger(l.heir)
+				holder := l.newcomer(l.heir)
 				holder.hold()
 				holder.link.Cut()
 
 				require.NoError(t, forget(l))
-				witness.requireUnproven(l.heir)
+				prover.requireUnproven(l.heir)
 			})
 		}
 	}
@@ -122,31 +122,31 @@ func TestHeirThatHasVotedAndForgetsIsNotProvenAgain(t *testing.T) {
 
 func TestHeirThatIsFlushedDuringAProofIsNotAdmitted(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness := l.witness()
-	l.stranger(l.old).hold()
+	prover := l.prover()
+	l.newcomer(l.old).hold()
 	l.promoteHeir()
-	admission := witness.link.HoldRequest(admitStep)
-	witness.moveUntil(l.heir, admission)
+	admission := prover.link.HoldRequest(admitStep)
+	prover.moveUntil(l.heir, admission)
 
 	require.NoError(t, testbed.Flush(t.Context(), l.heir))
-	l.stranger(l.heir).moveTo(l.heir)
+	l.newcomer(l.heir).moveTo(l.heir)
 	awaitStanding(t, l.heir, "quarantined")
 	admission.Release()
-	witness.requireUnproven(l.heir)
+	prover.requireUnproven(l.heir)
 }
 
 func TestFailBackToARetiredServerWaitsAWholeQuarantine(t *testing.T) {
 	l := startLineage(t, proofTTL)
-	witness := l.witness()
+	prover := l.prover()
 	l.promoteHeir()
-	witness.moveTo(l.heir)
+	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
 	require.Equal(t, "retired", standingOf(t, l.old))
-	l.stranger(l.heir).hold()
+	l.newcomer(l.heir).hold()
 
-	witness.moveTo(l.old)
-	witness.requireUnproven(l.old)
-	require.Greater(t, quarantineSeenBy(t, witness.Client), proofTTL-rig.Patience)
+	prover.moveTo(l.old)
+	prover.requireUnproven(l.old)
+	require.Greater(t, quarantineSeenBy(t, prover.Client), proofTTL-rig.Patience)
 }
 
 func TestHeirWithALowerMaxTTLIsNotProven(t *testing.T) {
@@ -154,26 +154,26 @@ func TestHeirWithALowerMaxTTLIsNotProven(t *testing.T) {
 	for proof, replace := range bothProofs {
 		t.Run(proof, func(t *testing.T) {
 			l := startLineage(t, proofTTL)
-			witness := l.witness()
+			prover := l.prover()
 			raise := func() {
 				operator := rig.Dial(t, []string{l.old.Addr()}, 2*proofTTL)
 				require.NoError(t, operator.SetMaxTTL(rig.Context(t), 2*proofTTL))
 			}
-			// The witness hears of the raise neither way, and so stamps the lower MaxTTL.
+			// The prover hears of the raise neither way, and so stamps the lower MaxTTL.
 			if proof == "follows" {
-				witness.link.HoldRequests()
+				prover.link.HoldRequests()
 				raise()
 				replace(l)
-				witness.moveTo(l.heir)
-				witness.link.Release()
+				prover.moveTo(l.heir)
+				prover.link.Release()
 			} else {
 				replace(l)
-				retirement := witness.link.HoldRequest(retireStep)
-				witness.moveUntil(l.heir, retirement)
+				retirement := prover.link.HoldRequest(retireStep)
+				prover.moveUntil(l.heir, retirement)
 				raise()
 				retirement.Release()
 			}
-			witness.requireUnproven(l.heir)
+			prover.requireUnproven(l.heir)
 		})
 	}
 }
@@ -184,31 +184,31 @@ func TestPredecessorWhoseClockSteppedProvesNothing(t *testing.T) {
 	for proof, replace := range bothProofs {
 		t.Run(proof, func(t *testing.T) {
 			l := startLineage(t, proofTTL, testbed.WithSteppableClock())
-			witness, holder := l.witness(), l.stranger(l.old)
+			prover, holder := l.prover(), l.newcomer(l.old)
 			holder.hold()
 			holder.link.Cut()
 			replace(l)
 			// The client has left the old primary by then, so only the proof can see the step.
-			question := witness.link.HoldRequest(steps[proof])
-			witness.moveUntil(l.heir, question)
+			question := prover.link.HoldRequest(steps[proof])
+			prover.moveUntil(l.heir, question)
 			require.NoError(t, l.old.StepClock(farStep))
 			question.Release()
-			witness.requireUnproven(l.heir)
+			prover.requireUnproven(l.heir)
 		})
 	}
 }
 
-func TestQuarantineRunsOutIfTheOnlyWitnessDies(t *testing.T) {
+func TestQuarantineRunsOutIfTheOnlyProverDies(t *testing.T) {
 	// A proof must begin within MaxTTL, which shortTTL would not ensure on a busy machine.
 	l := startLineage(t, redlock.DefaultMaxTTL)
-	witness := l.witness()
+	prover := l.prover()
 	l.promoteHeir()
-	lease := lock(t, witness.Client)
+	lease := lock(t, prover.Client)
 	moved := time.Now()
-	witness.moveUntil(l.heir, witness.link.HoldRequest(copyStep))
-	witness.link.Cut()
+	prover.moveUntil(l.heir, prover.link.HoldRequest(copyStep))
+	prover.link.Cut()
 	require.Equal(t, "retired", standingOf(t, l.old))
 
-	requireSuccession(t, lease, l.stranger(l.heir).Client)
+	requireSuccession(t, lease, l.newcomer(l.heir).Client)
 	require.Greater(t, time.Since(moved), l.maxTTL+deposedWithin, "the quarantine was too short")
 }

@@ -18,8 +18,8 @@ import (
 // the ledger. Its quarantine outlasts every wait, so only a proof ends one.
 type promotion struct {
 	old, heir *testbed.Process
-	// witness is a current client that knows the old primary at the address.
-	witness *client
+	// prover is a current client that knows the old primary at the address.
+	prover  *client
 	address *testbed.Proxy
 }
 
@@ -33,8 +33,8 @@ func startPromotion(t *testing.T) promotion {
 	require.NoError(t, testbed.Promote(t.Context(), heir))
 
 	address, before := bedtest.Proxy(t, old.Addr()), connectionsTo(t, old)
-	witness := openAt(t, current, address.Addr())
-	witness.do("Ready", driver.None{})
+	prover := openAt(t, current, address.Addr())
+	prover.do("Ready", driver.None{})
 	// A proof needs the connection of a look-up, which runs beside the call.
 	require.NoError(t, testbed.Await(t.Context(), func() error {
 		if connectionsTo(t, old) < before+2 {
@@ -42,7 +42,7 @@ func startPromotion(t *testing.T) promotion {
 		}
 		return nil
 	}))
-	return promotion{old, heir, witness, address}
+	return promotion{old, heir, prover, address}
 }
 
 func openAt(t *testing.T, v version, addr string) *client {
@@ -57,12 +57,12 @@ func connectionsTo(t *testing.T, server testbed.Node) int {
 	return count
 }
 
-// moveAddress returns once the witness has left the old primary.
+// moveAddress returns once the prover has left the old primary.
 func (p promotion) moveAddress(t *testing.T) {
 	before := connectionsTo(t, p.heir)
 	p.address.Retarget(p.heir.Addr())
 	require.Eventually(t, func() bool {
-		_ = p.witness.try("TryLock", exclusive) // it is held, and the call has the address looked up
+		_ = p.prover.try("TryLock", exclusive) // it is held, and the call has the address looked up
 		return connectionsTo(t, p.heir) > before
 	}, time.Minute, 50*time.Millisecond)
 }
@@ -74,11 +74,11 @@ func TestReleasedClientTakesPartInAProvenFailover(t *testing.T) {
 	token := stayer.cycle(nameB)
 	p.moveAddress(t)
 
-	p.witness.awaitAllVoting()
+	p.prover.awaitAllVoting()
 	mover := openAt(t, released, p.heir.Addr())
 	mover.fails(redlock.ErrHeld, "TryLock", exclusive)
 	require.Equal(t, held.Token, mover.awaitInfo(nameA, 1, 0).Holders[0].Token)
-	for _, c := range []*client{mover, p.witness} {
+	for _, c := range []*client{mover, p.prover} {
 		next := c.cycle(nameB)
 		require.Greater(t, next, token)
 		token = next
@@ -105,7 +105,7 @@ func TestStampOfAReleasedClientAllowsNoProof(t *testing.T) {
 
 	p.moveAddress(t)
 	for range 20 {
-		require.Error(t, p.witness.try("TryLock", exclusive))
+		require.Error(t, p.prover.try("TryLock", exclusive))
 		require.Equal(t, redlock.Quarantined, first.status()[0].State)
 		time.Sleep(100 * time.Millisecond)
 	}

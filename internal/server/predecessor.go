@@ -86,6 +86,7 @@ func (l *Lane) predecessorOf(view View, now time.Time) *Predecessor {
 	if l.predecessor == nil || l.predecessor.heir.Marker() != heir.Marker() {
 		seen, found := l.shared.sightings.find(heir.former)
 		// With more time between the two look-ups, another replica may have voted meanwhile.
+		// Its quarantine allows for the lag at either end; see afterAMove.
 		if !found || seen.view.lookUp.olderThan(seen.view.MaxTTL-min(view.takeover.lag, IPLag), now) {
 			return nil
 		}

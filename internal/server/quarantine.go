@@ -15,6 +15,13 @@ const (
 // deposedAfter returns how long a server's votes may count once a look-up has named another.
 func deposedAfter(lag time.Duration) time.Duration { return confirmedFor + max(lag, IPLag) }
 
+// afterAMove returns the quarantine of a server to which an address may have moved. It
+// outlasts the leases from its predecessor. It also outlasts its own time at the address, should a
+// client that saw this move late, and the next one at once, prove a sibling; see predecessorOf.
+func afterAMove(maxTTL, lag time.Duration) time.Duration {
+	return maxTTL + deposedAfter(lag) + max(lag-IPLag, 0)
+}
+
 // takeover is what a client knows of the server that an unadmitted one may have replaced.
 type takeover struct {
 	lag        time.Duration
@@ -48,20 +55,20 @@ func (v *View) QuarantineFor(cfg *Config, maxTTL time.Duration) ledger.Quarantin
 	length := maxTTL + lookUpMargin(maxTTL)
 	switch {
 	case v.Standing == ledger.Retired: // its heir may have voted until now
-		length, unmoved = maxTTL+deposedAfter(lag), false
+		length, unmoved = afterAMove(maxTTL, lag), false
 	case id.promoted && v.takeover.inPlace:
 		length = max(maxTTL+DeposedWithin, confirmedFor+lag)
 	case id.promoted && unmoved:
 		length = maxTTL + DeposedWithin
 	case id.promoted:
-		length = maxTTL + deposedAfter(lag)
+		length = afterAMove(maxTTL, lag)
 	case !v.takeover.replicated || lag == 0:
 	case unmoved:
 		// Its replica may have taken over, and all clients must see that before it votes.
 		length = max(length, confirmedFor+lag)
 	default:
 		// It may have been promoted and then restarted, which leaves no sign.
-		length = maxTTL + confirmedFor + lag
+		length = afterAMove(maxTTL, lag)
 	}
 	return ledger.QuarantineTerms{Length: cfg.Drift.Quarantine(length), Unmoved: unmoved}
 }

@@ -219,7 +219,7 @@ func (r *run) replaceSharedMasters() {
 // moveDuringHold moves each shared address to a successor. The old servers run on, and
 // the holder, which is connected to them, is the last to see the move.
 func (d *duel) moveDuringHold(lag time.Duration, successor func(*sim.Master) *sim.Server) {
-	span := 2*d.maxTTL + lag + 5*time.Second // beyond the successor's quarantine
+	span := 2*d.maxTTL + 2*lag + 5*time.Second // beyond the successor's quarantine
 	d.startHolder(span)
 	time.Sleep(d.dice.Between(0, d.maxTTL))
 	for _, master := range d.shared {

@@ -22,11 +22,11 @@ func (s *scene) missAVote() (*sim.Server, *redlock.Lease) {
 	return heir, lease
 }
 
-// requireUnproven moves master 0 to the heir, and gives the witness time for a proof.
-func (s *scene) requireUnproven(witness *sim.Client, heir *sim.Server) {
+// requireUnproven moves master 0 to the heir, and gives the prover time for a proof.
+func (s *scene) requireUnproven(prover *sim.Client, heir *sim.Server) {
 	s.t.Helper()
 	s.Masters()[0].MoveTo(heir, nil)
-	wait := s.start(witness, "other")
+	wait := s.start(prover, "other")
 	time.Sleep(defaultMaxTTL / 2)
 	require.Contains(s.t, heir.Fields(ledgerKey), ledger.Namespace+"stamp", "the heir is admitted, or was never stamped")
 	_ = wait.giveUp() // the other masters may have granted it
@@ -61,10 +61,10 @@ func TestPredecessorThatForgotProvesNothing(t *testing.T) {
 
 func TestHeirWhoseClockStepsDuringAProofIsNotAdmitted(t *testing.T) {
 	runSceneIn(t, loneWithReplicas, func(_ *testing.T, s *scene) {
-		witness := s.client()
+		prover := s.client()
 		heir, _ := s.missAVote()
-		witness.Links()[0].AfterScript(job, func() { heir.StepClock(time.Second) }) // as it reads the predecessor's vote
-		s.requireUnproven(witness, heir)
+		prover.Links()[0].AfterScript(job, func() { heir.StepClock(time.Second) }) // as it reads the predecessor's vote
+		s.requireUnproven(prover, heir)
 	})
 }
 
@@ -73,19 +73,41 @@ var threeWithReplicas = sim.Config{Masters: 3, MaxTTL: defaultMaxTTL, Replicated
 // The floor under the heir's tokens needs cluster time.
 func TestNoProofWithoutAMajorityOfClocks(t *testing.T) {
 	runSceneIn(t, threeWithReplicas, func(_ *testing.T, s *scene) {
-		witness := s.client()
-		witness.Links()[1].Sever()
-		witness.Links()[2].Sever()
-		s.requireUnproven(witness, s.server(0).FailOver())
+		prover := s.client()
+		prover.Links()[1].Sever()
+		prover.Links()[2].Sever()
+		s.requireUnproven(prover, s.server(0).FailOver())
 	})
 }
 
 func TestNoProofBesideAnotherListOfMasters(t *testing.T) {
 	runSceneIn(t, threeWithReplicas, func(_ *testing.T, s *scene) {
-		witness := s.client()
+		prover := s.client()
 		time.Sleep(moment)
 		s.server(1).SetField(ledgerKey, ledger.Namespace+"masters", "1")
 		s.server(1).SetField(ledgerKey, ledger.Namespace+"quarantine", fmt.Sprintf("%016d/%d", time.Now().UnixMicro(), time.Hour.Microseconds()))
-		s.requireUnproven(witness, s.server(0).FailOver())
+		s.requireUnproven(prover, s.server(0).FailOver())
+	})
+}
+
+// A host name moves to one replica, and to another just before the holder would see that.
+// Each client sees one of the moves late.
+func TestSiblingThatAHostNameStillLeadsToGivesNoSecondHolder(t *testing.T) {
+	config := loneWithReplicas
+	config.HostNames = true
+	runSceneIn(t, config, func(t *testing.T, s *scene) {
+		const between = hostNameLag - 2*time.Second
+		master, old, holder := s.Masters()[0], s.server(0), s.client()
+		lease := s.lock(holder, job)
+		master.MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{holder: hostNameLag - time.Second})
+		rival := s.NewClient("rival")
+		require.Error(t, s.try(rival, job)) // it stamps the first replica, and never knew the old primary
+		time.Sleep(between)
+
+		master.MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{rival: hostNameLag - time.Second})
+		for range 2 { // until the rival has seen the second move
+			s.challenge(rival, lease).requireFails()
+		}
+		require.NoError(t, lease.Err(), "the second replica is proven")
 	})
 }

@@ -165,7 +165,7 @@ func (r *run) readyClient(role string, opts ...redlock.Option) *sim.Client {
 }
 
 func (r *run) awaitEveryMaster(client *sim.Client) {
-	patience := r.longestTTL() + r.lag + 10*time.Second // above the longest quarantine
+	patience := r.longestTTL() + 2*r.lag + 10*time.Second // above the longest quarantine
 	require.NoError(r.t, client.AwaitEveryMaster(patience), "no progress for %v after healing", client)
 }
 

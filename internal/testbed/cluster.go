@@ -188,9 +188,9 @@ func (c *Cluster) Owner(ctx context.Context, key string) (*Member, error) {
 	return c.slotOwner(ctx, slot, c.Nodes)
 }
 
-func (c *Cluster) slotOwner(ctx context.Context, slot int, witnesses []*Member) (*Member, error) {
+func (c *Cluster) slotOwner(ctx context.Context, slot int, observers []*Member) (*Member, error) {
 	errs := []error{fmt.Errorf("no node names an owner of slot %d", slot)}
-	for _, node := range witnesses {
+	for _, node := range observers {
 		ranges, err := node.slotRanges(ctx)
 		errs = append(errs, err)
 		for _, r := range ranges {

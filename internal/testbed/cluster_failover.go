@@ -34,14 +34,14 @@ func (c *Cluster) AwaitSettled(ctx context.Context) error {
 	})
 }
 
-// leaders maps each replica to its master, if witness sees a healthy Cluster.
-func (c *Cluster) leaders(ctx context.Context, witness *Member) (map[*Member]*Member, error) {
-	view, err := witness.Admin().ClusterNodes(ctx).Result()
+// leaders maps each replica to its master, if observer sees a healthy Cluster.
+func (c *Cluster) leaders(ctx context.Context, observer *Member) (map[*Member]*Member, error) {
+	view, err := observer.Admin().ClusterNodes(ctx).Result()
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(view, "fail") || strings.Contains(view, "disconnected") || witness.clusterUp(ctx) != nil {
-		return nil, fmt.Errorf("%s misses a node or a slot:\n%s", witness.Addr(), view)
+	if strings.Contains(view, "fail") || strings.Contains(view, "disconnected") || observer.clusterUp(ctx) != nil {
+		return nil, fmt.Errorf("%s misses a node or a slot:\n%s", observer.Addr(), view)
 	}
 	byID, masterIDs := map[string]*Member{}, map[*Member]string{}
 	for line := range strings.Lines(view) {

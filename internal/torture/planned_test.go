@@ -19,16 +19,16 @@ const plannedMaxTTL = 7 * time.Second
 
 func (r *run) outlast(ctx context.Context, client int, tag string, work func() error) error {
 	c := r.seats[client].Load()
-	want := exclusive(tag+"witness", redlock.TTL(plannedMaxTTL), redlock.WaitAtMost(rig.Patience))
-	witness := r.take(ctx, c, c.Lock, want)
-	if witness == nil {
+	want := exclusive(tag+"kept", redlock.TTL(plannedMaxTTL), redlock.WaitAtMost(rig.Patience))
+	kept := r.take(ctx, c, c.Lock, want)
+	if kept == nil {
 		return fmt.Errorf("%s cannot lock", c.name)
 	}
-	defer r.unlock(ctx, witness)
+	defer r.unlock(ctx, kept)
 	if err := work(); err != nil {
 		return err
 	}
-	return witness.Err()
+	return kept.Err()
 }
 
 // awaitAdmitted waits until a server's ledger is its own, and votes.

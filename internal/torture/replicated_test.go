@@ -79,7 +79,7 @@ func (r *replicated) heal(ctx context.Context) error {
 }
 
 // blow is something done to a master. It returns a client that can reach the successor.
-type blow func(ctx context.Context, s strike, master *testbed.Member) (witness int, err error)
+type blow func(ctx context.Context, s strike, master *testbed.Member) (observer int, err error)
 
 func (r *replicated) faults() []fault {
 	return []fault{
@@ -107,18 +107,18 @@ func (r *replicated) outage(name string, hit blow, last func(context.Context, st
 			return err
 		}
 		s.aim()
-		witness, err := hit(ctx, s, master)
+		observer, err := hit(ctx, s, master)
 		if err != nil {
 			return err
 		}
-		return last(ctx, s, witness)
+		return last(ctx, s, observer)
 	}}
 }
 
-// whileLocking lasts until the witness can lock, and then lets it compete with
+// whileLocking lasts until the observer can lock, and then lets it compete with
 // whoever still reaches an old master.
-func whileLocking(ctx context.Context, s strike, witness int) error {
-	err := s.awaitLocking(ctx, witness)
+func whileLocking(ctx context.Context, s strike, observer int) error {
+	err := s.awaitLocking(ctx, observer)
 	sleep(ctx, 2*maxTTL+s.upTo(2*maxTTL))
 	return err
 }
