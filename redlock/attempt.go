@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/quorate/quorate/clock"
@@ -33,14 +32,14 @@ func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) 
 			mark += hold.HandOverWindow.Microseconds()
 		}
 		claim.Offers = use == storingTicket && w.mayOffer()
-		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.client.fleet.All()), mark
+		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.fleet.All()), mark
 	})
 	if err != nil {
 		return b, err
 	}
 	// Only a winner takes the name for longer than its TTL.
 	if w.AtLeast > w.TTL {
-		kept := w.ask(ctx, b.claim.Renew(w.AtLeast), w.client.fleet.All())
+		kept := w.ask(ctx, b.claim.Renew(w.AtLeast), w.fleet.All())
 		if kept.Outcome() != quorum.Won {
 			return b, roundFailure(w.name, kept)
 		}
@@ -90,7 +89,7 @@ func (w *contender) bid(ctx context.Context, first func(*ledger.Claim) (_ *fleet
 
 // confirm makes the last checks of a bid that has its majority and its token.
 func (w *contender) confirm(b bid) (bid, *failure) {
-	if err := w.client.badList(w.name); err != nil {
+	if err := badList(w.fleet, w.name); err != nil {
 		return b, err
 	}
 	grant := grantOf(b.round, b.start, w.TTL)
@@ -113,11 +112,14 @@ func (w *contender) newClaim(token int64) *ledger.Claim {
 		return claim
 	}
 	vote := ledger.Vote{ID: w.client.ids.Next(), Kind: w.kind, Seat: w.seat, Limit: w.limit, TTL: w.TTL, Token: token, Label: w.label}
-	return &ledger.Claim{Layout: w.client.fleet.Layout(), Keys: w.keys, Vote: vote}
+	if w.bestEffort {
+		vote.ID = vote.ID.ForBestEffort()
+	}
+	return &ledger.Claim{Layout: w.fleet.Layout(), Keys: w.keys, Vote: vote}
 }
 
 func (w *contender) ask(ctx context.Context, request ledger.Request, whom quorum.Set) *fleet.Round {
-	return w.client.fleet.Ask(ctx, request, whom, min(*w.client.roundTimeout, w.TTL))
+	return w.fleet.Ask(ctx, request, whom, min(*w.client.roundTimeout, w.TTL))
 }
 
 func (c *Client) admitRound(ctx context.Context) bool {
@@ -135,11 +137,11 @@ func (c *Client) admitRound(ctx context.Context) bool {
 func (w *contender) propose(ctx context.Context) (start time.Time, token int64, err *failure) {
 	c := w.client
 	start = time.Now()
-	token, known := c.fleet.Time(w.shard, start)
+	token, known := w.fleet.Time(w.shard, start)
 	if !known {
-		contact := c.fleet.Contact(ctx, w.shard)
+		contact := w.fleet.Contact(ctx, w.shard)
 		start = time.Now()
-		token, known = c.fleet.Time(w.shard, start)
+		token, known = w.fleet.Time(w.shard, start)
 		if !known {
 			return start, 0, roundFailure(w.name, contact)
 		}
@@ -150,11 +152,11 @@ func (w *contender) propose(ctx context.Context) (start time.Time, token int64, 
 	if w.ticket == nil {
 		w.ticket = w.newTicket(token - start.Sub(w.began).Microseconds())
 	}
-	return start, token, c.badList(w.name)
+	return start, token, badList(w.fleet, w.name)
 }
 
-func (c *Client) badList(name string) *failure {
-	if err := c.fleet.BadList(); err != nil {
+func badList(f *fleet.Fleet, name string) *failure {
+	if err := f.BadList(); err != nil {
 		return &failure{verdict: ErrConfig, name: name, detail: err.Error(), cause: err}
 	}
 	return nil
@@ -162,15 +164,11 @@ func (c *Client) badList(name string) *failure {
 
 // refusal returns the verdict on an acquire that was not won.
 func (w *contender) refusal(round *fleet.Round) *failure {
-	if err := w.client.badList(w.name); err != nil {
+	if err := badList(w.fleet, w.name); err != nil {
 		return err
 	}
 	if round.Outcome() == quorum.Refused {
 		return &failure{verdict: ErrHeld, name: w.name, round: round}
 	}
-	err := roundFailure(w.name, round)
-	if round.With(ledger.OtherLimit) != 0 {
-		err.detail = fmt.Sprintf("asked for with %d permits", w.limit)
-	}
-	return err
+	return roundFailure(w.name, round)
 }

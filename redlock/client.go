@@ -32,22 +32,26 @@ type Client struct {
 	settings
 	label       string
 	ids         *ledger.IDs
-	fleet       *fleet.Fleet
+	sources     []master.Source
+	fleet       *fleet.Fleet // in the client's own mode
 	lines       waitq.Lines[*contender, turn]
+	watchers    waitq.Watchers
 	inboxes     waitq.Inboxes
 	rounds      chan struct{} // an entry per acquire in flight
 	seats       atomic.Uint32 // counts calls for a permit, from a random start
 	health      health
 	tieBreakers chan struct{} // an entry per try that has a ticket
 
-	calls   atomic.Int64 // under way; Close waits for them
-	closed  atomic.Bool
-	life    context.Context // ends when Close begins
-	endLife context.CancelFunc
-	close   sync.Once
+	calls             atomic.Int64 // under way; Close waits for them
+	closed            atomic.Bool
+	life              context.Context // ends when Close begins
+	endLife           context.CancelFunc
+	closing, stopping sync.Once
 
 	mu    sync.Mutex
 	holds map[*liveHold]struct{} // all that are not released
+	// bestEffortFleet is that of a strict client, or nil.
+	bestEffortFleet *fleet.Fleet
 }
 
 // Dial makes a client that owns its connections. Each of urls is one master:
@@ -77,7 +81,7 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // must go to each node on a connection that is known to be that node's.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
-		return master.Borrow(client, s.sentinels)
+		return master.Borrow(client, s.sentinels, s.bestEffort)
 	})
 }
 
@@ -110,20 +114,20 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
-		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(),
+		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(), sources: sources,
 		rounds: make(chan struct{}, maxRounds), tieBreakers: make(chan struct{}, maxTieBreakers), holds: map[*liveHold]struct{}{},
 	}
 	c.seats.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
-	c.fleet = fleet.Start(sources, c.fleetConfig(layout))
+	c.fleet = fleet.Start(sources, c.fleetConfig(layout, c.bestEffort))
 	return c, nil
 }
 
-func (c *Client) fleetConfig(layout ledger.Layout) fleet.Config {
+func (c *Client) fleetConfig(layout ledger.Layout, bestEffort bool) fleet.Config {
 	return fleet.Config{
 		Config: server.Config{
-			Layout: layout, MaxTTL: c.maxTTL, Drift: c.drift, Lag: c.statedLag(), Timeout: *c.roundTimeout,
-			ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver,
+			Layout: layout, MaxTTL: c.longestTTL(bestEffort), BestEffort: bestEffort, Drift: c.drift, Lag: c.statedLag(),
+			Timeout: *c.roundTimeout, ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver, OnAnnounce: c.watchers.Deliver,
 		},
 		GuessedMaxTTL: c.guessedMaxTTL(), Holding: c.holding, OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*liveHold).tick) },
@@ -201,28 +205,4 @@ func (c *Client) eachHold(do func(*liveHold)) {
 	for _, h := range holds {
 		do(h)
 	}
-}
-
-// closeGrace is how long Close waits for the functions that Do is running.
-const closeGrace = time.Second
-
-// Close ends every lease with [ErrClosed] and releases it, wakes every waiter, and
-// stops the client's goroutines. A lock under [Client.Do] is released only once its
-// function has returned; if that takes over a second, it is left to expire.
-// Close returns within about two seconds whatever the masters do, and always nil.
-func (c *Client) Close() error {
-	c.close.Do(func() {
-		c.closed.Store(true)
-		c.endLife()
-		c.fleet.Interrupt()
-		c.eachHold((*liveHold).close)
-		fleet.Poll(closeGrace, func() bool {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			return len(c.holds) == 0 && c.calls.Load() == 0
-		})
-		c.eachHold((*liveHold).abandon)
-		c.fleet.Stop()
-	})
-	return nil
 }

@@ -39,12 +39,12 @@ func (w *contender) try(ctx context.Context) (*Lease, *failure) {
 			if advanced || !err.quarantineDue() || w.interrupted(ctx) {
 				break
 			}
-			c.fleet.AdvanceQuarantines(ctx, w.shard)
+			w.fleet.AdvanceQuarantines(ctx, w.shard)
 			advanced = true
 			continue
 		}
 
-		next := w.split.judge(err.round, c.fleet.Majority(), w.limit, w.seat)
+		next := w.split.judge(err.round, w.fleet.Majority(), w.limit, w.seat)
 		if w.interrupted(ctx) || !next.worthTrying(time.Since(w.began), *c.roundTimeout) {
 			w.withdraw(b.claim)
 			break
@@ -73,7 +73,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 	defer w.closeInbox()
 	w.line.Report(false, nil)
 	// Credentials that have worked during the wait are being rotated, if they are refused.
-	served, advanced := w.waited && c.fleet.TTLCap() > 0 || w.last != nil && w.last.is(ErrHeld), false
+	served, advanced := w.waited && w.fleet.TTLCap() > 0 || w.last != nil && w.last.is(ErrHeld), false
 	var failed *ledger.Claim // to give back as the wait ends
 	defer func() { w.passTurn(failed) }()
 	for use := storingTicket; !w.interrupted(ctx); {
@@ -103,7 +103,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 			use, advanced = rankingTicket, !advanced && err.quarantineDue()
 			w.withdraw(b.claim)
 			if advanced {
-				c.fleet.AdvanceQuarantines(ctx, w.shard)
+				w.fleet.AdvanceQuarantines(ctx, w.shard)
 			} else {
 				c.logWait(err)
 				c.sleep(ctx, retryPause(err.round))

@@ -75,17 +75,19 @@ func (h *liveHold) handle(first string, now time.Time) handle {
 // returns [ErrLost] if the lease has expired, been revoked or been resumed already.
 // While there is no majority it keeps trying, until ctx ends or for one TTL; after
 // that [ErrNoQuorum] the lock may have been released.
-// Of the options, TTL, HoldAtMost, ManualRenewal and Label apply.
+// Of the options, TTL, HoldAtMost, ManualRenewal and Label apply; and BestEffort must be
+// as it was.
 func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption) (*Lease, error) {
 	stored, old, err := c.parseHandle(detached)
 	if err != nil {
 		return nil, err
 	}
 	w := &contender{seat: old.Seat}
-	asDetached := TTL(min(old.TTL, c.maxTTL))
+	asDetached := TTL(min(old.TTL, c.longestTTL(old.ID.BestEffort())))
 	withItsNames := func(r *request) {
 		r.require(r.kind == ledger.Exclusive && len(r.together) == 0 && r.AtLeast == 0 && !r.reentrant,
 			"Resume takes the kind, the names and HoldAtLeast from the detached lease")
+		r.require(r.bestEffort == old.ID.BestEffort(), "a lease is resumed with BestEffort if, and only if, it was taken with it")
 		r.kind, r.limit = old.Kind, old.Limit
 		for _, name := range stored.Names[1:] {
 			r.together = append(r.together, string(name))
@@ -101,7 +103,6 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 }
 
 func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) (*Lease, *failure) {
-	c := w.client
 	var remain time.Duration // of HoldAtLeast, at the bid's start
 	b, err := w.bid(ctx, func(claim *ledger.Claim) (*fleet.Round, int64) {
 		remain = min(time.Duration(max(keepUntil-claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
@@ -115,11 +116,11 @@ func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) 
 		return w.begin(b)
 	}
 	if b.claim != nil {
-		c.giveBack(b.claim, w.Terms, ledger.ReleaseOptions{Remain: w.AtLeast})
+		w.withdrawal = w.giveBack(b.claim, ledger.ReleaseOptions{Remain: w.AtLeast})
 	}
 	if err.is(ErrHeld) {
 		err.verdict = ErrNoQuorum
-		if c.isLost(err.round) {
+		if w.isLost(err.round) {
 			err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
 		}
 	}
@@ -130,8 +131,8 @@ func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) 
 // through unseen the old vote is no more, so giving up may give up the lock.
 func (w *contender) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID) *fleet.Round {
 	for {
-		round := w.ask(ctx, claim.Swap(old), w.client.fleet.All())
-		decided := round.Outcome() == quorum.Won || w.client.isLost(round)
+		round := w.ask(ctx, claim.Swap(old), w.fleet.All())
+		decided := round.Outcome() == quorum.Won || w.isLost(round)
 		if decided || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.TTL {
 			return round
 		}
@@ -141,9 +142,9 @@ func (w *contender) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID
 
 // isLost reports whether a swap is refused for good. A master that is only slow may be
 // the one that completes the majority.
-func (c *Client) isLost(swap *fleet.Round) bool {
+func (w *contender) isLost(swap *fleet.Round) bool {
 	tally := swap.Tally()
-	return swap.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < c.fleet.Majority()
+	return swap.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < w.fleet.Majority()
 }
 
 func (c *Client) parseHandle(detached string) (stored handle, vote ledger.Vote, _ *failure) {

@@ -83,7 +83,7 @@ func TestTTLOfFiveMinutesIsExplained(t *testing.T) {
 	t.Parallel()
 	_, err := redlock.Dial(t.Context(), []string{bedtest.Master(t).Addr()}, redlock.WithTTL(5*time.Minute))
 	requireVerdict(t, err, redlock.ErrConfig)
-	for _, advice := range []string{"renewal", "HoldAtMost", "WithMaxTTL"} {
+	for _, advice := range []string{"renewal", "HoldAtMost", "BestEffort", "WithMaxTTL"} {
 		require.ErrorContains(t, err, advice)
 	}
 }
@@ -201,6 +201,7 @@ func TestShardingProxyIsRefused(t *testing.T) {
 			_, err := c.Lock(rig.Context(t), job)
 			requireVerdict(t, err, redlock.ErrConfig)
 			require.ErrorContains(t, err, "proxy")
+			requireBestEffortAdvice(t, err)
 		})
 	}
 }

@@ -20,9 +20,9 @@ import (
 // wait. Where masters were asked, [errors.As] reaches a *multierror.Error with a
 // [*MasterError] for each that did not vote.
 var (
-	// ErrHeld says that a majority answered, and the lock is another's.
+	// ErrHeld says that a majority answered, and the lock is another's; see [HolderOf].
 	ErrHeld = errors.New("the lock is held")
-	// ErrNoQuorum says that no majority could vote in time.
+	// ErrNoQuorum says that no majority could vote in time, or before the caller's context ended.
 	ErrNoQuorum = errors.New("no majority of masters")
 	// ErrLost says that the lease is no longer valid, and never will be again.
 	ErrLost = errors.New("the lease is lost")
@@ -64,11 +64,12 @@ func public(err error) error {
 // failure is the error of every call. It has no Unwrap: a master's network
 // timeout would then match context.DeadlineExceeded.
 type failure struct {
-	verdict error
-	name    string       // of the lock, if the call had one
-	detail  string       // may be empty
-	round   *fleet.Round // may be nil
-	cause   error        // of the detail, if it is the masters' together
+	verdict  error
+	name     string       // of the lock, if the call had one
+	detail   string       // may be empty
+	round    *fleet.Round // may be nil
+	heldHere *Holder      // if the holder is of this client, and no master was asked
+	cause    error        // of the detail, if it is the masters' together
 	// Set if the caller's context ended the wait.
 	ctxErr, ctxCause error
 }
@@ -97,22 +98,33 @@ func (f *failure) endedBy(ctx context.Context) *failure {
 	return &ended
 }
 
-// mostNameShown keeps a message readable; a name may be 1 KiB.
-const mostNameShown = 100
+// quote keeps a message readable and on one line; a name or label may be 1 KiB of any bytes.
+func quote(text string) string {
+	const mostShown = 100
+	return strconv.Quote(text[:min(len(text), mostShown)])
+}
 
 func (f *failure) Error() string {
-	msg := "redlock: "
+	parts := []string{"redlock"}
 	if f.name != "" {
-		msg += strconv.Quote(f.name[:min(len(f.name), mostNameShown)]) + ": "
+		parts = append(parts, quote(f.name))
 	}
-	msg += f.verdict.Error()
+	causes := f.causes()
+	// The caller has only stopped waiting, and nothing speaks against the masters.
+	blameless := f.is(ErrNoQuorum) && f.ctxErr != nil && CauseOf(causes) == ""
+	if holder, known := f.holder(); known {
+		parts = append(parts, f.verdict.Error()+" by "+quote(holder.Label))
+	} else if !blameless {
+		parts = append(parts, f.verdict.Error())
+	}
 	if f.detail != "" {
-		msg += ": " + f.detail
+		parts = append(parts, f.detail)
 	}
 	if f.ctxCause != nil {
-		msg += ": " + f.ctxCause.Error()
+		parts = append(parts, f.ctxCause.Error())
 	}
-	if causes := f.causes(); causes != nil && !f.is(ErrHeld) {
+	msg := strings.Join(parts, ": ")
+	if causes != nil && !f.is(ErrHeld) && !blameless {
 		msg += " (" + causes.Error() + ")"
 	}
 	return msg
@@ -128,6 +140,9 @@ func (f *failure) causes() error {
 	}
 	causes := &multierror.Error{ErrorFormat: oneLine}
 	for i := range f.round.Ballots() {
+		if f.ctxErr != nil && f.round.CutShort(i) {
+			continue
+		}
 		if err := f.round.Cause(i); err != nil {
 			causes.Errors = append(causes.Errors, &MasterError{f.round.Name(i), public(err)})
 		}

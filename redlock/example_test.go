@@ -115,11 +115,11 @@ func ExampleShared() {
 		fmt.Println("reading")
 	}
 	_, err := client.TryLock(ctx, "catalog") // a writer is a plain lock
-	fmt.Println(err)
+	fmt.Println("a writer must wait:", errors.Is(err, redlock.ErrHeld))
 	// Output:
 	// reading
 	// reading
-	// redlock: "catalog": the lock is held
+	// a writer must wait: true
 }
 
 func ExamplePermits() {
@@ -130,7 +130,7 @@ func ExamplePermits() {
 	for range 3 {
 		permit, err := client.TryLock(ctx, "exports", redlock.Permits(2))
 		if err != nil {
-			fmt.Println(err)
+			fmt.Println("no permit is left:", errors.Is(err, redlock.ErrHeld))
 			continue
 		}
 		defer permit.Unlock(ctx)
@@ -139,7 +139,7 @@ func ExamplePermits() {
 	// Output:
 	// exporting
 	// exporting
-	// redlock: "exports": the lock is held
+	// no permit is left: true
 }
 
 func ExampleTogether() {
@@ -155,8 +155,8 @@ func ExampleTogether() {
 	defer lease.Unlock(ctx)
 
 	_, err = client.TryLock(ctx, "account:2")
-	fmt.Println(err)
-	// Output: redlock: "account:2": the lock is held
+	fmt.Println("account:2 is held:", errors.Is(err, redlock.ErrHeld))
+	// Output: account:2 is held: true
 }
 
 func ExampleReentrant() {
@@ -255,4 +255,38 @@ func exampleClient() (client *redlock.Client, stop func()) {
 		_ = client.Close()
 		stopMasters()
 	}
+}
+
+func ExampleBestEffort() {
+	server, err := testbed.Start() // new, so a strict lock would wait for its quarantine
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	ctx := context.Background()
+	client, _ := redlock.Dial(ctx, []string{server.Addr()})
+	defer client.Close()
+	rebuild := func(context.Context) error { return nil }
+
+	// After a restart or failover, two processes may run this at once.
+	err = client.Do(ctx, "rebuild-sitemap", rebuild, redlock.BestEffort())
+	fmt.Println(err)
+	// Output: <nil>
+}
+
+func ExampleHolderOf() {
+	client, stop := exampleClient()
+	defer stop()
+	ctx := context.Background()
+	if _, err := client.Lock(ctx, "report", redlock.Label("web-1")); err != nil {
+		log.Fatal(err)
+	}
+
+	_, err := client.TryLock(ctx, "report")
+	holder, known := redlock.HolderOf(err)
+	fmt.Println(holder.Label, known)
+	fmt.Println(err)
+	// Output:
+	// web-1 true
+	// redlock: "report": the lock is held by "web-1"
 }

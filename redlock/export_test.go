@@ -10,4 +10,4 @@ func (c *Client) StopTimers() {
 }
 
 // ReportWallJump does what the heartbeat does when the wall clock has jumped ahead.
-func (c *Client) ReportWallJump() { c.fleetConfig(*c.fleet.Layout()).OnWallJump() }
+func (c *Client) ReportWallJump() { c.fleetConfig(*c.fleet.Layout(), false).OnWallJump() }

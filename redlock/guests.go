@@ -72,7 +72,7 @@ func (w *contender) invite(next *place) (invited []invitation, seats []int) {
 	}
 	first := next.Waiter
 	n, seats, room := first.company(w.line.TakeOutlook(w.won))
-	began, known := w.client.fleet.Time(w.shard, w.began)
+	began, known := w.fleet.Time(w.shard, w.began)
 	if !known || n == 0 && !room {
 		return nil, nil
 	}
@@ -132,8 +132,8 @@ func (w *contender) company(outlook waitq.Outlook) (n int, seats []int, room boo
 }
 
 // store puts a turn's ticket on the masters. The contender must be waiting for its call.
-func (w *contender) store(t turn) {
-	w.client.giveBack(w.newClaim(0), w.Terms, ledger.ReleaseOptions{Store: t.toStore()})
+func (w *contender) store(t turn) *fleet.Round {
+	return w.giveBack(w.newClaim(0), ledger.ReleaseOptions{Store: t.toStore()})
 }
 
 // askAsGuest makes one attempt. A guest that is refused leaves its ticket standing.

@@ -21,7 +21,7 @@ func (w *contender) mayOffer() bool {
 // awaitRelease keeps the place of a refused bid, and waits. It reports whether a hand-off
 // has won that bid.
 func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bool) {
-	f := w.client.fleet
+	f := w.fleet
 	w.stored, w.offered = max(w.stored, storedPlain), b.claim
 	w.giveBackStray()
 	w.awaitVacancy(ctx, b.round, w.split.judge(b.round, f.Majority(), w.limit, w.seat), false)

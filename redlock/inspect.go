@@ -1,11 +1,8 @@
 package redlock
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
@@ -40,18 +37,6 @@ type LockInfo struct {
 // Held reports whether anyone holds the name.
 func (i LockInfo) Held() bool { return len(i.Holders) > 0 || i.Foreign }
 
-// Holder is one hold on a name.
-type Holder struct {
-	Kind    Kind
-	Permits int // the size of the semaphore, for KindPermit
-	Label   string
-	Token   int64
-	Since   time.Time     // when it was granted or resumed, by the masters' clocks
-	Left    time.Duration // until it expires, if it is not renewed
-	Revoked bool
-	Masters []string // those that have its vote
-}
-
 // MasterView is what one master has on a name.
 type MasterView struct {
 	Addr    string
@@ -59,13 +44,6 @@ type MasterView struct {
 	Votes   int   // for holders and for tries under way
 	Foreign bool
 	Waiters int
-}
-
-// seenVote is one vote, on all the masters that have it.
-type seenVote struct {
-	ledger.StoredVote
-	masters []string
-	lefts   []time.Duration
 }
 
 // Inspect says who holds a name and how many wait for it. It changes nothing on the
@@ -84,9 +62,9 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 	if err != nil {
 		return info, nil, err
 	}
-	var votes []*seenVote
+	var seen seenVotes
 	var failed *fleet.Round
-	byID, foreign, unknown := map[ledger.ID]*seenVote{}, 0, 0
+	foreign, unknown := 0, 0
 	for i, record := range c.fleet.Records(ctx, key) {
 		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(record.Err)}
 		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Foreign, record.Waiters
@@ -98,11 +76,7 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 			foreign++
 		}
 		for _, vote := range record.Votes {
-			if byID[vote.ID] == nil {
-				byID[vote.ID] = &seenVote{StoredVote: vote}
-				votes = append(votes, byID[vote.ID])
-			}
-			byID[vote.ID].add(view.Addr, vote)
+			seen.add(view.Addr, vote)
 		}
 	}
 	if len(info.Masters)-unknown < c.fleet.Majority() {
@@ -111,34 +85,8 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 	// A vote may have a majority if the masters that have no say would complete it.
 	need := max(c.fleet.Majority()-unknown, 1)
 	behind, _ := c.lines.Behind(key)
-	info.Holders, info.Foreign, info.Waiters = holders(votes, need), foreign >= need, info.Waiters+behind
-	return info, votes, nil
-}
-
-func (s *seenVote) add(addr string, vote ledger.StoredVote) {
-	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
-	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
-}
-
-// holders picks the votes that stand on need masters. Of two that exclude each
-// other, the one on fewer masters is a try that is about to fail.
-func holders(votes []*seenVote, need int) (list []Holder) {
-	slices.SortStableFunc(votes, func(a, b *seenVote) int { return len(b.masters) - len(a.masters) })
-	seats := map[int]bool{}
-	for i, s := range votes {
-		first := votes[0]
-		if len(s.masters) < need || i > 0 && (s.Kind == ledger.Exclusive || s.Kind != first.Kind || s.Kind == ledger.Permit && seats[s.Seat]) {
-			continue
-		}
-		seats[s.Seat] = true
-		slices.Sort(s.lefts)
-		list = append(list, Holder{
-			Kind: kinds[s.Kind], Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
-			Left: s.lefts[len(s.lefts)-need], Revoked: s.Revoked, Masters: s.masters,
-		})
-	}
-	slices.SortFunc(list, func(a, b Holder) int { return cmp.Compare(a.Token, b.Token) })
-	return list
+	info.Holders, info.Foreign, info.Waiters = holders(seen.votes, need), foreign >= need, info.Waiters+behind
+	return info, seen.votes, nil
 }
 
 // Names returns, sorted, the names that are held or waited for, and some that were a

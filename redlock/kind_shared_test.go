@@ -55,20 +55,25 @@ func TestKindsExcludeEachOtherAndFreeOnlyTheirOwn(t *testing.T) {
 	}
 }
 
-func TestPermitsWithDifferentLimitsAreAnError(t *testing.T) {
+func TestSemaphoreIsResizedWhileItIsBusy(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
-	a, b := r.Client(patient), r.Client(patient)
-	lease := lockEverywhere(t, a, "pool", redlock.Permits(3))
-	for _, c := range []*redlock.Client{a, b} {
-		_, err := c.Lock(rig.Context(t), "pool", redlock.Permits(5))
-		require.ErrorIs(t, err, redlock.ErrConfig)
-		require.ErrorContains(t, err, "5 permits")
-		require.ErrorContains(t, err, "with 3")
-	}
-	mustUnlock(t, lease)
-	untilHolders(t, b, "pool", 0)
-	lockEverywhere(t, b, "pool", redlock.Permits(5))
+	old, next := r.Client(patient), r.Client(patient)
+	two, four := redlock.Permits(2), redlock.Permits(4)
+	first := lockEverywhere(t, old, "pool", two)
+	lockEverywhere(t, old, "pool", two)
+	standby := queueLock(t, old, "pool", 1, two)
+
+	third, fourth := lockEverywhere(t, next, "pool", four), lockEverywhere(t, next, "pool", four)
+	requireHeld(t, next, "pool", four)
+	untilHolders(t, next, "pool", 4)
+
+	mustUnlock(t, third, fourth)
+	untilHolders(t, next, "pool", 2)
+	requireHeld(t, next, "pool", two)
+	require.False(t, standby.returned(), "it took a seat beyond its size")
+	mustUnlock(t, first)
+	standby.won(t)
 }
 
 func TestPermitOfAKilledHolderReturnsWhileOthersRenew(t *testing.T) {

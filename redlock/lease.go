@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -17,6 +18,7 @@ import (
 type Lease struct {
 	hold    *liveHold
 	name    string
+	kind    ledger.Kind // as it was asked for
 	token   int64
 	since   time.Time
 	values  context.Context // of the call that took it
@@ -31,7 +33,7 @@ type Lease struct {
 
 func (h *liveHold) newLease(w *contender, now time.Time) *Lease {
 	h.life.Enter(w.guarded)
-	lease := &Lease{hold: h, name: w.name, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
+	lease := &Lease{hold: h, name: w.name, kind: w.kind, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
 	h.leases = append(h.leases, lease)
 	return lease
 }
@@ -116,7 +118,7 @@ func FromContext(ctx context.Context) (*Lease, bool) {
 func (l *Lease) Extend(ctx context.Context) error {
 	round := l.extend(ctx)
 	cause := l.Err()
-	if err := l.hold.client.badList(l.name); cause == nil && err != nil {
+	if err := badList(l.hold.fleet, l.name); cause == nil && err != nil {
 		return err
 	}
 	if cause == nil && round.Outcome() != quorum.Won {
@@ -143,6 +145,8 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	h := l.hold
 	var cause error
 	var valid time.Time
+	var downgraded bool
+	var turnOf *line
 	sent := h.step(func(now time.Time) hold.Effects {
 		at := slices.Index(h.leases, l)
 		if at < 0 {
@@ -151,8 +155,12 @@ func (l *Lease) Unlock(ctx context.Context) error {
 		cause, valid = l.cause, h.life.Valid()
 		h.endLease(l, ErrReleased, now)
 		h.leases = slices.Delete(h.leases, at, at+1)
+		downgraded, turnOf = h.downgrade(now)
 		return h.life.Leave(l.guarded)
 	})
+	if downgraded {
+		return l.admitReaders(ctx, turnOf)
+	}
 	if cause != nil || sent.round == nil {
 		return cause
 	}
@@ -164,8 +172,8 @@ func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time)
 	c := l.hold.client
 	// Twice the timeout leaves room to send it again after a reply that never came.
 	round := sent.round.Await(ctx, 2**c.roundTimeout)
-	if round.Absent().Len() >= c.fleet.Majority() && !clock.Passed(time.Now(), valid) {
-		err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock"}
+	if round.Absent().Len() >= l.hold.fleet.Majority() && !clock.Passed(time.Now(), valid) {
+		err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock or a loss of its data"}
 		c.logLoss(l, err)
 		return err
 	}
@@ -176,7 +184,7 @@ func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time)
 		}
 	}
 	if round.Outcome() != quorum.Won {
-		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "the release is not confirmed yet", round: round}).endedBy(ctx)
+		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "the release is not confirmed yet, and goes on in the background", round: round}).endedBy(ctx)
 	}
 	return nil
 }

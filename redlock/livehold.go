@@ -15,6 +15,7 @@ import (
 // several in turn after hand-over. It has a timer, and no goroutine.
 type liveHold struct {
 	client *Client
+	fleet  *fleet.Fleet
 	terms
 	line         *line          // whose turn it has, or nil
 	ticket       *ledger.Ticket // of the contender that won it
@@ -22,7 +23,7 @@ type liveHold struct {
 
 	renewing atomic.Pointer[fleet.Round] // the watchdog's, while it is open
 
-	// mu guards the rest, the claim's token, and the state of the leases. It is never
+	// mu guards the rest, the claim's token and kind, and the state of the leases. It is never
 	// held while a request is submitted: the reply may come at once.
 	mu          sync.Mutex
 	claim       *ledger.Claim
@@ -37,7 +38,7 @@ type liveHold struct {
 // begin turns a vote that has won into its first lease.
 func (w *contender) begin(b bid) (*Lease, *failure) {
 	c, claim, life := w.client, b.claim, b.life
-	h := &liveHold{client: c, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
+	h := &liveHold{client: c, fleet: w.fleet, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
 	if w.stored == storedPlain {
 		w.stored = notStored // the grant has dropped it, and the release does so elsewhere
 	}
@@ -45,23 +46,28 @@ func (w *contender) begin(b bid) (*Lease, *failure) {
 	open := c.track(h)
 	if !open {
 		h.mu.Unlock()
-		c.giveBack(claim, h.Terms, ledger.ReleaseOptions{Remain: life.Remain(time.Now()), Drop: h.ticket, Stale: h.ticketStored})
+		w.giveBack(claim, ledger.ReleaseOptions{Remain: life.Remain(time.Now()), Drop: h.ticket, Stale: h.ticketStored})
 		return nil, &failure{verdict: ErrClosed, name: w.name}
 	}
+	defer h.announce()
 	defer h.mu.Unlock()
 	// An exclusive hold keeps the turn until it is released.
 	if h.kind == ledger.Exclusive && w.line != nil {
 		h.line, w.line = w.line, nil
-		h.line.Report(true, heldHere)
+		h.line.Report(true, heldHere{h})
 	}
 	h.timer = time.AfterFunc(life.UntilTick(life.Granted()), h.tick)
 	return h.newLease(w, life.Granted()), nil
 }
 
 // giveBack releases a vote on every master that may have it.
-func (c *Client) giveBack(claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) *fleet.Round {
-	options.Token, _ = c.fleet.Time(claim.Layout.Shard(claim.Keys[0]), time.Now())
-	return c.fleet.Release(claim.Release(options), max(terms.TTL, terms.AtLeast)+*c.roundTimeout)
+func (c *Client) giveBack(f *fleet.Fleet, claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) *fleet.Round {
+	options.Token, _ = f.Time(claim.Layout.Shard(claim.Keys[0]), time.Now())
+	return f.Release(claim.Release(options), max(terms.TTL, terms.AtLeast)+*c.roundTimeout)
+}
+
+func (w *contender) giveBack(claim *ledger.Claim, options ledger.ReleaseOptions) *fleet.Round {
+	return w.client.giveBack(w.fleet, claim, w.Terms, options)
 }
 
 // release is one that is on its way. Either field may be nil.
@@ -115,7 +121,7 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 
 // passOn hands an unused hold over to the next local waiter if it may, and else releases it.
 func (h *liveHold) passOn(next *place, now time.Time) (hold.Effects, *Lease) {
-	if next != nil && next.Waiter.terms == h.terms {
+	if next != nil && next.Waiter.terms == h.terms && !h.announced {
 		effects, handed := h.life.HandOver(now)
 		if handed {
 			h.claim.Vote.Token++
@@ -130,13 +136,14 @@ func (h *liveHold) finish(effects hold.Effects, next *place, now time.Time) (sen
 	c, remain := h.client, h.life.Remain(now)
 	var nextTurn turn
 	if effects.Spread {
-		sent.spread = c.fleet.Spread(h.claim.Keep(remain))
+		sent.spread = h.fleet.Spread(h.claim.Keep(remain))
 	}
 	if effects.Release {
 		// The next local waiter takes its place in the same step, so that the masters
 		// wake no one who began to wait after it.
 		nextTurn = turnFor(next, h.line)
-		sent.round = c.giveBack(h.claim, h.Terms, ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()})
+		sent.round = c.giveBack(h.fleet, h.claim, h.Terms, ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()})
+		h.announce()
 	}
 	c.forget(h)
 	if next != nil {

@@ -3,6 +3,7 @@ package redlock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -40,8 +41,12 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 		if errors.Is(released, ErrLost) {
 			ended = released
 		}
-		if ended != nil && !errors.Is(ended, ErrReleased) {
-			err = errors.Join(ended, err)
+		switch {
+		case ended == nil || errors.Is(ended, ErrReleased):
+		case err == nil || errors.Is(ended, err): // fn may have returned its context's cause
+			err = ended
+		default:
+			err = fmt.Errorf("%w; its function returned: %w", ended, err)
 		}
 	}()
 	return fn(lease.bind(ctx))
@@ -62,8 +67,11 @@ func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*conte
 	if err := c.refuseCall(ctx, w.name); err != nil {
 		return nil, err
 	}
-	c.fleet.Activate()
-	w.client, w.values, w.began = c, ctx, time.Now()
+	w.client, w.fleet, w.values, w.began = c, c.fleetFor(w.bestEffort), ctx, time.Now()
+	if w.fleet == nil {
+		return nil, &failure{verdict: ErrClosed, name: w.name}
+	}
+	w.fleet.Activate()
 	wait := ctx
 	if w.waitAtMost > 0 {
 		var cancel context.CancelFunc
@@ -72,6 +80,9 @@ func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*conte
 	}
 
 	lease, failed := obtain(w, wait)
+	if failed != nil && w.withdrawal != nil {
+		w.withdrawal.Linger() // the process may exit next, and must leave nothing in others' way
+	}
 	var err error
 	switch {
 	case failed != nil && c.closed.Load():

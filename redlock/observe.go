@@ -113,6 +113,6 @@ func (c *Client) reportEnd(l *Lease) {
 		c.logLoss(l, l.cause)
 	}
 	if c.observer != nil {
-		c.observer.Held(context.WithoutCancel(l.values), HoldEvent{Name: l.name, Kind: kinds[l.hold.kind], Began: l.since, Token: l.token, Cause: l.cause})
+		c.observer.Held(context.WithoutCancel(l.values), HoldEvent{Name: l.name, Kind: kinds[l.kind], Began: l.since, Token: l.token, Cause: l.cause})
 	}
 }

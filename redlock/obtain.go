@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/waitq"
 )
@@ -13,6 +14,7 @@ import (
 type contender struct {
 	request
 	client *Client
+	fleet  *fleet.Fleet    // for its mode
 	values context.Context // the caller's context, for the lease
 	began  time.Time
 
@@ -26,9 +28,10 @@ type contender struct {
 	ticket *ledger.Ticket // made at first need, and the same for the whole wait
 	stored ticketState
 	// offered is the claim of the last attempt, while its ticket offers it.
-	offered *ledger.Claim
-	split   splitWatch
-	last    *failure // of the last attempt that ran to its end
+	offered    *ledger.Claim
+	withdrawal *fleet.Round // the last release of its votes or ticket
+	split      splitWatch
+	last       *failure // of the last attempt that ran to its end
 
 	inbox      *waitq.Inbox // opened at the first refusal
 	inboxSince uint64       // from before the first attempt
@@ -50,7 +53,9 @@ type turn struct {
 }
 
 // heldHere is what a line reports while one of its own has the lock.
-var heldHere = &failure{verdict: ErrHeld}
+type heldHere struct{ hold *liveHold }
+
+func (heldHere) Error() string { return ErrHeld.Error() }
 
 // obtain gets the lock from the caller's context, from the goroutine ahead in the
 // local line, or from the masters.
@@ -161,8 +166,11 @@ func (w *contender) obstacle() *failure {
 		verdict = *w.last
 	}
 	if w.line != nil {
-		if ahead, ok := w.line.Obstacle().(*failure); ok { //nolint:errorlint // as it was reported
+		switch ahead := w.line.Obstacle().(type) { //nolint:errorlint // as it was reported
+		case *failure:
 			verdict = *ahead
+		case heldHere:
+			verdict = failure{verdict: ErrHeld, heldHere: ahead.hold.holder()}
 		}
 	}
 	verdict.name = w.name

@@ -38,6 +38,7 @@ type Option func(*settings)
 type settings struct {
 	ttl          *time.Duration // nil: MaxTTL
 	maxTTL       time.Duration
+	bestEffort   bool
 	prefix       string
 	drift        clock.Drift
 	roundTimeout *time.Duration // nil: derived from MaxTTL
@@ -118,7 +119,7 @@ func newSettings(opts []Option) (*settings, error) {
 	case strings.Contains(s.prefix, ledger.Namespace):
 		return nil, configError("the prefix contains %q, which is reserved", ledger.Namespace)
 	}
-	if err := s.checkTTL(*cmp.Or(s.ttl, &s.maxTTL)); err != nil {
+	if err := s.checkTTL(*cmp.Or(s.ttl, &s.maxTTL), s.bestEffort); err != nil {
 		return nil, err
 	}
 	if s.ttl != nil {
@@ -148,15 +149,25 @@ func checkMaxTTL(d time.Duration) *failure {
 	return nil
 }
 
-func (s *settings) checkTTL(ttl time.Duration) *failure {
+func (s *settings) longestTTL(bestEffort bool) time.Duration {
+	if bestEffort {
+		return longestMaxTTL
+	}
+	return s.maxTTL
+}
+
+func (s *settings) checkTTL(ttl time.Duration, bestEffort bool) *failure {
 	switch {
 	case ttl < minTTL:
 		return configError("the TTL is %v, and must be at least %v", ttl, minTTL)
-	case ttl.Truncate(time.Millisecond) > s.maxTTL:
-		return configError("the TTL of %v is above MaxTTL (%v). A lease needs no long TTL, as renewal keeps it for as "+
-			"long as the work takes; the TTL is only how long a dead holder blocks others. To bound a hold, use "+
-			"HoldAtMost. If the TTL must be longer, raise WithMaxTTL on all clients: a restarted master then waits that long",
-			ttl, s.maxTTL)
+	case ttl.Truncate(time.Millisecond) <= s.longestTTL(bestEffort):
+		return nil
+	case bestEffort:
+		return configError("the TTL is %v, and must be at most %v", ttl, longestMaxTTL)
 	}
-	return nil
+	return configError("the TTL of %v is above MaxTTL (%v). A lease needs no long TTL, as renewal keeps it for as "+
+		"long as the work takes; the TTL is only how long a dead holder blocks others. To bound a hold, use HoldAtMost, "+
+		"and to keep the name taken, HoldAtLeast. If the TTL must be longer, either ask for BestEffort, at the price of two "+
+		"holders after a restart or failover; or raise WithMaxTTL on all clients, and a restarted master then waits that long",
+		ttl, s.maxTTL)
 }

@@ -26,7 +26,7 @@ func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next pr
 	}
 	pause := min(jitter(), w.ticket.Life/3)
 	// A ticket that was stored again has its usual life.
-	if lost.Far() && w.offered != nil && c.fleet.Listening() {
+	if lost.Far() && w.offered != nil && w.fleet.Listening() {
 		pause = w.ticket.Life*ledger.FarLives/2 + rand.N(w.ticket.Life) // a release wakes it when its turn comes
 	}
 	if next.seat >= 0 {
@@ -35,7 +35,7 @@ func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next pr
 	if next.seat >= 0 || isTry {
 		pause = min(pause, w.split.backoff())
 	} else {
-		c.fleet.Listen(w.shard)
+		w.fleet.Listen(w.shard)
 	}
 	// The masters must learn at once that the ticket has to lead.
 	var joined <-chan struct{}
@@ -53,7 +53,7 @@ func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next pr
 		case <-w.inbox.Woken():
 			// Asking before the release has reached a majority would split the votes.
 			woken := w.inbox.Masters()
-			over = (woken | lost.Tally().Yes).Len() >= c.fleet.Majority()
+			over = (woken | lost.Tally().Yes).Len() >= w.fleet.Majority()
 			if over && graced {
 				w.grace /= 2
 			} else if !over && !graced && woken != 0 {

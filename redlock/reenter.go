@@ -1,10 +1,12 @@
 package redlock
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
 )
 
 // reenter looks among the leases that the caller's context comes from for one on
@@ -34,19 +36,53 @@ func (w *contender) reenter() (*Lease, *failure) {
 
 func (h *liveHold) join(outer *Lease, w *contender, covered bool, now time.Time) (*Lease, *failure) {
 	var problem string
+	kind := h.claim.Vote.Kind
 	switch {
 	case outer.cause != nil:
 		return nil, nil
-	case h.kind == ledger.Shared && w.kind == ledger.Exclusive:
+	case kind == ledger.Shared && w.kind == ledger.Exclusive:
 		problem = "a read lock cannot become a write lock, as two readers would wait for each other: unlock it first"
 	case !w.reentrant:
 		problem = "the context's own lease holds it, so the wait could not end: pass Reentrant()"
+	case h.bestEffort && !w.bestEffort:
+		problem = "the context's own lease holds it only as best effort"
 	case !covered:
 		problem = "the context's own lease holds only some of these names"
-	case (h.kind != w.kind || h.limit != w.limit) && (h.kind != ledger.Exclusive || w.kind != ledger.Shared):
+	case (kind != w.kind || h.limit != w.limit) && (kind != ledger.Exclusive || w.kind != ledger.Shared):
 		problem = "the context's own lease holds it as another kind of lock"
 	default:
 		return h.newLease(w, now), nil
 	}
 	return nil, &failure{verdict: ErrConfig, name: w.name, detail: problem}
+}
+
+// downgrade makes a writer's vote a reader's, if only readers are left of its leases. The
+// vote stands throughout, so no writer gets in between. It also returns the line whose turn
+// the hold had, or nil. It is called under mu.
+func (h *liveHold) downgrade(now time.Time) (done bool, turnOf *line) {
+	keepsOthersOut := func(l *Lease) bool { return l.kind != ledger.Shared || l.cause != nil }
+	if len(h.leases) == 0 || h.claim.Vote.Kind != ledger.Exclusive || slices.ContainsFunc(h.leases, keepsOthersOut) || h.life.Remain(now) > 0 {
+		return false, nil
+	}
+	h.claim.Vote.Kind = ledger.Shared
+	turnOf, h.line = h.line, nil
+	return true, turnOf
+}
+
+// admitReaders tells the masters of a downgrade, by a renewal. The next local waiter takes
+// its place on them first, so that no later reader passes it.
+func (l *Lease) admitReaders(ctx context.Context, turnOf *line) error {
+	h := l.hold
+	if turnOf != nil {
+		if next := turnOf.Next(); next != nil {
+			nextTurn := turnFor(next, turnOf)
+			next.Waiter.store(nextTurn).Linger()
+			next.Turn <- nextTurn
+		}
+	}
+	round := h.renewAndWait(ctx, nil)
+	if round != nil && round.Outcome() != quorum.Won {
+		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "other readers may have to wait for its next renewal", round: round}).endedBy(ctx)
+	}
+	return nil
 }

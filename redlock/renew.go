@@ -29,7 +29,7 @@ func (h *liveHold) revoke() {
 
 // renew sends the watchdog's renewal, and does not wait.
 func (h *liveHold) renew(r renewal) {
-	round := h.client.fleet.Renew(r.request, r.lease, time.Until(r.lease.Valid), func(round *fleet.Round) {
+	round := h.fleet.Renew(r.request, r.lease, time.Until(r.lease.Valid), func(round *fleet.Round) {
 		h.renewing.CompareAndSwap(round, nil)
 		h.renewed(round, r.start, false)
 	})
@@ -41,37 +41,38 @@ func (h *liveHold) renew(r renewal) {
 
 // extend renews a lease for its holder. It returns the last round, or nil if the lease has ended.
 func (l *Lease) extend(ctx context.Context) *fleet.Round {
-	round := l.renew(ctx)
+	round := l.hold.renewAndWait(ctx, l)
 	switch {
 	case round == nil || round.Outcome() == quorum.Won:
 		return round
 	case round.QuarantineDue():
-		f := l.hold.client.fleet
+		f := l.hold.fleet
 		f.AdvanceQuarantines(ctx, f.Layout().Shard(l.hold.claim.Keys[0]))
 	case round.With(ledger.Refilled) == 0:
 		return round
 	}
-	return l.renew(ctx) // the votes that were put back may count now
+	return l.hold.renewAndWait(ctx, l) // the votes that were put back may count now
 }
 
-// renew runs one renewal and waits for it. It returns nil if the lease has ended.
-func (l *Lease) renew(ctx context.Context) *fleet.Round {
-	h, c := l.hold, l.hold.client
+// renewAndWait runs one renewal, for a lease that is being extended or else nil. It returns
+// nil if that lease has ended.
+func (h *liveHold) renewAndWait(ctx context.Context, extended *Lease) *fleet.Round {
+	c := h.client
 	var r renewal
 	var ended bool
-	h.look(func(now time.Time) { r, ended = h.newRenewal(now), l.cause != nil })
+	h.look(func(now time.Time) { r, ended = h.newRenewal(now), extended != nil && extended.cause != nil })
 	if ended {
 		return nil
 	}
 	timeout := min(*c.roundTimeout, r.lease.Valid.Sub(r.start))
-	round := c.fleet.Renew(r.request, r.lease, timeout, nil).Await(ctx, timeout)
-	h.renewed(round, r.start, true)
+	round := h.fleet.Renew(r.request, r.lease, timeout, nil).Await(ctx, timeout)
+	h.renewed(round, r.start, extended != nil)
 	return round
 }
 
 // renewed takes the outcome of a renewal that began at start.
 func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
-	f := h.client.fleet
+	f := h.fleet
 	outcome := hold.Renewal{
 		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
 	}

@@ -19,7 +19,8 @@ type terms struct {
 	kind  ledger.Kind
 	limit int // of a semaphore
 	hold.Terms
-	label string
+	label                 string
+	bestEffort, announced bool
 }
 
 // request is one call's arguments.
@@ -83,15 +84,16 @@ func ManualRenewal() LockOption { return func(r *request) { r.Manual = true } }
 
 // Reentrant lets the call succeed at once if its context comes from a lease on the
 // same name. The new lease has that one's token and terms, and the name is free
-// once both are unlocked. Without this option such a call is [ErrConfig].
+// once both are unlocked. A writer that has re-entered with [Shared], and then unlocks
+// its write, lets other readers in. Without this option such a call is [ErrConfig].
 func Reentrant() LockOption { return func(r *request) { r.reentrant = true } }
 
 // Shared asks for a read lock, which admits other shared holds and nothing else.
 // Once a writer waits, new readers wait behind it.
 func Shared() LockOption { return func(r *request) { r.setKind(ledger.Shared) } }
 
-// Permits asks for one of a semaphore's n permits. All users of a name must give
-// the same n.
+// Permits asks for one of a semaphore's n permits. To change its size, deploy another
+// n: while its users differ in that, it has no more holders than the largest.
 func Permits(n int) LockOption {
 	return func(r *request) {
 		r.require(n >= 1 && n <= MaxPermits, "Permits(%d) must be from 1 to %d", n, MaxPermits)
@@ -132,7 +134,7 @@ func MaxWaiters(n int) LockOption {
 // parse fills in and checks a request, of which only isTry and guarded are set.
 func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 	r.name, r.maxWaiters = name, math.MaxInt
-	r.terms = terms{kind: ledger.Exclusive, Terms: hold.Terms{TTL: c.defaultTTL()}, label: c.label}
+	r.terms = terms{kind: ledger.Exclusive, Terms: hold.Terms{TTL: c.defaultTTL()}, label: c.label, bestEffort: c.bestEffort}
 	for _, opt := range opts {
 		r.require(opt != nil, "an option is nil")
 		if opt != nil {
@@ -140,7 +142,7 @@ func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 		}
 	}
 	if r.invalid == nil {
-		r.invalid = c.checkTTL(r.TTL)
+		r.invalid = c.checkTTL(r.TTL, r.bestEffort)
 	}
 	r.TTL = r.TTL.Truncate(time.Millisecond)
 	if r.AtMost > 0 {

@@ -56,7 +56,8 @@ type MasterStatus struct {
 	// Warning is what may keep it from voting later: Sentinels that are down, and still counted.
 	Warning error
 
-	// The rest is known only if the server answered, which is when RunID is set.
+	// The rest is known only if the server answered, which is when RunID is set. A
+	// best-effort client reads no INFO: it makes RunID up, and has no Version or EvictionPolicy.
 	RunID, Version string
 	Latency        time.Duration
 	ClockOffset    time.Duration // how far its clock is ahead of this machine's
@@ -94,7 +95,7 @@ func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied
 		s.Unmarked = exam.Standing == ledger.Unstamped
-		if !s.Unmarked { // else they are a snapshot's, and count for nothing
+		if !s.Unmarked && !c.bestEffort { // else they are a snapshot's, or were not read
 			s.MaxTTL = exam.MaxTTL
 		}
 		s.Err = cmp.Or(c.fleet.BadList(), s.Err)
@@ -115,7 +116,7 @@ func (c *Client) Ready(ctx context.Context) error {
 		defer readiness.Close()
 		for {
 			round := readiness.Unready(ctx)
-			if err := c.badList(""); err != nil || round == nil {
+			if err := badList(c.fleet, ""); err != nil || round == nil {
 				return err
 			}
 			if ctx.Err() != nil {
@@ -139,6 +140,9 @@ func (c *Client) Ready(ctx context.Context) error {
 func (c *Client) SetMaxTTL(ctx context.Context, maxTTL time.Duration) error {
 	if err := checkMaxTTL(maxTTL); err != nil {
 		return err
+	}
+	if c.bestEffort {
+		return configError("a best-effort client stores no MaxTTL: use a strict one")
 	}
 	maxTTL = maxTTL.Truncate(time.Millisecond)
 	if maxTTL > c.maxTTL {

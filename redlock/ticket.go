@@ -70,7 +70,7 @@ func (w *contender) couldBePassed(l *line) bool {
 // keepPlace gives back a failed attempt's votes, and stores the ticket in their place.
 func (w *contender) keepPlace(failed *ledger.Claim) {
 	w.stored = max(w.stored, storedPlain)
-	w.client.giveBack(failed, w.Terms, ledger.ReleaseOptions{Store: turn{ticket: w.ticket, stored: w.stored}.toStore()})
+	w.giveBack(failed, ledger.ReleaseOptions{Store: turn{ticket: w.ticket, stored: w.stored}.toStore()})
 }
 
 // withdraw gives back a failed attempt's votes, if any, and the ticket.
@@ -82,7 +82,7 @@ func (w *contender) yield(failed *ledger.Claim, next *ledger.Ticket) {
 		failed = w.newClaim(0)
 	}
 	if failed != nil {
-		w.client.giveBack(failed, w.Terms, ledger.ReleaseOptions{Drop: w.ticket, Stale: w.stored != notStored, Store: next})
+		w.withdrawal = w.giveBack(failed, ledger.ReleaseOptions{Drop: w.ticket, Stale: w.stored != notStored, Store: next})
 	}
 	w.stored = notStored
 }
@@ -116,7 +116,7 @@ func turnFor(next *place, l *line) turn {
 	w := next.Waiter // which has its ticket already, if it is asking as a guest
 	t := turn{ticket: w.ticket, stored: storedPlain}
 	if t.ticket == nil {
-		began, known := w.client.fleet.Time(w.shard, w.began)
+		began, known := w.fleet.Time(w.shard, w.began)
 		if !known {
 			return turn{}
 		}

@@ -56,7 +56,7 @@ func TestRunOnAHeldLock(t *testing.T) {
 	assert.Empty(t, stdout)
 
 	_, stderr := c.exits(1, "run", "-n", "job", "--", "true")
-	assert.Equal(t, "redlock: \"job\": the lock is held\n", stderr)
+	assert.Regexp(t, `^redlock: "job": the lock is held by ".+"\n$`, stderr)
 	c.exits(9, "run", "-w", "0.1", "-E", "9", "job", "--", "true")
 	stdout, stderr = c.exits(0, "run", "-nE0", "job", "--", "echo", "ran")
 	assert.Empty(t, stdout+stderr)

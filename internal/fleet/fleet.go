@@ -130,11 +130,18 @@ func (f *Fleet) Listen(shard int) {
 	}
 }
 
+// Watch subscribes to announcements for a shard on every master.
+func (f *Fleet) Watch(shard int) {
+	for _, m := range f.masters {
+		m.Watch(shard)
+	}
+}
+
 // Listening reports whether wake-ups can come from a majority.
 func (f *Fleet) Listening() bool {
 	subscribed := 0
 	for _, m := range f.masters {
-		if m.Subscribed.Load() {
+		if m.Listening() {
 			subscribed++
 		}
 	}
@@ -199,8 +206,8 @@ const lastUpkeep = 50 * time.Millisecond
 
 // Stop lets releases reach the masters that answer, and ends every goroutine.
 func (f *Fleet) Stop() {
-	Poll(lastUpkeep, f.upkeep.idle)
-	Poll(min(f.cfg.Timeout, time.Second), f.released)
+	poll(lastUpkeep, f.upkeep.idle)
+	poll(min(f.cfg.Timeout, time.Second), f.released)
 	f.activated.Do(func() {})
 	f.stop()
 	for _, m := range f.masters {
@@ -218,9 +225,9 @@ func (f *Fleet) released() bool {
 	return f.undecided.Load() == 0
 }
 
-// Poll waits until done says so, or for timeout. It is for shutdown, where
+// poll waits until done says so, or for timeout. It is for shutdown, where
 // signalling instead would put a cost on every operation before it.
-func Poll(timeout time.Duration, done func() bool) {
+func poll(timeout time.Duration, done func() bool) {
 	for end := time.Now().Add(timeout); !done() && time.Now().Before(end); {
 		time.Sleep(500 * time.Microsecond)
 	}

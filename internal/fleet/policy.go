@@ -21,7 +21,7 @@ var (
 	surveying  = &policy{asVotes: true, enough: never, giveUp: heardAllThatAnswer}
 	telling    = &policy{asVotes: false, enough: never, giveUp: heardAllThatAnswer}
 	contacting = &policy{asVotes: false, enough: never, giveUp: introduced}
-	releasing  = &policy{asVotes: false, enough: releaseDecided, giveUp: nil}
+	releasing  = &policy{asVotes: false, enough: releaseDecided, giveUp: onlySilentLeft}
 )
 
 func never(*Round, quorum.Tally) bool { return false }
@@ -41,6 +41,8 @@ func hopeless(r *Round, t quorum.Tally, restSilent bool) bool {
 func heardAllThatAnswer(_ *Round, t quorum.Tally, restSilent bool) bool {
 	return t.Outcome() == quorum.Won && restSilent
 }
+
+func onlySilentLeft(_ *Round, _ quorum.Tally, restSilent bool) bool { return restSilent }
 
 // A first contact lingers for a moment after the majority, so that a duplicate shows
 // before the first vote; and for all that answer if a ledger has no list of masters.

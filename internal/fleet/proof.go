@@ -159,7 +159,10 @@ func (p *proof) readKeys(ctx context.Context, ask asker, keys []string, found vo
 				return false
 			}
 			for _, vote := range record.Votes {
-				found[placedVote{key, vote.ID}] = vote
+				// Best-effort votes come and go on both servers meanwhile, and would only get in the way.
+				if !vote.ID.BestEffort() {
+					found[placedVote{key, vote.ID}] = vote
+				}
 			}
 			if record.Next != "" {
 				further = append(further, ledger.InspectPage(p.fleet.Layout(), key, record.Next))

@@ -65,7 +65,7 @@ func (r *Readiness) unreadyIn(ctx context.Context, chunk []int) *Round {
 	f := r.fleet
 	sampled := f.advanceChunk(ctx, chunk)
 	unready := firstUnready(sampled)
-	if unready != nil || len(sampled) == len(chunk) {
+	if unready != nil || len(sampled) == len(chunk) || f.cfg.BestEffort {
 		return unready
 	}
 	var unlike []int

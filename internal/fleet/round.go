@@ -54,11 +54,12 @@ type Round struct {
 	unlisted  atomic.Bool   // a ledger has no list of masters on record
 	absent    atomic.Uint32 // the set of masters that did not have the vote
 
-	mu      sync.Mutex
-	heard   quorum.Tally // goes on after the round is sealed
-	sealed  atomic.Bool  // set under mu
-	tally   quorum.Tally // fixed once sealed
-	ballots []Ballot     // fixed once sealed
+	mu       sync.Mutex
+	heard    quorum.Tally // goes on after the round is sealed
+	sealed   atomic.Bool  // set under mu
+	tally    quorum.Tally // fixed once sealed
+	ballots  []Ballot     // fixed once sealed
+	cutShort quorum.Set   // the masters that were answering, and open, when the asker's context ended
 }
 
 func (f *Fleet) newRound(op server.Op, p *policy, then func(*Round)) *Round {
@@ -195,7 +196,18 @@ func (r *Round) hasVoteOf(id *server.Identity) bool {
 
 // Await waits until the round has heard enough, for timeout at most.
 func (r *Round) Await(ctx context.Context, timeout time.Duration) *Round {
-	return r.wait(ctx, timeout, timeout, r.policy.giveUp != nil)
+	return r.wait(ctx, timeout, timeout, r.policy != releasing)
+}
+
+// Linger waits for a release only while its masters answer promptly.
+func (r *Round) Linger() {
+	const longest = 100 * time.Millisecond
+	if r.Sealed() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), longest)
+	defer cancel()
+	r.wait(ctx, longest, longest, true)
 }
 
 // Heard awaits the round for as long as its request may still be sent.
@@ -238,7 +250,7 @@ func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp
 		case <-r.wake:
 			waiting = !r.sealed.Load()
 		case <-ctx.Done():
-			waiting = false
+			waiting, r.cutShort = false, r.Late()
 		case <-review.C:
 			waited, t := time.Since(start), r.Tally()
 			if waited >= left && timeouts < mostTimeouts && r.connecting(t.Open(), timeout) {

@@ -120,7 +120,10 @@ func (r *Round) Far() bool {
 }
 
 // Late returns the masters that the round ended without, though they are answering.
-func (r *Round) Late() quorum.Set { return r.tally.Open() &^ r.silent() }
+func (r *Round) Late() quorum.Set { return r.Tally().Open() &^ r.silent() }
+
+// CutShort reports whether a master had no time to answer, as the asker's context ended.
+func (r *Round) CutShort(index int) bool { return (r.cutShort & r.tally.Open()).Has(index) }
 
 // QuarantineLeft returns the time until the first quarantine ends, if there is any.
 func (r *Round) QuarantineLeft() (left time.Duration, found bool) {

@@ -9,7 +9,7 @@ import (
 // Look ends the leases if their time has passed.
 func (h *Hold) Look(now time.Time) Effects {
 	switch {
-	case h.state != Held || !clock.Passed(now, h.Until()):
+	case !h.stands() || !clock.Passed(now, h.Until()):
 		return Effects{}
 	case h.Until().Equal(h.cutoff):
 		return h.Lose(CutOff)
@@ -19,6 +19,9 @@ func (h *Hold) Look(now time.Time) Effects {
 
 // Lose ends the leases for good, unless they have ended.
 func (h *Hold) Lose(why End) Effects {
+	if h.state == Draining {
+		h.state = Closing
+	}
 	if h.state != Held {
 		return Effects{}
 	}
@@ -55,7 +58,7 @@ type Renewal struct {
 func (h *Hold) Renewed(now time.Time, r Renewal) Effects {
 	effects := h.Look(now)
 	switch {
-	case h.state != Held:
+	case !h.stands():
 		return effects
 	case r.Won:
 		if asked := h.drift.ValidUntil(r.Grant.Start, h.terms.TTL); r.ByHolder && asked.After(h.asked) {
@@ -87,17 +90,21 @@ func (h *Hold) Leave(guarded bool) Effects {
 	if guarded {
 		h.guarded--
 	}
-	return Effects{Unused: h.state != Gone && (h.leases == 0 || h.state == Closing && h.guarded == 0)}
+	closed := h.state == Draining || h.state == Closing
+	return Effects{Unused: h.state != Gone && (h.leases == 0 || closed && h.guarded == 0)}
 }
 
 // Close ends the leases because the client is closing.
 func (h *Hold) Close() Effects {
-	if h.state == Gone {
-		return Effects{}
+	switch h.state {
+	case Held:
+		h.state = Draining
+		return Effects{End: Closed, Unused: h.guarded == 0}
+	case Lost:
+		h.state = Closing
+		return Effects{Unused: h.guarded == 0}
 	}
-	effects := h.Lose(Closed)
-	h.state, effects.Unused = Closing, h.guarded == 0
-	return effects
+	return Effects{}
 }
 
 // HandOver keeps an unused hold for another lease, with the next token and no round

@@ -2,9 +2,11 @@
 // named states. It reads no clock and does no I/O: each event takes the time, and
 // returns what its caller must do.
 //
-//	        ,-- validity ends, a majority refuses, --> Lost ---.
-//	Held --+    or the process was suspended            |       +--> Gone
-//	        `-- the client closes -----------------> Closing --'
+//	        ,-- a loss --> Lost ------ the client closes --.
+//	Held --+                                                +--> Closing
+//	        `-- the client closes --> Draining -- a loss --'
+//
+// A loss is the end of validity, a majority's refusal, a revocation, or a suspension of the process.
 //
 // A hold is Gone once it is released or abandoned. It is released from any state when no
 // lease needs it, or its validity has ended.
@@ -27,12 +29,13 @@ const longestRetryPause = 250 * time.Millisecond
 // State is where a hold is in its life.
 type State uint8
 
-// The states. In Lost and Closing the leases have ended, and the vote stays because
+// The states. In Lost, Draining and Closing the leases have ended, and the vote stays because
 // their holders may still be at work.
 const (
-	Held    State = iota // its leases are valid, and it is renewed
-	Lost                 // it waits for every lease to be unlocked
-	Closing              // it waits only for the guarded ones
+	Held     State = iota // its leases are valid, and it is renewed
+	Lost                  // it waits for every lease to be unlocked
+	Draining              // it waits only for the guarded ones, and is renewed for them
+	Closing               // it waits only for the guarded ones
 	Gone
 )
 
@@ -139,9 +142,12 @@ func (h *Hold) UntilTick(now time.Time) time.Duration {
 	return clock.Left(now, h.Until())
 }
 
+// stands reports whether nothing has shown that the vote is lost.
+func (h *Hold) stands() bool { return h.state == Held || h.state == Draining }
+
 // A manual hold is renewed only where the masters' limits have cut its TTL short.
 func (h *Hold) renews() bool {
-	return h.state == Held && h.Until().Equal(h.valid) && (!h.terms.Manual || h.valid.Before(h.asked))
+	return h.stands() && h.Until().Equal(h.valid) && (!h.terms.Manual || h.valid.Before(h.asked))
 }
 
 func (h *Hold) startCutoff(now time.Time) {

@@ -114,10 +114,19 @@ func TestScenarios(t *testing.T) {
 			{100 * ms, tick, renew, Held}, {100 * ms, won(0, false), reschedule, Held}, {400 * ms, tick, reschedule, Held}, {validFor, look, expired, Lost},
 		}},
 		"Close waits for a guarded lease alone": {steps: []step{
-			{0, enter(true), nothing, Held}, {0, enter(false), nothing, Held}, {ms, closing, Effects{End: Closed}, Closing},
-			{ms, leave(false), nothing, Closing}, {ms, leave(true), unused, Closing},
+			{0, enter(true), nothing, Held}, {0, enter(false), nothing, Held}, {ms, closing, Effects{End: Closed}, Draining},
+			{ms, leave(false), nothing, Draining}, {ms, leave(true), unused, Draining},
 		}},
-		"Close releases a hold that no Do has": {steps: []step{{ms, closing, Effects{End: Closed, Unused: true}, Closing}}},
+		"a hold that drains is renewed until it is lost": {steps: []step{
+			{0, enter(true), nothing, Held}, {ms, closing, Effects{End: Closed}, Draining}, {300 * ms, tick, renew, Draining},
+			{300 * ms, won(0, false), reschedule, Draining}, {validFor, look, nothing, Draining},
+			{300*ms + validFor, won(ms, false), nothing, Closing}, {300*ms + validFor, tick, unused, Closing},
+		}},
+		"a lost hold is not renewed for Close": {steps: []step{
+			{0, enter(true), nothing, Held}, {ms, suspend, Effects{End: Suspended}, Lost}, {ms, closing, nothing, Closing},
+			{300 * ms, tick, reschedule, Closing}, {400 * ms, leave(true), unused, Closing},
+		}},
+		"Close releases a hold that no Do has": {steps: []step{{ms, closing, Effects{End: Closed, Unused: true}, Draining}}},
 		"an abandoned hold is not released": {steps: []step{
 			{ms, abandon, Effects{Gone: true}, Gone}, {ms, closing, nothing, Gone}, {ttl, tick, nothing, Gone}, {ttl, abandon, nothing, Gone},
 		}},

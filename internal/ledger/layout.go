@@ -84,6 +84,9 @@ var standingFields = []string{Namespace + "marker", Namespace + "quarantine", Na
 // WakeChannel returns the channel of a client's wake-ups.
 func (l Layout) WakeChannel(client string) string { return l.Prefix + Namespace + "wake:" + client }
 
+// WatchChannel returns the channel on which keys are announced. No client id is as short.
+func (l Layout) WatchChannel() string { return l.WakeChannel("watchers") }
+
 // appendBucket appends the field of the token mark that covers a key.
 func (l Layout) appendBucket(b []byte, key string) []byte {
 	bucket := uint32(2166136261) // FNV-1a, inline because hash/fnv would copy the key

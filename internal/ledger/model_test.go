@@ -82,14 +82,12 @@ func (m *model) of(c *Claim) (names []*modelName) {
 	return names
 }
 
-// conflict returns Done if the vote fits beside the others, and OtherLimit for another limit.
+// conflict returns Done if the vote fits beside the others.
 func (n *modelName) conflict(v Vote) Status {
 	for _, other := range n.votes {
 		switch {
 		case v.Kind == Exclusive || v.Kind != other.Kind:
 			return Blocked
-		case v.Limit != other.Limit:
-			return OtherLimit
 		case v.Kind == Permit && v.Seat == other.Seat:
 			return Blocked
 		}
@@ -115,18 +113,27 @@ func (m *model) obstacle(c *Claim, v Vote) (status Status, standing, foreign boo
 	return Done, standing, false
 }
 
+func (n *modelName) freeSeats(limit int) int {
+	free := limit
+	for _, v := range n.votes {
+		if v.Kind == Permit && v.Seat < limit {
+			free--
+		}
+	}
+	return free
+}
+
 // behind returns Done unless earlier tickets leave no room for the vote.
 func (n *modelName) behind(v Vote, rank string, counts map[string]bool) Status {
-	room := v.Limit - len(n.votes)
+	room := n.freeSeats(v.Limit)
 	for _, earlier := range slices.Sorted(maps.Keys(n.tickets)) {
 		t := n.tickets[earlier]
 		if earlier >= rank || !counts[earlier] {
 			continue
 		}
-		if t.Kind == Permit && v.Kind == Permit && t.Limit != v.Limit {
-			return OtherLimit
+		if t.Limit >= v.Limit || n.freeSeats(t.Limit) > 0 {
+			room--
 		}
-		room--
 		if t.Kind == Exclusive || t.Kind != v.Kind || t.Leads || v.Kind == Permit && room <= 0 {
 			return Blocked
 		}

@@ -74,17 +74,22 @@ func ParseRecord(text string) (r Record, err error) {
 	}
 	r.Foreign, r.ForeignLeft = foreign != "-", time.Duration(millis)*time.Millisecond
 	for _, part := range parts[1:] {
-		if len(part) < inspectedVote.at {
-			return r, ErrMalformed
-		}
-		left, _ := strconv.ParseInt(inspectedLeft.of(part), 10, 64)
-		vote, err := ParseVote(inspectedVote.of(part))
+		vote, err := parseInspected(part)
 		if err != nil {
 			return r, err
 		}
-		r.Votes = append(r.Votes, StoredVote{vote, time.Duration(left) * time.Microsecond, inspectedRevoked.of(part) == "1"})
+		r.Votes = append(r.Votes, vote)
 	}
 	return r, nil
+}
+
+func parseInspected(text string) (StoredVote, error) {
+	if len(text) < inspectedVote.at {
+		return StoredVote{}, ErrMalformed
+	}
+	left, _ := strconv.ParseInt(inspectedLeft.of(text), 10, 64)
+	vote, err := ParseVote(inspectedVote.of(text))
+	return StoredVote{vote, time.Duration(left) * time.Microsecond, inspectedRevoked.of(text) == "1"}, err
 }
 
 // ParsePage reads the answer to List or Sweep. The last page has cursor 0.

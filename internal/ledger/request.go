@@ -11,21 +11,22 @@ type Verb byte
 
 // The verbs.
 const (
-	VerbAcquire Verb = 'A'
-	VerbSwap    Verb = 'S'
-	VerbRaise   Verb = 'T'
-	VerbRenew   Verb = 'N'
-	VerbRelease Verb = 'R'
-	VerbRevoke  Verb = 'V'
-	VerbProbe   Verb = 'P'
-	VerbInspect Verb = 'I'
-	VerbList    Verb = 'L'
-	VerbSweep   Verb = 'W'
-	VerbStamp   Verb = 'Q'
-	VerbAdmit   Verb = 'E'
-	VerbLimits  Verb = 'M'
-	VerbRetire  Verb = 'Y'
-	VerbInherit Verb = 'C'
+	VerbAcquire  Verb = 'A'
+	VerbSwap     Verb = 'S'
+	VerbRaise    Verb = 'T'
+	VerbRenew    Verb = 'N'
+	VerbRelease  Verb = 'R'
+	VerbRevoke   Verb = 'V'
+	VerbAnnounce Verb = 'O'
+	VerbProbe    Verb = 'P'
+	VerbInspect  Verb = 'I'
+	VerbList     Verb = 'L'
+	VerbSweep    Verb = 'W'
+	VerbStamp    Verb = 'Q'
+	VerbAdmit    Verb = 'E'
+	VerbLimits   Verb = 'M'
+	VerbRetire   Verb = 'Y'
+	VerbInherit  Verb = 'C'
 )
 
 // Request is one thing asked of one shard's ledger. The same value goes to every master.
@@ -57,6 +58,11 @@ func Inspect(layout *Layout, key string) Request { return InspectPage(layout, ke
 // InspectPage asks for the page that a Record has as its Next.
 func InspectPage(layout *Layout, key, page string) Request {
 	return Request{Verb: VerbInspect, Shard: layout.Shard(key), Keys: []string{key}, wire: string(VerbInspect) + "001" + page}
+}
+
+// Announce has a key published on the WatchChannel.
+func Announce(layout *Layout, key string) Request {
+	return Request{Verb: VerbAnnounce, Shard: layout.Shard(key), Keys: []string{key}, wire: string(VerbAnnounce) + "001"}
 }
 
 // List asks for one page of the keys that have a record; see ParsePage.

@@ -17,7 +17,6 @@ const (
 	Blocked                  // another's vote, key or ticket is in the way
 	Tombstoned               // the vote was released or revoked
 	Gone                     // the vote, or the ledger that was seen, is no longer there
-	OtherLimit               // the semaphore is in use with the limit in Text
 	NoLock                   // the name's key is an application's; Text says how that shows
 )
 
@@ -45,8 +44,16 @@ type Result struct {
 // per seat, '0' where it is free; it is empty if a Blocked result has no room, or a
 // grant no company.
 func (r Result) Blocker() (who, seats string) {
-	who, seats, _ = strings.Cut(r.Text, " ")
+	firstLine, _, _ := strings.Cut(r.Text, "\n")
+	who, seats, _ = strings.Cut(firstLine, " ")
 	return who, seats
+}
+
+// Holder returns a vote that stood on the names of a Blocked acquire, if any did.
+func (r Result) Holder() (vote StoredVote, found bool) {
+	_, text, _ := strings.Cut(r.Text, "\n")
+	vote, err := parseInspected(text)
+	return vote, r.Status == Blocked && err == nil
 }
 
 // Output is the reply of one run of the script.
@@ -90,7 +97,7 @@ func (out Output) Result(at int) Result {
 
 // statuses has the first letters of results; 7-votes.lua lists the forms.
 var statuses = [256]Status{
-	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Blocked, 'H': Blocked, 'b': Tombstoned, 'g': Gone, 'l': OtherLimit, 'k': NoLock,
+	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Blocked, 'H': Blocked, 'b': Tombstoned, 'g': Gone, 'k': NoLock,
 }
 
 func parseResult(text string) Result {

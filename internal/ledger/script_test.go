@@ -57,7 +57,7 @@ func TestScriptAgreesWithAModel(t *testing.T) {
 		})
 	}
 	require.Greater(t, handOffs, 50)
-	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "Al", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va"} {
+	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va"} {
 		require.True(t, seen[outcome], "no operation had the verb and result %q", outcome)
 	}
 }

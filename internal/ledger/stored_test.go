@@ -94,7 +94,7 @@ func (r ledgerReader) readers(votes map[string]entry, seats string) (n int) {
 		if vote.Kind == Shared {
 			n++
 		} else {
-			require.Len(r.t, seats, vote.Limit)
+			require.GreaterOrEqual(r.t, len(seats), vote.Limit)
 			require.EqualValues(r.t, '1', seats[vote.Seat])
 		}
 	}

@@ -40,6 +40,18 @@ func (ids *IDs) Next() (id ID) {
 	return id
 }
 
+// bestEffortSign is none of idDigits, so no count begins with it.
+const bestEffortSign = 'z'
+
+// ForBestEffort returns the id marked as that of a best-effort vote.
+func (id ID) ForBestEffort() ID {
+	id[idCount.at] = bestEffortSign
+	return id
+}
+
+// BestEffort reports whether the id is so marked.
+func (id ID) BestEffort() bool { return id[idCount.at] == bestEffortSign }
+
 // Kind is the kind of a hold.
 type Kind byte
 

@@ -87,7 +87,7 @@ func (c *cluster) patience(soFar *clusterMap, thorough, outOfTouch bool) time.Du
 
 // askNode returns a node's view, and the addresses of the nodes that must be asked as well.
 func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string) (view clusterView, next []string, err error) {
-	view, err = readView(ctx, client, addr)
+	view, err = c.readView(ctx, client, addr)
 	if err != nil {
 		return view, nil, err
 	}
@@ -160,10 +160,10 @@ func (c *cluster) viewOf(l *server.Lane, id *server.Identity, m *clusterMap) (cl
 			return view, nil
 		}
 	}
-	view, err := readView(l.Context(), c.peers.client(l.Addr), l.Addr)
+	view, err := c.readView(l.Context(), c.peers.client(l.Addr), l.Addr)
 	if err == nil && view.runID != id.RunID {
 		c.peers.disconnect(l.Addr) // it may be this connection that is out of date
-		view, err = readView(l.Context(), c.peers.client(l.Addr), l.Addr)
+		view, err = c.readView(l.Context(), c.peers.client(l.Addr), l.Addr)
 	}
 	if server.IsReply(err) {
 		err = server.Explain(err)

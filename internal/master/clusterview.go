@@ -44,12 +44,15 @@ func (ranges slotRanges) owner(slot int) string {
 }
 
 // readView asks the node at addr what it knows.
-func readView(ctx context.Context, client *redis.Client, addr string) (clusterView, error) {
+func (c *cluster) readView(ctx context.Context, client *redis.Client, addr string) (clusterView, error) {
 	self, slots := redis.NewStringCmd(ctx, "cluster", "myid"), redis.NewClusterSlotsCmd(ctx, "cluster", "slots")
 	info := redis.NewStringCmd(ctx, "info", "server")
 	pipe := client.Pipeline()
-	_ = pipe.BatchProcess(ctx, self, slots, info) // only queues
-	_, _ = pipe.Exec(ctx)                         // each command has its own error
+	_ = pipe.BatchProcess(ctx, self, slots) // only queues
+	if !c.master.BestEffort {
+		_ = pipe.Process(ctx, info)
+	}
+	_, _ = pipe.Exec(ctx) // each command has its own error
 	err := cmp.Or(self.Err(), slots.Err())
 	switch {
 	case err != nil && strings.Contains(err.Error(), "cluster support disabled"):

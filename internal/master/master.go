@@ -7,10 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
@@ -38,9 +35,8 @@ type Master struct {
 	peers    []*peers // of the topology
 	borrowed bool
 
-	listening   sync.Once
-	listener    sync.WaitGroup
-	listenShard atomic.Int32
+	wakeUps, announcements subscription
+	listener               sync.WaitGroup // of both
 
 	stop context.CancelFunc
 	// open ends the master's own connections, and so any call that hangs on one.
@@ -144,35 +140,12 @@ func (m *Master) SampleShards(turn int) []int {
 	return m.topology.sampleShards(turn)
 }
 
-// Waiters fall back on their timers during these pauses.
-const resubscribeAfter, deniedPause = 250 * time.Millisecond, 30 * time.Second
-
-// Listen subscribes to this client's wake-ups, if it has not yet. A Cluster passes
-// messages on to all its nodes, so the server of any one shard will do.
-func (m *Master) Listen(shard int) {
-	m.listenShard.Store(int32(shard))
-	m.listening.Do(func() { m.listener.Go(m.listen) })
-}
-
-func (m *Master) listen() {
-	for m.Ctx.Err() == nil {
-		l, err := m.topology.lane(int(m.listenShard.Load()))
-		if err == nil && l.Failure() == nil {
-			err = l.Subscribe()
-		}
-		pause := resubscribeAfter
-		if redis.HasErrorPrefix(err, "NOPERM") {
-			pause = deniedPause
-		}
-		server.Sleep(m.Ctx, pause)
-	}
-}
-
 // Stop fails what is still queued, and ends the master's goroutines. A call on a
 // borrowed client cannot be interrupted; if one hangs, it is left to its timeout.
 func (m *Master) Stop() {
 	m.stop()
-	m.listening.Do(func() {})
+	m.wakeUps.started.Do(func() {})
+	m.announcements.started.Do(func() {})
 	// A subscription should hang up by itself, or go-redis logs a bad connection.
 	endsWithin(server.OverdueAfter, m.listener.Wait)
 	m.closeAll()

@@ -47,7 +47,7 @@ type sentinelView struct {
 // quorum still shows that there are more.
 func (view sentinelView) knowsGroup() bool { return 1+len(view.others) >= view.quorum }
 
-func sentinelSource(options *redis.FailoverOptions, borrowed *redis.Client) (Source, error) {
+func sentinelSource(options *redis.FailoverOptions, borrowed redis.UniversalClient) (Source, error) {
 	if options.MasterName == "" || len(options.SentinelAddrs) == 0 {
 		return Source{}, fmt.Errorf("a Sentinel group needs its master's name and an address, as in %s",
 			"redis+sentinel://host:26379?master_name=mymaster")

@@ -43,7 +43,7 @@ type connection struct {
 }
 
 // addressSource is a master that is a plain address.
-func addressSource(options redis.Options, borrowed *redis.Client) Source {
+func addressSource(options redis.Options, borrowed redis.UniversalClient) Source {
 	return Source{Name: options.Addr, open: func(m *Master) topology {
 		dial := m.baseDialer(options)
 		connect := func() connection {
@@ -84,15 +84,17 @@ func directPeer(conn net.Conn, addr string) string {
 }
 
 // open starts on the borrowed client if there is one.
-func (s *single) open(borrowed *redis.Client) *single {
+func (s *single) open(borrowed redis.UniversalClient) *single {
 	m := s.master
 	m.Movable, m.InGroup, s.named = true, s.group != nil, newPeers(m, nil)
 	if borrowed == nil {
 		s.startLane(s.connect(), server.LaneOptions{})
 		return s
 	}
-	// The clone shares the caller's connections, with our timeout.
-	s.current.Store(m.StartLane(borrowed.WithTimeout(m.Timeout), server.LaneOptions{Borrowed: true}))
+	if plain, ok := borrowed.(*redis.Client); ok {
+		borrowed = plain.WithTimeout(m.Timeout) // a clone that shares the caller's connections
+	}
+	s.current.Store(m.StartLane(borrowed, server.LaneOptions{Borrowed: true}))
 	if s.group != nil {
 		s.misled = s.current.Load()
 	}
@@ -132,10 +134,11 @@ func (s *single) warning() error {
 
 // Failed searches for a successor where the lane would not find it by itself: its
 // connection to a demoted server stays open, a lane with no identity looks nothing
-// up, and a borrowed client may have no connection to spare.
+// up, and a borrowed client may have no connection to spare. A best-effort lane is left to
+// go-redis, which closes a connection whose server refuses a write as a replica.
 func (s *single) Failed() {
 	l := s.current.Load()
-	if l.Failure() == nil || l != s.misled && !stuck(l) {
+	if s.master.BestEffort || l.Failure() == nil || l != s.misled && !stuck(l) {
 		return
 	}
 	already := s.searching.Swap(true)

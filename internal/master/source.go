@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/server"
 )
 
 // Source says how to reach a master. Making one does no I/O.
@@ -23,31 +26,45 @@ type Source struct {
 // SameAs reports whether two sources are plainly one master. A borrowed client's
 // address proves nothing, as it may have a dialer of its own.
 func (s Source) SameAs(other Source) bool {
-	return s.borrowed == other.borrowed && (s.borrowed != nil || s.Name == other.Name)
+	if s.borrowed == nil {
+		return other.borrowed == nil && s.Name == other.Name
+	}
+	return reflect.ValueOf(s.borrowed).Comparable() && s.borrowed == other.borrowed
 }
 
 // Borrow uses a client of the caller's, and never closes it. A failover client
-// needs an entry in sentinels: the options that it was made with.
-func Borrow(client redis.UniversalClient, sentinels map[*redis.Client]*redis.FailoverOptions) (source Source, err error) {
-	err = errors.New("the client is nil")
+// needs an entry in sentinels: the options that it was made with. For best effort, any will do.
+func Borrow(client redis.UniversalClient, sentinels map[*redis.Client]*redis.FailoverOptions, bestEffort bool) (source Source, err error) {
+	if value := reflect.ValueOf(client); client == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+		return Source{}, errors.New("the client is nil")
+	}
 	switch client := client.(type) {
 	case *redis.Client:
-		if client != nil {
-			source, err = borrowServer(client, sentinels[client])
-		}
-	case *redis.ClusterClient:
-		if client != nil {
-			source, err = clusterSource(client.Options())
-		}
+		source, err = borrowServer(client, sentinels[client])
+	case interface{ Options() *redis.ClusterOptions }:
+		source, err = clusterSource(client.Options())
 	case *redis.Ring:
 		err = errors.New("a Ring moves keys between servers when one fails, and loses their locks: " +
 			"give each server as a master of its own")
-	case nil:
 	default:
 		err = fmt.Errorf("a %T hides which server answers: pass the *redis.Client or *redis.ClusterClient itself", client)
 	}
+	switch {
+	case err != nil && bestEffort:
+		source = addressSource(redis.Options{Addr: nameOf(client)}, client)
+	case err != nil:
+		return Source{}, fmt.Errorf("%w; %s", err, server.BestEffortAdvice)
+	}
 	source.borrowed = client
-	return source, err
+	return source, nil
+}
+
+// nameOf returns a client's address, or else its type.
+func nameOf(client redis.UniversalClient) string {
+	if plain, ok := client.(interface{ Options() *redis.Options }); ok {
+		return plain.Options().Addr
+	}
+	return fmt.Sprintf("%T", client)
 }
 
 func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Source, error) {

@@ -31,8 +31,6 @@ type View struct {
 func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 	deposed := v.mayBeDeposed()
 	switch {
-	case result.Status == ledger.OtherLimit:
-		return Misconfigured("in use with %s permits", result.Text)
 	case result.Status == ledger.NoLock:
 		return noLock(result.Text)
 
@@ -77,6 +75,7 @@ func (v *View) mayBeDeposed() error {
 	}
 	unstamped := v.Standing == ledger.Unstamped
 	switch {
+	case v.Server.unread:
 	case !confirmed && v.lookUpFailure != nil:
 		return v.lookUpFailure
 	case !confirmed:

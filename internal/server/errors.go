@@ -95,7 +95,8 @@ var signs = []struct {
 	{CauseAccess, "the server refuses this client: ", []string{
 		"NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "AUTH", "invalid password", "can't run this command", "can't access", "ACL failure",
 	}},
-	{CauseSetup, "the server refuses this client: ", []string{"CROSSSLOT", "unknown command", "DB index"}},
+	{CauseSetup, "this is a Redis Cluster: give it as one, or use a prefix with a hash tag, such as {locks}: ", []string{"CROSSSLOT"}},
+	{CauseSetup, "the server refuses this client: ", []string{"unknown command", "DB index"}},
 	{CauseMemory, "it is out of memory, and refuses writes: ", []string{"OOM "}},
 	{CausePersistence, "it cannot save its data, and refuses writes: ", []string{"MISCONF "}},
 	{CauseMinReplicas, "it has fewer replicas than min-replicas-to-write, and refuses writes: ", []string{"NOREPLICAS "}},
@@ -128,9 +129,10 @@ func ExplainInfo(err error) error {
 	case strings.Contains(msg, "AUTH") || strings.Contains(msg, "WRONGPASS") || strings.Contains(msg, "DB index"):
 		return explained
 	case CauseOf(explained) == CauseAccess:
-		return Faultf(CauseAccess, "INFO is needed to notice a restart, and the ACL withholds it: %s", msg)
+		return Faultf(CauseAccess, "INFO is needed to notice a restart, and the ACL withholds it (%s): allow it, %s", msg, BestEffortAdvice)
 	}
-	return Misconfigured("INFO is needed to notice a restart, and the server or a proxy withholds it: %s", msg)
+	return Misconfigured("INFO is needed to notice a restart, and the server or a proxy withholds it (%s): use one that has it, %s",
+		msg, BestEffortAdvice)
 }
 
 // ErrReplica is the fault of a server that is not a master at present.

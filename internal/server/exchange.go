@@ -71,7 +71,7 @@ func (l *Lane) serve(batch []*Op, err error) error {
 		l.noteRetry(&tried, err)
 	}
 	if tried.identities == maxSends {
-		err = Misconfigured("a different server answers each time: connect to one server, not to a proxy for several")
+		err = Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
 	}
 	l.identity.Store(nil)
 	l.offset.Store(0)
@@ -143,8 +143,15 @@ func (l *Lane) exec(pipe redis.Pipeliner) error {
 	return err
 }
 
+// scriptCall is one run of the ledger's script.
+type scriptCall struct{ *redis.StringSliceCmd }
+
+// NoRetry keeps go-redis from sending a pipeline with this in it again, even on a
+// borrowed client. The lane has to know of every send that went unanswered.
+func (scriptCall) NoRetry() bool { return true }
+
 // newScriptCall encodes operations on one shard; lua/1-ledger.lua gives the form.
-func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.StringSliceCmd {
+func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) scriptCall {
 	keys := 1
 	for _, op := range ops {
 		keys += len(op.Keys)
@@ -166,19 +173,19 @@ func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) *redis.
 	for _, op := range ops {
 		args = append(args, op.Wire(s.Index))
 	}
-	return redis.NewStringSliceCmd(s.Ctx, args...)
+	return scriptCall{redis.NewStringSliceCmd(s.Ctx, args...)}
 }
 
 // exchange is a batch as one script per shard, followed by INFO. Only if INFO
 // shows the identity that the scripts were given, are their replies read: then
 // that server ran them, since a connection outlives no server, and it has been a
-// master throughout.
+// master throughout. For best effort there is no INFO.
 type exchange struct {
 	batch   []*Op
 	shards  [][]*Op
 	id      *Identity
 	pipe    redis.Pipeliner
-	scripts []*redis.StringSliceCmd
+	scripts []scriptCall
 	info    infoCall
 
 	sent, received time.Time
@@ -186,26 +193,41 @@ type exchange struct {
 }
 
 func (l *Lane) newExchange(batch []*Op, withSource bool) exchange {
-	x := exchange{batch: batch, shards: byShard(batch), id: l.identity.Load(), pipe: l.client.Pipeline(), info: newInfoCall(l.ctx, "replication")}
+	x := exchange{batch: batch, shards: byShard(batch), id: l.identity.Load(), pipe: l.client.Pipeline()}
 	for _, ops := range x.shards {
 		script := l.shared.newScriptCall(x.id, ops, withSource && len(x.scripts) == 0)
 		x.scripts = append(x.scripts, script)
 		_ = x.pipe.Process(l.ctx, script) // only queues
 	}
-	_ = x.pipe.Process(l.ctx, x.info)
+	if !x.id.unread {
+		x.info = newInfoCall(l.ctx, "replication")
+		_ = x.pipe.Process(l.ctx, x.info)
+	}
 	return x
+}
+
+// unreadable says why the scripts' replies may not be read, or returns nil. Each command
+// has its own error, and a network fault shows in the last.
+func (x *exchange) unreadable() error {
+	switch last := x.scripts[len(x.scripts)-1]; {
+	case errors.Is(x.err, ErrNoConnection):
+		return x.err
+	case x.id.unread && IsReply(last.Err()):
+		return nil
+	case x.id.unread:
+		return last.Err()
+	case x.info.Err() != nil:
+		return ExplainInfo(x.info.Err())
+	case !x.id.unchanged(x.info.Val()):
+		return errIdentityChanged
+	}
+	return nil
 }
 
 // finish answers the operations of an exchange whose call has returned. It returns those
 // that must be sent again, and why.
 func (l *Lane) finish(x *exchange) (again []*Op, err error) {
-	err = x.err
-	if !errors.Is(err, ErrNoConnection) {
-		err = ExplainInfo(x.info.Err()) // each command has its own error
-	}
-	if err == nil && !x.id.unchanged(x.info.Val()) {
-		err = errIdentityChanged
-	}
+	err = x.unreadable()
 	if err != nil {
 		for _, op := range x.batch {
 			op.Unanswered(l.shared.Index)

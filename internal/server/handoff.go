@@ -34,6 +34,9 @@ var anyAcquire = &Op{Request: ledger.Request{Verb: ledger.VerbAcquire}}
 // grant in that reply would have counted. The vote was offered after start.
 func (l *Lane) CountHandOff(h *ledger.HandOff, start, now time.Time) *View {
 	view, tracked := l.lastReply.load()
+	if l.shared.BestEffort {
+		return view
+	}
 	if view == nil || h.History != view.Server.history || h.Marker != view.Server.Marker() || h.Limits != view.Limits {
 		return nil
 	}

@@ -13,8 +13,7 @@ import (
 // infoCall asks for one section of INFO.
 type infoCall struct{ *redis.StringCmd }
 
-// NoRetry keeps go-redis from sending a pipeline with this in it again, even on a
-// borrowed client. The lane has to know of every send that went unanswered.
+// NoRetry is as for scriptCall.
 func (infoCall) NoRetry() bool { return true }
 
 func newInfoCall(ctx context.Context, section string) infoCall {
@@ -35,7 +34,7 @@ func (l *Lane) Reaches() (*Identity, error) {
 	return readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, l.exec)
 }
 
-func readIdentity(ctx context.Context, client *redis.Client, cluster bool, exec func(redis.Pipeliner) error) (*Identity, error) {
+func readIdentity(ctx context.Context, client redis.UniversalClient, cluster bool, exec func(redis.Pipeliner) error) (*Identity, error) {
 	pipe := client.Pipeline()
 	server, replication := newInfoCall(ctx, "server"), newInfoCall(ctx, "replication")
 	_ = pipe.BatchProcess(ctx, server, replication) // only queues
@@ -66,7 +65,7 @@ func (l *Lane) identify(cause error) error {
 	if id.Replaceable {
 		s.Replicated.Store(true)
 	}
-	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable
+	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable && !id.unread
 	l.identified = time.Now()
 	unheardFor := Monotonic(l.identified) - time.Duration(l.heardAt.Load())
 	if !l.sawAdmitted(id) || unheardFor >= s.MaxTTL {
@@ -86,21 +85,30 @@ func (l *Lane) identify(cause error) error {
 
 // readIdentity gets past the closed connections that several batches in flight have left in the pool.
 func (l *Lane) readIdentity() (id *Identity, err error) {
+	ask := l.askIdentity
+	if l.shared.BestEffort {
+		ask = l.greet
+	}
 	for range maxFlights + 1 {
 		pooled := l.hasIdleConnection()
-		memory := newInfoCall(l.ctx, "memory")
-		id, err = readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
-			_ = pipe.Process(l.ctx, memory) // only queues; a server may lack the section
-			_, _, err := l.call(pipe)
-			return err
-		})
-		if id != nil && InfoField(memory.Val(), "maxmemory") != "0" {
-			id.EvictionPolicy = InfoField(memory.Val(), "maxmemory_policy")
-		}
+		id, err = ask()
 		silent := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ErrNoConnection)
 		if !pooled || silent || CauseOf(err) != CauseUnreachable {
 			break
 		}
+	}
+	return id, err
+}
+
+func (l *Lane) askIdentity() (*Identity, error) {
+	memory := newInfoCall(l.ctx, "memory")
+	id, err := readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
+		_ = pipe.Process(l.ctx, memory) // only queues; a server may lack the section
+		_, _, err := l.call(pipe)
+		return err
+	})
+	if id != nil && InfoField(memory.Val(), "maxmemory") != "0" {
+		id.EvictionPolicy = InfoField(memory.Val(), "maxmemory_policy")
 	}
 	return id, err
 }

@@ -28,11 +28,16 @@ type Identity struct {
 	promoted bool
 	// movable is set if the master is whichever server a new connection reaches.
 	movable bool
+	// unread is set for whatever server answers a best-effort lane.
+	unread bool
 }
 
 // Marker returns what a ledger's marker must say for its memory to be this server's.
 func (id *Identity) Marker() string {
-	if id.former == "" {
+	switch {
+	case id.unread:
+		return ""
+	case id.former == "":
 		return id.RunID
 	}
 	return id.RunID + ":" + id.former
@@ -62,13 +67,14 @@ func parseIdentity(info string, cluster bool) (*Identity, error) {
 	switch mode := cmp.Or(InfoField(info, "redis_mode"), InfoField(info, "server_mode")); {
 	case mode == "sentinel":
 		return id, Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
+	case isBlank(id.RunID) || isBlank(id.history):
+		return id, Misconfigured("INFO gives no real run_id or master_replid, so a restart would go unnoticed: "+
+			"connect to a Redis or Valkey server itself, not to a proxy; %s", BestEffortAdvice)
 	case mode == "cluster" && !cluster:
 		return id, Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
-	case isBlank(id.RunID) || isBlank(id.history):
-		return id, Misconfigured("INFO gives no real run_id or master_replid, so a restart would go unnoticed: " +
-			"connect to a Redis or Valkey server itself, not to a proxy")
 	case InfoField(info, "garnet_version") != "":
-		return id, Misconfigured("this is Garnet, whose scripts need not be atomic: use Redis or Valkey")
+		return id, Misconfigured("this is Garnet, whose scripts need not be atomic: use Redis or Valkey; %s, "+
+			"and at any time unless its scripts run as transactions", BestEffortAdvice)
 	case InfoField(info, "role") != "master":
 		return id, ErrReplica
 	}

@@ -31,7 +31,7 @@ const (
 type Lane struct {
 	LaneOptions
 	shared *Shared
-	client *redis.Client
+	client redis.UniversalClient
 	ctx    context.Context    // ends the lane
 	Stop   context.CancelFunc // it then passes what it has queued on to the one in its place
 	kick   chan struct{}
@@ -80,7 +80,7 @@ type LaneOptions struct {
 }
 
 // StartLane starts a lane. It does no I/O before the first operation.
-func (s *Shared) StartLane(client *redis.Client, o LaneOptions) *Lane {
+func (s *Shared) StartLane(client redis.UniversalClient, o LaneOptions) *Lane {
 	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{lastHeard: time.Now()}}
 	l.connectedAt.Store(int64(Forever))
 	l.lastMet.Store(&Identity{})

@@ -83,6 +83,9 @@ func (l *Lane) NeedsFinal() bool { return l.lookUps.needsFinal.Load() }
 // refreshLookUp starts a look-up if the batch will need one. It waits for it only
 // if there is nothing to go on, so a failing look-up does not hold up releases.
 func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
+	if id.unread {
+		return
+	}
 	u := &l.lookUps
 	now, last, failing := time.Now(), u.last.Load(), u.failure.Load() != nil
 	defer l.notePromotion(id)

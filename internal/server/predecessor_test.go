@@ -86,7 +86,7 @@ func (m *mockPredecessor) ProcessPipelineHook(redis.ProcessPipelineHook) redis.P
 					m.runID, m.role, m.history, m.former, m.formerEnd))
 			case *redis.TimeCmd:
 				cmd.SetVal(time.Now())
-			case *redis.StringSliceCmd:
+			case scriptCall:
 				cmd.SetVal([]string{fmt.Sprint(time.Now().UnixMicro()), "", "0", m.retirement})
 			}
 		}

@@ -29,7 +29,7 @@ func winsWithin(id *Identity, maxTTL time.Duration) time.Duration {
 
 // NamedLately reports whether the server's look-up was recent enough for a win at t.
 func (v *View) NamedLately(t time.Time) bool {
-	return !v.lookUp.olderThan(winsWithin(v.Server, v.TTLCap), t)
+	return v.Server.unread || !v.lookUp.olderThan(winsWithin(v.Server, v.TTLCap), t)
 }
 
 // Reclaim says when a renewal counts that a quarantined ledger has stored.

@@ -28,11 +28,14 @@ type Config struct {
 	ClientID string
 	Masters  int           // how many the client lists
 	Lag      time.Duration // of every address, if the user has stated it
+	// BestEffort has every grant count, whoever gives it; see besteffort.go.
+	BestEffort bool
 
 	// These are called on the lanes' goroutines, and must not block.
 	OnIdentity func() // a server's identity was read or forgotten
 	OnStep     func(master int, step clock.Step)
 	OnWake     func(Wake)
+	OnAnnounce func(key string) // with "" if any may have been missed
 }
 
 // DialTimeout returns how long a dial may take.
@@ -89,7 +92,6 @@ type Shared struct {
 	Ctx     context.Context // ends every goroutine in Running
 	Running sync.WaitGroup
 
-	Subscribed atomic.Bool // to wake-ups
 	// Replicated is set once the master has shown a replica, or a server that outlived its place.
 	Replicated   atomic.Bool
 	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger

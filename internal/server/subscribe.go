@@ -24,18 +24,26 @@ type Wake struct {
 	All bool
 }
 
+// ParseWake reads a message on a client's own channel, as Subscribe passes it on.
+func ParseWake(master int, message string) Wake {
+	wake := Wake{Master: master, Seat: -1, HandOff: ledger.ParseHandOff(message), All: message == ""}
+	n := copy(wake.Ticket[:], message)
+	if wake.HandOff == nil && n < len(message) {
+		wake.Seat, _ = strconv.Atoi(message[n:]) // only a hint
+	}
+	return wake
+}
+
 // go-redis never notices a silent link, so an idle subscription is pinged.
 const pingAfter = 2 * time.Second
 
-// Subscribe passes this client's wake-ups on, until the connection or the lane ends.
-func (l *Lane) Subscribe() error {
-	cfg := l.shared.Config
-	sub := l.client.Subscribe(l.ctx, cfg.Layout.WakeChannel(cfg.ClientID))
+// Subscribe passes a channel's messages on, until the connection or the lane ends. An
+// empty one says that the subscription has begun.
+func (l *Lane) Subscribe(channel string, receive func(message string)) error {
+	sub := l.client.Subscribe(l.ctx, channel)
 	hangUp := func() { _ = sub.Close() } // the only way to interrupt its read
 	defer hangUp()
-	defer l.shared.Subscribed.Store(false)
 	defer context.AfterFunc(l.ctx, hangUp)()
-
 	for pinged := false; ; {
 		received, err := sub.ReceiveTimeout(l.ctx, pingAfter)
 		if errors.Is(err, os.ErrDeadlineExceeded) && !pinged {
@@ -48,15 +56,9 @@ func (l *Lane) Subscribe() error {
 		}
 		switch message := received.(type) {
 		case *redis.Subscription:
-			l.shared.Subscribed.Store(true)
-			cfg.OnWake(Wake{Master: l.shared.Index, Seat: -1, All: true})
+			receive("")
 		case *redis.Message:
-			wake := Wake{Master: l.shared.Index, Seat: -1, HandOff: ledger.ParseHandOff(message.Payload)}
-			n := copy(wake.Ticket[:], message.Payload)
-			if wake.HandOff == nil && n < len(message.Payload) {
-				wake.Seat, _ = strconv.Atoi(message.Payload[n:]) // only a hint
-			}
-			cfg.OnWake(wake)
+			receive(message.Payload)
 		}
 	}
 }

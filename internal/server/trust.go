@@ -44,7 +44,7 @@ func (l *Lane) checkClock(serverTime time.Duration, sent, received time.Time) er
 	step, stepped := t.clock.Observe(sampleOf(serverTime, sent, received), cfg.Drift)
 	t.lastHeard = received
 	l.offset.Store(int64(t.clock.Offset()))
-	if stepped {
+	if stepped && !cfg.BestEffort { // which cannot tell a step from another server
 		t.withdraw(clockStepped(step.Size), received, cfg)
 		cfg.OnStep(l.shared.Index, step)
 	}

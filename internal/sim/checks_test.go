@@ -23,6 +23,7 @@ type request struct {
 	wait    time.Duration // 0 for a try
 	atLeast time.Duration
 	manual  bool
+	smaller bool // it takes the semaphore to have one seat
 }
 
 const permits = 2
@@ -35,7 +36,11 @@ func (q request) options() []redlock.LockOption {
 	case history.Shared:
 		opts = append(opts, redlock.Shared())
 	case history.Permit:
-		opts = append(opts, redlock.Permits(permits))
+		size := permits
+		if q.smaller {
+			size = 1
+		}
+		opts = append(opts, redlock.Permits(size))
 	}
 	if q.manual {
 		opts = append(opts, redlock.ManualRenewal())

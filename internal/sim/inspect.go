@@ -18,6 +18,9 @@ func (s *Server) Set(key string, ttl time.Duration) {
 	s.apply("SET", key, "another library's", "PX", strconv.FormatInt(ttl.Milliseconds(), 10))
 }
 
+// SetLasting writes a plain key with no expiry, as an application does.
+func (s *Server) SetLasting(key string) { s.apply("SET", key, "an application's") }
+
 // SetField writes a field of a hash.
 func (s *Server) SetField(key, field, value string) { s.apply("HSET", key, field, value) }
 

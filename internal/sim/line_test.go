@@ -131,14 +131,17 @@ func TestLineKeepsItsPlaceWhenItsFrontGivesUp(t *testing.T) {
 
 func TestLineKeepsItsPlaceWhenItsFrontFails(t *testing.T) {
 	runLineScene(t, func(t *testing.T, s lineScene) {
-		early := s.queue(s.client(), job, 1, redlock.Permits(2))
-		front := s.queue(s.local, job, 2, redlock.Permits(5))
-		second := s.queue(s.local, job, 3)
-		last := s.queue(s.rival, job, 3)
+		front := s.queue(s.local, job, 1, redlock.Shared())
+		second := s.queue(s.local, job, 2)
+		last := s.queue(s.rival, job, 2)
+
+		// Only the front's next request meets a key that is no lock.
 		slowDown(s.local)
+		s.server(0).SetLasting(job)
+		s.local.Links()[0].AfterScript(job, func() { s.server(0).Delete(job) })
+		s.rival.Links()[0].DelayRequest(job, 2*shortestPoll+moment)
 		s.unlock(s.holder)
 		require.ErrorIs(t, front.wait(), redlock.ErrConfig)
-		s.unlock(early.won())
 		s.requireServedInOrder(second, last)
 	})
 }

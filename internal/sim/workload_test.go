@@ -54,7 +54,7 @@ type worker struct {
 }
 
 func (w worker) work(ctx context.Context) {
-	tasks := []func(context.Context){w.hold, w.hold, w.hold, w.hold, w.handOver, w.runJob, w.detach, w.revoke}
+	tasks := []func(context.Context){w.hold, w.hold, w.hold, w.hold, w.handOver, w.runJob, w.detach, w.revoke, w.holdLoosely}
 	for sleep(ctx, w.dice.Between(0, time.Second)) {
 		pick(w.dice, tasks)(ctx)
 	}
@@ -71,7 +71,7 @@ func (w worker) request() request {
 	case 0, 1:
 		q.kind = history.Shared
 	case 2, 3:
-		q.kind, q.names = history.Permit, []string{semaphore}
+		q.kind, q.names, q.smaller = history.Permit, []string{semaphore}, w.dice.OneIn(4)
 	case 4:
 		q.names = []string{semaphore}
 	}
@@ -151,6 +151,17 @@ func (w worker) revoke(ctx context.Context) {
 	w.run.world.Logf("%v revokes %q", w.client, name)
 	_, err := w.client.Revoke(ctx, name)
 	w.run.checkError(w.client, "Revoke", err)
+}
+
+// holdLoosely takes a best-effort lock. It may have two holders, so it stays out of the
+// history; the strict ones beside it must not.
+func (w worker) holdLoosely(ctx context.Context) {
+	work := workTime(w.dice, w.maxTTL)
+	lease, err := w.client.Lock(ctx, "loose", redlock.BestEffort(), redlock.TTL(2*w.maxTTL), redlock.WaitAtMost(w.maxTTL))
+	w.run.checkError(w.client, "a best-effort call", err)
+	if err == nil {
+		w.run.keep(w.client, lease, request{}, work)
+	}
 }
 
 // keep holds a lease for the time of the work or until it is lost, and unlocks it.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
@@ -72,7 +73,7 @@ func WithLogger(logger *slog.Logger) Option { return Option{logger: cmp.Or(logge
 // New returns a candidate for the lock on name. It stands once [Elector.Run] is
 // called, which also reports a bad name or option.
 func New(client *redlock.Client, name string, opts ...Option) *Elector {
-	e := &Elector{client: client, name: name, logger: slog.Default()}
+	e := &Elector{client: client, name: name, logger: slog.Default(), options: []redlock.LockOption{redlock.Announced()}}
 	for _, opt := range opts {
 		if opt.logger != nil {
 			e.logger = opt.logger
@@ -109,8 +110,10 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 			return err
 		}, e.options...)
 		switch {
+		case ctx.Err() != nil && err == nil:
+			return ctx.Err()
 		case ctx.Err() != nil && !errors.Is(err, ctx.Err()):
-			return errors.Join(ctx.Err(), err)
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		case ctx.Err() != nil:
 			return err
 		case !won && refusedByMasters(err):
@@ -170,7 +173,24 @@ func (e *Elector) IsLeader(context.Context) error {
 // returns [ErrNoLeader] if nobody does, and [redlock.ErrNoQuorum] if that is unknown.
 // The Elector need not be running.
 func (e *Elector) Leader(ctx context.Context) (redlock.Holder, error) {
-	info, err := e.client.Inspect(ctx, e.name)
+	return leaderOf(e.client.Inspect(ctx, e.name))
+}
+
+// Watch yields what [Elector.Leader] would: now, and each time that it changes. Leaders
+// announce their terms, so it does not poll. It goes on after [ErrNoLeader] and
+// [redlock.ErrNoQuorum], and ends when ctx does, or after yielding any other error.
+func (e *Elector) Watch(ctx context.Context) iter.Seq2[redlock.Holder, error] {
+	return func(yield func(redlock.Holder, error) bool) {
+		for info, err := range e.client.Watch(ctx, e.name) {
+			more := yield(leaderOf(info, err))
+			if !more {
+				return
+			}
+		}
+	}
+}
+
+func leaderOf(info redlock.LockInfo, err error) (redlock.Holder, error) {
 	if err != nil {
 		return redlock.Holder{}, err
 	}

@@ -26,6 +26,23 @@ func Example() {
 	// <nil> / elect: not the leader
 }
 
+func ExampleElector_Watch() {
+	var t exampleT
+	defer t.finish()
+	ctx, client := context.Background(), redlocktest.New(&t).Client
+
+	_ = elect.New(client, "scheduler", elect.WithID("10.0.0.7:8080")).Run(ctx, func(ctx context.Context) error {
+		for leader, err := range elect.New(client, "scheduler").Watch(ctx) {
+			fmt.Printf("%q %v\n", leader.Label, err)
+			if err == nil {
+				break // or go on, and send the work to each new leader
+			}
+		}
+		return nil
+	})
+	// Output: "10.0.0.7:8080" <nil>
+}
+
 // exampleT stands in for a *testing.T.
 type exampleT []func()
 

@@ -2,9 +2,9 @@
 -- requests against one ledger; docs/protocol.md gives the stored layout.
 --
 --   KEYS   the ledger, then each request's plain keys
---   ARGV   the identity that the client believes this server to have, the
---          client's MaxTTL in ms, how many masters it lists, then one string
---          per request
+--   ARGV   the identity that the client believes this server to have ('' for best
+--          effort), the client's MaxTTL in ms, how many masters it lists, then one
+--          string per request
 --   reply  this server's time, the ledger's state ('' if it is admitted, with the
 --          client's own MaxTTL and list), then a position and a result for each
 --          request that was not simply done
@@ -58,6 +58,14 @@ local maxTTL, ttlCap = tonumber(stored[3] or 0), tonumber(stored[4] or 0)
 local top, floor = stored[5] or ZERO, stored[6] or ZERO
 local masters = stored[7]
 local latest = tonumber(stored[8] or 0) -- no vote was written over a SECOND after this
+
+-- To a best-effort client the ledger is always admitted, with that client's own settings.
+-- So it writes nothing that says whether the ledger may vote for others.
+local bestEffort = ARGV[1] == ''
+if bestEffort then
+  marker, quarantine, masters = '', false, ARGV[3]
+  maxTTL, ttlCap = tonumber(ARGV[2]), tonumber(ARGV[2])
+end
 
 local time = call('TIME')
 local now = time[1] * SECOND + time[2]

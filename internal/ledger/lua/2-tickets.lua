@@ -24,8 +24,8 @@ end
 -- messages reach replicas too. It must be sent only once the vote is stored.
 local function planHandOff(rank, body, token, previousMark)
   if not granting or token <= floor or token <= (previousMark or ZERO) then return nil end
-  local info = redis.pcall('INFO', 'replication')
-  local history = type(info) == 'string' and string.match(info, 'role:master.-master_replid:(%w+)')
+  local info = not bestEffort and redis.pcall('INFO', 'replication')
+  local history = bestEffort and '' or type(info) == 'string' and string.match(info, 'role:master.-master_replid:(%w+)')
   if not history then return nil end
   local offered = sub(body, ${offer.vote}, -2)
   return {
@@ -37,6 +37,9 @@ local function planHandOff(rank, body, token, previousMark)
       .. format('%016d%d %d %s %s', now, maxTTL, ttlCap, identity, history),
   }
 end
+
+-- What a refusal says of the holder, in the shape of an inspected vote.
+local function aboutHolder(deadline, vote) return format('\n%016d0', tonumber(deadline) - now) .. vote end
 
 if granting and latest <= now and anyKnown then
   local NODE = '^(%d+) (%S+) (%S+) (.*)$'
@@ -106,7 +109,7 @@ if granting and latest <= now and anyKnown then
     local joined = holder ~= sub(op, ${bid.vote.id}) and join(op, key, first, last, vote)
     if joined then
       reply[#reply + 1] = item.at - FIRST_OP
-      reply[#reply + 1] = joined .. holder
+      reply[#reply + 1] = joined .. holder .. aboutHolder(sub(vote, ${record.deadline}), sub(vote, ${record.vote}))
     end
     return joined
   end

@@ -18,11 +18,14 @@ local function parseVote(text)
   }
 end
 
--- name.seats has a character per seat of a semaphore, '1' where it is taken.
+-- name.seats has a character per seat of a semaphore, '1' where it is taken. While its size
+-- is being changed, holders differ in that; each seat still has one holder.
+local function seatsOf(name, limit) return sub(name.seats .. string.rep('0', limit - #name.seats), 1, limit) end
+
 local function setSeat(name, text, taken)
   if sub(text, ${vote.kind}) ~= PERMIT then return end
   local seat, limit = tonumber(sub(text, ${vote.seat})), tonumber(sub(text, ${vote.limit}))
-  local seats = #name.seats == limit and name.seats or string.rep('0', limit)
+  local seats = seatsOf(name, math.max(limit, #name.seats))
   name.seats = sub(seats, 1, seat) .. taken .. sub(seats, seat + 2)
 end
 
@@ -98,7 +101,8 @@ end
 -- No vote's deadline is shortened by this.
 local function putVote(name, vote, deadline)
   local old = findVote(name, vote)
-  put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, vote.text)
+  local text = old and isReader(old) and vote.kind ~= SHARED and old.body or vote.text -- a straggler undoes no downgrade
+  put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, text)
   setSeat(name, vote.text, '1')
   if now > latest + SECOND then
     latest = now
@@ -153,7 +157,7 @@ end
 
 -- The one conflict test. Returns the result that refuses a hold of this kind
 -- beside the name's votes, or nil. A permit must also find its seat free.
-local function conflict(name, kind, limit, seat)
+local function conflict(name, kind, seat)
   local other = find(name.votes, name.votes.last)
   if not other then return nil end
   local standing = sub(other.body, ${vote.kind})
@@ -161,7 +165,6 @@ local function conflict(name, kind, limit, seat)
     return 'h' .. (standing == EXCLUSIVE and other.id or standing)
   end
   if kind ~= PERMIT then return nil end
-  if #name.seats ~= limit then return 'l' .. #name.seats end
   other = seat and find(name.votes, seat)
   return other and 'h' .. sub(other.body, ${vote.id}) or nil
 end
@@ -170,12 +173,12 @@ end
 -- the clock were set back they would stand again beside it, and the released script could not
 -- tell. Each request removes some, so asking again gets past them.
 local function refuseVote(name, vote)
-  local refusal, first = conflict(name, vote.kind, vote.limit, vote.node), nodeAt(name.votes, name.votes.first)
+  local refusal, first = conflict(name, vote.kind, vote.node), nodeAt(name.votes, name.votes.first)
   return refusal or first and isReader(first) and vote.kind ~= SHARED and 'hexpired' or nil
 end
 
 local function freeSeats(name, limit)
   if not find(name.votes, name.votes.last) then return limit end
-  local _, free = string.gsub(name.seats, '0', '0')
+  local _, free = string.gsub(seatsOf(name, limit), '0', '0')
   return free
 end

@@ -98,8 +98,8 @@ local function behind(names, name, vote, rank)
   local room, seen = vote.kind == PERMIT and freeSeats(name, vote.limit), 0
   for ticket in counting(names, name, rank) do
     local kind, limit = kindOf(ticket), limitOf(ticket)
-    if kind == PERMIT and room and limit ~= vote.limit then return 'l' .. limit end
-    if room then room = room - 1 end
+    -- One that takes the semaphore to be smaller may have no use for the seats that are free.
+    if room and (limit >= vote.limit or freeSeats(name, limit) > 0) then room = room - 1 end
     if kind == EXCLUSIVE or kind ~= vote.kind or leads(ticket) or (room and room <= 0) then return 'h' .. ticket.id end
     seen = seen + 1
     if seen == MOST_SEEN then
@@ -121,7 +121,7 @@ local function wake(names, name, ownRank, seat, handOff)
   for ticket in counting(names, name, nil, true) do
     if not kind then
       kind = kindOf(ticket)
-      if conflict(name, kind, limitOf(ticket)) then return end
+      if conflict(name, kind) then return end
       room = kind == EXCLUSIVE and 1 or math.min(MOST_SEEN, kind == PERMIT and freeSeats(name, limitOf(ticket)) or MOST_SEEN)
     end
     if room == 0 or kindOf(ticket) ~= kind then return end

@@ -4,14 +4,15 @@
 --   m<mark>   granted; the previous mark if that was not below the token, or 0;
 --             then a space and the seats, if other permits are held
 --   f         refilled: the vote was absent, and is there now
---   h<who>    held by who, or who is ahead; then a space and the seats, if any is free
+--   h<who>    held by who, or who is ahead; then a space and the seats, if any is free;
+--             for an acquire, then a new line and a vote that stands, if any
 --   H<who>    the same, and the ticket is far back
 --   hexpired  expired readers have yet to be removed
 --   b         tombstoned: the vote was released or revoked
 --   g         gone: the vote is not there
 --   a         done, and the vote that was to be released or revoked had gone
 --   u         the ledger may not vote
---   l<limit>, k<what>   the permit limit or the key does not fit
+--   k<what>   the name's key is no lock
 
 local verbs = {}
 local RELEASED, REVOKED = 'released', 'revoked'
@@ -68,9 +69,9 @@ function verbs.A(op, names) -- acquire
   if not granting then return 'u' end
   local refusal, standing = obstacle(names, vote)
   local first, rank = names[1], sub(ticket, ${ticket.rank})
-  if refusal and vote.kind == PERMIT and #first.seats == vote.limit and not conflict(first, PERMIT, vote.limit)
-    and not foreignKey(first) and string.find(first.seats, '0', 1, true) and not behind(names, first, vote, rank) then
-    refusal = refusal .. ' ' .. first.seats
+  if refusal and vote.kind == PERMIT and first.seats ~= '' and not conflict(first, PERMIT)
+      and not foreignKey(first) and freeSeats(first, vote.limit) > 0 and not behind(names, first, vote, rank) then
+    refusal = refusal .. ' ' .. seatsOf(first, vote.limit)
   end
   for _, name in ipairs(names) do
     if not refusal and not standing then refusal = behind(names, name, vote, rank) end
@@ -79,7 +80,7 @@ function verbs.A(op, names) -- acquire
     dropTicket(names, ticket)
     local result = grant(op, names, vote, buckets, after(vote.ttl))
     if vote.kind ~= PERMIT or first.votes.first == first.votes.last then return result end
-    return (result or 'm0') .. ' ' .. first.seats
+    return (result or 'm0') .. ' ' .. seatsOf(first, vote.limit)
   end
   -- Whether a ticket for several names counts is read from the ledger alone, so
   -- it must not stand while another library's lock is in its way.
@@ -118,12 +119,17 @@ function verbs.T(op, names) -- raise the token, only where the vote is still our
   grant(op, names, vote, buckets, NOW)
 end
 
-function verbs.N(op, names) -- renew, for the TTL or for the least time to stand
+local function noHandOff() return false end
+
+-- renew, for the TTL or for the least time to stand. Renewing a writer's vote as a reader's downgrades it.
+function verbs.N(op, names)
   local vote = parseVote(sub(op, ${renewal.vote}))
   local refusal, standing = obstacle(names, vote)
   if refusal then return refusal end
   local deadline = after(math.max(vote.ttl, tonumber(sub(op, ${renewal.least}))))
+  local downgrades = standing and vote.kind == SHARED and not isReader(findVote(names[1], vote))
   for _, name in ipairs(names) do putVote(name, vote, deadline) end
+  for _, name in ipairs(downgrades and names or {}) do wake(names, name, nil, '', noHandOff) end
   if not standing then return 'f' end
 end
 

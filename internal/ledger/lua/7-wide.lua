@@ -42,8 +42,6 @@ atFirstUse(wide, function()
     return key
   end
 
-  local function noHandOff() return false end
-
   local function moveTicket(names, ticket, first, to)
     local rank = sub(ticket, ${ticket.rank})
     local place = placeOf(rank)

@@ -1,6 +1,6 @@
 -- The verbs that look at the ledger or sweep it. Their answers begin with '='.
 
-local readOnly = { I = true, L = true, P = true }
+local readOnly = { I = true, L = true, O = true, P = true }
 
 atFirstUse(verbs, function()
   local LIST_OF = { vote = 'votes', ticket = 'tickets', tombstone = 'tombstones' }
@@ -11,6 +11,10 @@ atFirstUse(verbs, function()
     local page = call('HSCAN', LEDGER, sub(op, ${request.arguments}), 'COUNT', count)
     for i = 1, #page[2], 2 do visit(page[2][i], page[2][i + 1]) end
     return page[1]
+  end
+
+  function verbs.O(_, names) -- announce; an ACL may deny the channel
+    redis.pcall('PUBLISH', WAKE .. 'watchers', names[1].key)
   end
 
   function verbs.L(op) -- list: the next cursor, then one page of the keys on record
@@ -144,7 +148,9 @@ atFirstUse(verbs, function()
       local known, allowed = pcall(redis.acl_check_cmd, unpack(command))
       if known and not allowed then denied[#denied + 1] = command[1] end
     end
-    local condition = marker and 'NX' or redis.pcall('PTTL', LEDGER) == -2 and 'XX'
+    local LASTING, ABSENT = -1, -2
+    local left = redis.pcall('PTTL', LEDGER)
+    local condition = left == LASTING and 'NX' or left == ABSENT and 'XX'
     local write = condition and redis.pcall('SET', LEDGER, '', condition)
     return table.concat(denied, ' '), type(write) == 'table' and write.err or ''
   end

@@ -4,6 +4,8 @@
 local standing = {}
 
 atFirstUse(standing, function()
+  if bestEffort then error('a best-effort client has no say in whether a ledger may vote') end
+
   local function writeLimits(max, cap, basis, unmoved, replaced, replacedMaxTTL)
     maxTTL, ttlCap = tonumber(max), tonumber(cap)
     call('HSET', LEDGER, MAXTTL, max, TTLCAP, cap)

@@ -7,11 +7,20 @@ local function save(names)
   flush()
 end
 
+local function withHolder(result, names)
+  if not result or not string.find(result, '^[hH]') then return result end
+  for _, name in ipairs(names) do
+    local node = find(name.votes, name.votes.last)
+    if node then return result .. aboutHolder(node.deadline, node.body) end
+  end
+  return result
+end
+
 local function refuseWide(op, item)
   local names = {}
   local refusal = wide.refuse(op, names, { unpack(KEYS, item.firstKey, item.firstKey + item.keys - 1) })
   save(names)
-  return refusal
+  return withHolder(refusal, names)
 end
 
 local function runVerb(verb, op, item)
@@ -22,7 +31,7 @@ local function runVerb(verb, op, item)
     save(names)
     if names[1] and names[1].handOff then redis.pcall('PUBLISH', names[1].handOff.channel, names[1].handOff.message) end
   end
-  return result
+  return verb == 'A' and withHolder(result, names) or result
 end
 
 for _, item in ipairs(rest) do

@@ -1,0 +1,115 @@
+package redlock
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
+)
+
+// Holder is one hold on a name.
+type Holder struct {
+	Kind       Kind
+	Permits    int // the size of the semaphore, for KindPermit
+	Label      string
+	Token      int64
+	Since      time.Time     // when it was granted or resumed, by the masters' clocks
+	Left       time.Duration // until it expires, if it is not renewed
+	Revoked    bool
+	BestEffort bool
+	Masters    []string // those that have its vote
+}
+
+// HolderOf returns who had the lock when a call was last refused with [ErrHeld]; of several
+// readers or permits, one. It does no I/O, and does not know of a revocation. There is none
+// if only waiters, other tries or another library's lock were in the way.
+func HolderOf(err error) (holder Holder, known bool) {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f.holder()
+	}
+	return Holder{}, false
+}
+
+func (f *failure) holder() (holder Holder, known bool) {
+	if f.heldHere != nil {
+		return *f.heldHere, true
+	}
+	if !f.is(ErrHeld) || f.round == nil {
+		return Holder{}, false
+	}
+	var seen seenVotes
+	for i, ballot := range f.round.Ballots() {
+		if vote, found := ballot.Reply.Holder(); found && ballot.Answer == quorum.No {
+			seen.add(f.round.Name(i), vote)
+		}
+	}
+	tally := f.round.Tally()
+	unknown := tally.N - (tally.Yes | tally.No).Len()
+	list := holders(seen.votes, max(quorum.Majority(tally.N)-unknown, 1))
+	if len(list) == 0 {
+		return Holder{}, false
+	}
+	return list[0], true
+}
+
+// holder describes one of this client's own holds.
+func (h *liveHold) holder() *Holder {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	own := seenVote{StoredVote: ledger.StoredVote{Vote: h.claim.Vote}}
+	return new(own.holder(max(time.Until(h.life.Valid()), 0)))
+}
+
+// seenVote is one vote, on all the masters that have it.
+type seenVote struct {
+	ledger.StoredVote
+	masters []string
+	lefts   []time.Duration
+}
+
+// seenVotes gathers what the masters show. The zero value is ready.
+type seenVotes struct {
+	votes []*seenVote
+	byID  map[ledger.ID]*seenVote
+}
+
+func (all *seenVotes) add(addr string, vote ledger.StoredVote) {
+	if all.byID == nil {
+		all.byID = map[ledger.ID]*seenVote{}
+	}
+	s := all.byID[vote.ID]
+	if s == nil {
+		s = &seenVote{StoredVote: vote}
+		all.votes, all.byID[vote.ID] = append(all.votes, s), s
+	}
+	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
+	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
+}
+
+func (s *seenVote) holder(left time.Duration) Holder {
+	return Holder{
+		Kind: kinds[s.Kind], Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
+		Left: left, Revoked: s.Revoked, BestEffort: s.ID.BestEffort(), Masters: s.masters,
+	}
+}
+
+// holders picks the votes that stand on need masters. Of two that exclude each
+// other, the one on fewer masters is a try that is about to fail.
+func holders(votes []*seenVote, need int) (list []Holder) {
+	slices.SortStableFunc(votes, func(a, b *seenVote) int { return len(b.masters) - len(a.masters) })
+	seats := map[int]bool{}
+	for i, s := range votes {
+		first := votes[0]
+		if len(s.masters) < need || i > 0 && (s.Kind == ledger.Exclusive || s.Kind != first.Kind || s.Kind == ledger.Permit && seats[s.Seat]) {
+			continue
+		}
+		seats[s.Seat] = true
+		slices.Sort(s.lefts)
+		list = append(list, s.holder(s.lefts[len(s.lefts)-need]))
+	}
+	slices.SortFunc(list, func(a, b Holder) int { return cmp.Compare(a.Token, b.Token) })
+	return list
+}

@@ -1,0 +1,28 @@
+package redlock
+
+import "time"
+
+// Settings are what a client was made with, with the defaults filled in.
+type Settings struct {
+	Masters      []string // their addresses, without credentials
+	Cluster      bool     // each is a Redis Cluster
+	Prefix       string
+	TTL          time.Duration // of a lease that asks for none
+	MaxTTL       time.Duration
+	DriftFactor  float64
+	RoundTimeout time.Duration
+	AddressLag   time.Duration // 0 if it goes by the kind of address
+	BestEffort   bool
+}
+
+// Settings returns the client's. It does no I/O.
+func (c *Client) Settings() Settings {
+	s := Settings{
+		Cluster: c.fleet.Layout().Cluster, Prefix: c.prefix, TTL: c.defaultTTL(), MaxTTL: c.maxTTL, DriftFactor: float64(c.drift),
+		RoundTimeout: *c.roundTimeout, AddressLag: c.statedLag(), BestEffort: c.bestEffort,
+	}
+	for _, source := range c.sources {
+		s.Masters = append(s.Masters, source.Name)
+	}
+	return s
+}
