@@ -39,8 +39,18 @@ local function putTicket(names, ticket, offer)
   local name = names[1]
   local far = offer and isFar(name.tickets, rank)
   put(name.tickets, rank, far and after(life * FAR_LIVES) or deadline, offer and body .. OFFERS .. offer .. '.' or body)
+  -- Then the last ticket is far back too, and by it those that join; see joinsFar.
+  local last = far and find(name.tickets, name.tickets.last)
+  if last and last.deadline > NOW and sub(last.body, ${ticketBody.flag}) == OFFERS and tonumber(last.deadline) <= now + SECOND then
+    put(name.tickets, last.id, after(life * FAR_LIVES), last.body)
+  end
   local stored = find(name.tickets, rank)
-  local ahead = find(name.tickets, stored.prev)
+  -- An expired ticket ahead would start an index, which lasts until the queue is empty.
+  local ahead, removed = find(name.tickets, stored.prev), 0
+  while ahead and ahead.deadline <= NOW and mayExpireMore(removed) do
+    expire(name.tickets, ahead)
+    ahead, removed = find(name.tickets, stored.prev), removed + 1
+  end
   if ahead and (name.indexed or mayBePassed(ahead) or kindOf(ahead) == SHARED) then indexes.addSingle(name, stored) end
   return far
 end
