@@ -184,6 +184,38 @@ func TestBestEffortLeavesADemotedServer(t *testing.T) {
 	require.Greater(t, nextToken(t, c), before)
 }
 
+func TestIdleBestEffortClientLeavesADemotedServer(t *testing.T) {
+	t.Parallel()
+	old, next := bedtest.Master(t), bedtest.Master(t)
+	address := bedtest.Proxy(t, old.Addr())
+	c := rig.Dial(t, []string{address.Addr()}, longTTL, patient, bestEffort)
+	require.NoError(t, c.Ready(rig.Context(t)))
+	require.NoError(t, testbed.ReplicaOf(t.Context(), old, next))
+	status, err := c.Status(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, redlock.CauseReplica, status.Masters[0].Cause)
+	require.Equal(t, redlock.CauseReplica, redlock.CauseOf(tryErr(t, c, job)))
+
+	address.Retarget(next.Addr())
+	require.NoError(t, c.Ready(rig.Context(t)))
+}
+
+func TestBestEffortLeaseOutlastsAReshardingAndAFailover(t *testing.T) {
+	t.Parallel()
+	cluster := bedtest.Cluster(t, 2, 1, steady, testbed.WithPassword(groupPassword))
+	c := rig.Dial(t, []string{clusterURL(cluster.Nodes...)}, longTTL, patient, bestEffort)
+	lease, target := mustLock(t, c, "b"), cluster.Nodes[1] // from the first node
+	requireServed := func() {
+		pollUntil(t, "the lease is renewed", func() bool { return lease.Extend(t.Context()) == nil })
+		requireHeld(t, c, "b")
+	}
+	require.NoError(t, cluster.MoveSlot(t.Context(), slotted.Shard("b"), target))
+	requireServed()
+	require.NoError(t, cluster.Failover(t.Context(), target))
+	requireServed()
+	mustUnlock(t, lease)
+}
+
 func TestBestEffortWeakensNoStrictLockOnAnotherName(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1, longTTL)

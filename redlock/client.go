@@ -43,7 +43,9 @@ type Client struct {
 	tieBreakers chan struct{} // an entry per try that has a ticket
 
 	calls             atomic.Int64 // under way; Close waits for them
+	functions         atomic.Int64 // that Do is running; and for those
 	closed            atomic.Bool
+	gaveUp            atomic.Bool     // it has stopped before all of those returned
 	life              context.Context // ends when Close begins
 	endLife           context.CancelFunc
 	closing, stopping sync.Once

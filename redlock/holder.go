@@ -87,6 +87,9 @@ func (all *seenVotes) add(addr string, vote ledger.StoredVote) {
 	}
 	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
 	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
+	if vote.Kind == ledger.Shared { // the others may have missed a downgrade
+		s.Kind = ledger.Shared
+	}
 }
 
 func (s *seenVote) holder(left time.Duration) Holder {

@@ -159,7 +159,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 		return h.life.Leave(l.guarded)
 	})
 	if downgraded {
-		return l.admitReaders(ctx, turnOf)
+		return l.admitReaders(ctx, turnOf, valid)
 	}
 	if cause != nil || sent.round == nil {
 		return cause
@@ -169,12 +169,9 @@ func (l *Lease) Unlock(ctx context.Context) error {
 
 // awaitRelease returns the verdict on the release of a lease that was valid until then.
 func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time) error {
-	c := l.hold.client
 	// Twice the timeout leaves room to send it again after a reply that never came.
-	round := sent.round.Await(ctx, 2**c.roundTimeout)
-	if round.Absent().Len() >= l.hold.fleet.Majority() && !clock.Passed(time.Now(), valid) {
-		err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock or a loss of its data"}
-		c.logLoss(l, err)
+	round := sent.round.Await(ctx, 2**l.hold.client.roundTimeout)
+	if err := l.goneEarly(round.Absent(), valid); err != nil {
 		return err
 	}
 	if sent.spread != nil {
@@ -187,4 +184,14 @@ func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time)
 		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "the release is not confirmed yet, and goes on in the background", round: round}).endedBy(ctx)
 	}
 	return nil
+}
+
+// goneEarly returns ErrLost if a majority lacked the vote of a lease that is valid until then.
+func (l *Lease) goneEarly(lacking quorum.Set, valid time.Time) error {
+	if lacking.Len() < l.hold.fleet.Majority() || clock.Passed(time.Now(), valid) {
+		return nil
+	}
+	err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock or a loss of its data"}
+	l.hold.client.logLoss(l, err)
+	return err
 }

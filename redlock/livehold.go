@@ -60,14 +60,15 @@ func (w *contender) begin(b bid) (*Lease, *failure) {
 	return h.newLease(w, life.Granted()), nil
 }
 
-// giveBack releases a vote on every master that may have it.
-func (c *Client) giveBack(f *fleet.Fleet, claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) *fleet.Round {
+// newRelease returns the release of a vote, and for how long a master may have that vote.
+func (c *Client) newRelease(f *fleet.Fleet, claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) (ledger.Request, time.Duration) {
 	options.Token, _ = f.Time(claim.Layout.Shard(claim.Keys[0]), time.Now())
-	return f.Release(claim.Release(options), max(terms.TTL, terms.AtLeast)+*c.roundTimeout)
+	return claim.Release(options), max(terms.TTL, terms.AtLeast) + *c.roundTimeout
 }
 
+// giveBack releases a vote that gave no lease, on every master that may have it.
 func (w *contender) giveBack(claim *ledger.Claim, options ledger.ReleaseOptions) *fleet.Round {
-	return w.client.giveBack(w.fleet, claim, w.Terms, options)
+	return w.fleet.Withdraw(w.client.newRelease(w.fleet, claim, w.Terms, options))
 }
 
 // release is one that is on its way. Either field may be nil.
@@ -142,7 +143,8 @@ func (h *liveHold) finish(effects hold.Effects, next *place, now time.Time) (sen
 		// The next local waiter takes its place in the same step, so that the masters
 		// wake no one who began to wait after it.
 		nextTurn = turnFor(next, h.line)
-		sent.round = c.giveBack(h.fleet, h.claim, h.Terms, ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()})
+		options := ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()}
+		sent.round = h.fleet.Release(c.newRelease(h.fleet, h.claim, h.Terms, options))
 		h.announce()
 	}
 	c.forget(h)

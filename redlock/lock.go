@@ -49,6 +49,8 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 			err = fmt.Errorf("%w; its function returned: %w", ended, err)
 		}
 	}()
+	c.functions.Add(1)
+	defer c.functions.Add(-1)
 	return fn(lease.bind(ctx))
 }
 

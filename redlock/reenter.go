@@ -70,8 +70,8 @@ func (h *liveHold) downgrade(now time.Time) (done bool, turnOf *line) {
 }
 
 // admitReaders tells the masters of a downgrade, by a renewal. The next local waiter takes
-// its place on them first, so that no later reader passes it.
-func (l *Lease) admitReaders(ctx context.Context, turnOf *line) error {
+// its place on them first, so that no later reader passes it. The write was valid until then.
+func (l *Lease) admitReaders(ctx context.Context, turnOf *line, valid time.Time) error {
 	h := l.hold
 	if turnOf != nil {
 		if next := turnOf.Next(); next != nil {
@@ -81,8 +81,17 @@ func (l *Lease) admitReaders(ctx context.Context, turnOf *line) error {
 		}
 	}
 	round := h.renewAndWait(ctx, nil)
-	if round != nil && round.Outcome() != quorum.Won {
+	h.announce()
+	if err := l.goneEarly(round.Lacking(), valid); err != nil {
+		return err
+	}
+	if round.Outcome() != quorum.Won && h.hasValidLease() {
 		return (&failure{verdict: ErrNoQuorum, name: l.name, detail: "other readers may have to wait for its next renewal", round: round}).endedBy(ctx)
 	}
 	return nil
+}
+
+func (h *liveHold) hasValidLease() (found bool) {
+	h.look(func(time.Time) { found = slices.ContainsFunc(h.leases, func(l *Lease) bool { return l.cause == nil }) })
+	return found
 }

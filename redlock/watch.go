@@ -10,9 +10,9 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// Announced has the grant and the release of this lock published, so that [Client.Watch]
-// shows them at once. Each costs one more request, and a message to every client that
-// watches any name.
+// Announced has the grant, any downgrade and the release of this lock published, so that
+// [Client.Watch] shows them at once. Each costs one more request, and a message to every
+// client that watches any name.
 func Announced() LockOption { return func(r *request) { r.announced = true } }
 
 func (h *liveHold) announce() {
@@ -65,7 +65,7 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 }
 
 func sameHolders(a, b LockInfo) bool {
-	return a.Foreign == b.Foreign && slices.EqualFunc(a.Holders, b.Holders, func(x, y Holder) bool { return x.Token == y.Token })
+	return a.Foreign == b.Foreign && slices.EqualFunc(a.Holders, b.Holders, func(x, y Holder) bool { return x.Token == y.Token && x.Kind == y.Kind })
 }
 
 // untilNextLook covers what nobody announces: an expiry, a lost message, a denied channel.

@@ -60,5 +60,5 @@ func introduced(r *Round, t quorum.Tally, restSilent bool) bool {
 func releaseDecided(r *Round, t quorum.Tally) bool {
 	absent, majority := r.Absent(), r.fleet.Majority()
 	mayShowAbsence := absent.Len() < majority && (absent|t.Open()).Len() >= majority
-	return t.Outcome() != quorum.Pending && !mayShowAbsence
+	return t.Outcome() != quorum.Pending && !mayShowAbsence && r.awaited&t.Open() == 0
 }

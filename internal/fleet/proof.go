@@ -175,6 +175,7 @@ func (p *proof) readKeys(ctx context.Context, ask asker, keys []string, found vo
 
 // replaceVotes returns the requests that leave the heir with just the inherited votes.
 // The removals come first, as a vote that is long released would be in its successor's way.
+// Then come the votes that stay, as one that has been downgraded would be in other readers'.
 func (p *proof) replaceVotes(own, inherited votes) (requests []ledger.Request) {
 	for at, vote := range own {
 		if _, stays := inherited[at]; !stays {
@@ -182,9 +183,15 @@ func (p *proof) replaceVotes(own, inherited votes) (requests []ledger.Request) {
 			requests = append(requests, ledger.Inherit(p.fleet.Layout(), at.key, p.heir, vote))
 		}
 	}
+	var added []ledger.Request
 	for at, vote := range inherited {
 		vote.Left += p.evidence.Ahead
-		requests = append(requests, ledger.Inherit(p.fleet.Layout(), at.key, p.heir, vote))
+		request := ledger.Inherit(p.fleet.Layout(), at.key, p.heir, vote)
+		if _, stays := own[at]; stays {
+			requests = append(requests, request)
+		} else {
+			added = append(added, request)
+		}
 	}
-	return requests
+	return append(requests, added...)
 }

@@ -31,3 +31,24 @@ func TestProofThatStopsShortAdmitsNothing(t *testing.T) {
 	require.False(t, followed(1, 0).run(t.Context()))
 	require.Equal(t, ledger.Quarantined, p.ledger(1).Standing, "a vote could not be read")
 }
+
+// The heir has a writer's vote, which its predecessor has since made a reader's, beside others.
+func TestProofDowngradesAVoteBeforeItAddsReaders(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	require.True(t, p.advance(t.Context(), []int{0}))
+	proof := &proof{fleet: p.Fleet, heir: p.ledger(0)}
+	ids, inherited := ledger.NewIDs(), votes{}
+	var last ledger.StoredVote
+	for range 200 {
+		last = ledger.StoredVote{Vote: ledger.Vote{ID: ids.Next(), Kind: ledger.Shared, TTL: time.Minute}, Left: time.Minute}
+		inherited[placedVote{"job", last.ID}] = last
+	}
+	last.Kind = ledger.Exclusive
+	own := votes{placedVote{"job", last.ID}: last}
+	_, stored := proof.askHeir(t.Context(), proof.replaceVotes(nil, own))
+	require.True(t, stored)
+
+	_, stored = proof.askHeir(t.Context(), proof.replaceVotes(own, inherited))
+	require.True(t, stored)
+}

@@ -43,12 +43,13 @@ type Ballot struct {
 // Round is one request put to the masters. It starts no goroutine: their lanes call
 // Deliver, and the asker, who is one goroutine, waits or passes a callback.
 type Round struct {
-	fleet  *Fleet
-	op     server.Op
-	policy *policy
-	lease  *Lease        // if it is a renewal
-	then   func(*Round)  // called by the goroutine that seals it; or else
-	wake   chan struct{} // is signalled by that one, and by the alarm
+	fleet   *Fleet
+	op      server.Op
+	policy  *policy
+	lease   *Lease        // if it is a renewal
+	awaited quorum.Set    // if it is a release: the masters that it waits for beside a majority
+	then    func(*Round)  // called by the goroutine that seals it; or else
+	wake    chan struct{} // is signalled by that one, and by the alarm
 
 	sawConfig atomic.Bool   // the verdict may yet be a matter of configuration
 	unlisted  atomic.Bool   // a ledger has no list of masters on record
@@ -98,11 +99,23 @@ func (f *Fleet) Ask(ctx context.Context, request ledger.Request, whom quorum.Set
 // Release puts a release to all masters, where it is repeated until it is
 // confirmed or expires, whether or not anyone awaits the round.
 func (f *Fleet) Release(request ledger.Request, expiresAfter time.Duration) *Round {
+	return f.release(request, expiresAfter, 0)
+}
+
+// Withdraw is Release for a vote that gave no lease. Those that refused it confirm at once, and
+// may be a majority; so the round also waits for each master that has granted it.
+func (f *Fleet) Withdraw(request ledger.Request, expiresAfter time.Duration) *Round {
+	return f.release(request, expiresAfter, quorum.Set(request.Stood()))
+}
+
+func (f *Fleet) release(request ledger.Request, expiresAfter time.Duration, awaited quorum.Set) *Round {
 	f.undecided.Add(1)
 	for i := range f.masters {
 		f.unanswered[i].Add(1)
 	}
-	return f.start(within(expiresAfter, request), releasing, f.All(), nil)
+	r := f.newRound(within(expiresAfter, request), releasing, nil)
+	r.awaited = awaited
+	return r.submit(f.All())
 }
 
 // Tell puts a request to some masters, admitted or not. It does not wait.

@@ -105,6 +105,15 @@ func (r *Round) With(status ledger.Status) quorum.Set {
 	return r.mastersWith(func(b Ballot) bool { return b.Reply.Status == status })
 }
 
+// Lacking returns the masters at which a renewal did not find its vote, though no quarantine
+// explains that.
+func (r *Round) Lacking() quorum.Set {
+	return r.mastersWith(func(b Ballot) bool {
+		missed := b.Reply.Status == ledger.Refilled || b.Reply.Status == ledger.Blocked
+		return missed && b.Reply.View.Standing == ledger.Admitted
+	})
+}
+
 func (r *Round) mastersWith(has func(Ballot) bool) (set quorum.Set) {
 	for i, ballot := range r.ballots {
 		if has(ballot) {

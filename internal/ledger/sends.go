@@ -73,6 +73,9 @@ func (r *Request) Owed(master int) bool {
 	return r.Verb == VerbRelease && r.sends.sent.Load()&^r.sends.refused.Load()&(1<<master) != 0
 }
 
+// Stood returns the masters whose answers have shown that they may have the vote, a bit for each.
+func (r *Request) Stood() uint32 { return r.sends.stood.Load() }
+
 // Needless reports whether this is a release that would change nothing on a master.
 func (r *Request) Needless(master int) bool {
 	switch {

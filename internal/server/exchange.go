@@ -244,6 +244,12 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 		case scriptErr == nil:
 		case redis.HasErrorPrefix(scriptErr, "NOSCRIPT"):
 			again, err = append(again, ops...), errNoScript
+		case x.id.unread && redis.IsReadOnlyError(scriptErr):
+			// go-redis has closed the connection, and the next may reach the server's successor.
+			for _, op := range ops {
+				op.Answered(l.shared.Index, false)
+			}
+			again, err = append(again, ops...), Explain(scriptErr)
 		case redis.HasErrorPrefix(scriptErr, "NOPERM") && len(ops) > 1:
 			for i := range ops { // the ACL may deny just one name, which then fails alone
 				_ = l.serve(ops[i:i+1:i+1], nil)

@@ -117,3 +117,20 @@ func TestBusyBestEffortNameHindersNoProof(t *testing.T) {
 		require.NoError(t, lease.Err())
 	})
 }
+
+// The old server stays up as a replica, and keeps the client's connection.
+func TestBestEffortFollowsAFailoverWithNoFailedCall(t *testing.T) {
+	for name, call := range map[string]func(*scene, *sim.Client) error{
+		"TryLock": func(s *scene, c *sim.Client) error { return s.try(c, job) },
+		"Ready":   func(s *scene, c *sim.Client) error { return c.Ready(s.context()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+				c := s.client(redlock.WithBestEffort())
+				s.unlock(s.lock(c, job))
+				s.Masters()[0].MoveTo(s.server(0).FailOver(), nil)
+				require.NoError(t, call(s, c))
+			})
+		})
+	}
+}

@@ -119,3 +119,43 @@ func TestShutdownThatRunsOutOfTimeLeavesTheLockToExpire(t *testing.T) {
 		require.ErrorIs(t, <-done, redlock.ErrClosed)
 	})
 }
+
+func TestShutdownWaitsForAFunctionWhoseLockIsLost(t *testing.T) {
+	runScene(t, 1, time.Second, func(t *testing.T, s *scene) {
+		c := s.client()
+		done := s.drain(c.Client, 5*time.Second)
+		c.Reach()
+		began := time.Now()
+		require.NoError(t, c.Shutdown(s.context()))
+		require.GreaterOrEqual(t, time.Since(began), 5*time.Second, "the function still runs")
+		require.ErrorIs(t, <-done, redlock.ErrClosed)
+	})
+}
+
+func TestShutdownThatCloseCutsShortSaysSo(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		c := s.client()
+		done := s.drain(c.Client, 5*time.Second)
+		time.AfterFunc(moment, c.Close)
+		err := c.Shutdown(s.context())
+		require.ErrorIs(t, err, redlock.ErrClosed)
+		require.NotErrorIs(t, err, context.DeadlineExceeded)
+		require.Empty(t, done, "it waited for a function whose lock was given up")
+		require.ErrorIs(t, <-done, redlock.ErrClosed)
+	})
+}
+
+// The refusals need no release, and so confirm it at once.
+func TestRefusedTryLeavesNoVoteOnTheMinorityThatGaveOne(t *testing.T) {
+	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
+		quitter := s.client()
+		for _, index := range []int{0, 1} {
+			s.server(index).Set(job, longTTL)
+			quitter.Links()[index].Delay(moment / 4)
+		}
+		require.ErrorIs(t, s.try(quitter, job), redlock.ErrHeld)
+		quitter.Reach() // its process exits
+		time.Sleep(moment)
+		require.False(t, s.server(2).Has(job))
+	})
+}

@@ -73,7 +73,8 @@ do
       local record, digits = stored[f], sub(op, ${renewal.vote.ttl})
       if digits ~= ttl then setTTL(digits) end
       if deadline and record and not seen[name] and plains[p] == LEDGER
-        and byte(record) ~= LISTS and sub(record, ${record.vote.id}) == sub(op, ${renewal.vote.id}) then
+        and byte(record) ~= LISTS and sub(record, ${record.vote.id}) == sub(op, ${renewal.vote.id})
+        and byte(record, ${record.vote.kind}) == byte(op, ${renewal.vote.kind}) then
         local old = sub(record, ${record.deadline})
         if old > NOW and old < deadline then
           call('PEXPIRE', name, px)

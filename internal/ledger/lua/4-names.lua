@@ -166,7 +166,9 @@ local function conflict(name, kind, seat)
   end
   if kind ~= PERMIT then return nil end
   other = seat and find(name.votes, seat)
-  return other and 'h' .. sub(other.body, ${vote.id}) or nil
+  if not other then return nil end
+  setSeat(name, other.body, '1') -- the released script clears the seats if their number is not its own
+  return 'h' .. sub(other.body, ${vote.id})
 end
 
 -- As conflict, for a vote that is to be stored. No other kind may follow expired readers: if

@@ -152,7 +152,10 @@ atFirstUse(verbs, function()
     local left = redis.pcall('PTTL', LEDGER)
     local condition = left == LASTING and 'NX' or left == ABSENT and 'XX'
     local write = condition and redis.pcall('SET', LEDGER, '', condition)
-    return table.concat(denied, ' '), type(write) == 'table' and write.err or ''
+    local refusal = type(write) == 'table' and write.err or ''
+    -- A best-effort client makes no look-up. It leaves a demoted server only if a script fails there.
+    if bestEffort and string.find(refusal, 'READONLY', 1, true) then call('SET', LEDGER, '', condition) end
+    return table.concat(denied, ' '), refusal
   end
 
   function verbs.P() -- probe: the ledger's state, the denied commands, and any refusal of writes
