@@ -70,11 +70,15 @@ func (c *Cluster) startNode() (*Member, error) {
 		if err != nil {
 			return nil, err
 		}
+		opts := c.opts
+		if newSettings(opts).issuer != nil {
+			opts = append(slices.Clip(opts), WithArgs("--tls-cluster", "yes", "--cluster-announce-tls-port", m.Front.port.String()))
+		}
 		return append([]Option{WithArgs(
 			"--cluster-enabled", "yes", "--cluster-node-timeout", "1000", "--cluster-port", m.busPort.String(),
 			"--cluster-announce-ip", loopback, "--cluster-announce-port", m.Front.port.String(),
 			"--cluster-announce-bus-port", bus.port.String(),
-		)}, c.opts...), nil
+		)}, opts...), nil
 	})
 }
 

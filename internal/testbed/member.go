@@ -79,7 +79,11 @@ func (t *topology) startMember(configure func(*Member) ([]Option, error)) (*Memb
 	if m.Process, err = Start(append([]Option{own}, opts...)...); err != nil {
 		return nil, err
 	}
-	m.Front.Retarget(m.Addr())
+	target := m.Addr()
+	if newSettings(opts).issuer != nil {
+		target = m.TLSAddr()
+	}
+	m.Front.Retarget(target)
 	return m, nil
 }
 

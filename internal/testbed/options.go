@@ -27,6 +27,9 @@ type settings struct {
 	password   string
 	unixSocket bool
 	tls        bool
+	issuer     *CA // of its certificate for hosts, and of its clients'; may be nil
+	hosts      []string
+	sentinels  []Option
 	fakeClock  bool
 	config     string // the configuration file's first contents
 }
@@ -54,6 +57,22 @@ func WithUnixSocket() Option { return func(s *settings) { s.unixSocket = true } 
 
 // WithTLS also listens at Process.TLSAddr, with a self-signed certificate.
 func WithTLS() Option { return func(s *settings) { s.tls = true } }
+
+// WithMutualTLS is WithTLS with a certificate of the server's own, for those hosts, and
+// demands one of the same CA from clients. A Member then speaks TLS at its Front, and to its peers.
+func WithMutualTLS(ca *CA, hosts ...string) Option {
+	return func(s *settings) { s.issuer, s.hosts = ca, hosts }
+}
+
+// ForSentinels holds the options of a SentinelGroup's Sentinels.
+func ForSentinels(opts ...Option) Option { return func(s *settings) { s.sentinels = opts } }
+
+func newSettings(opts []Option) (s settings) {
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
 
 // WithSteppableClock allows Process.StepClock. It needs Linux and libfaketime.
 func WithSteppableClock() Option { return func(s *settings) { s.fakeClock = true } }

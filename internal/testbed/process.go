@@ -34,12 +34,8 @@ var _ Node = (*Process)(nil)
 
 // Start starts one server with no persistence, and waits until it answers.
 func Start(opts ...Option) (*Process, error) {
-	var s settings
-	for _, opt := range opts {
-		opt(&s)
-	}
 	p := &Process{}
-	err := p.prepare(s)
+	err := p.prepare(newSettings(opts))
 	if err == nil {
 		err = p.launch()
 	}
@@ -75,6 +71,11 @@ func (p *Process) prepare(s settings) (err error) {
 	}
 	if s.tls {
 		if err := p.prepareTLS(); err != nil {
+			return err
+		}
+	}
+	if s.issuer != nil {
+		if err := p.prepareMutualTLS(s.issuer, s.hosts); err != nil {
 			return err
 		}
 	}

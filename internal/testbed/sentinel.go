@@ -32,12 +32,14 @@ type SentinelGroup struct {
 	// Servers holds the first master, then the first replicas.
 	Servers   []*Member
 	Sentinels []*Member
+
+	sentinelOpts []Option
 }
 
 // StartSentinelGroup returns once the group could fail over. The options apply
-// to the master and the replicas.
+// to the master and the replicas, but for those in ForSentinels.
 func StartSentinelGroup(ctx context.Context, replicas int, opts ...Option) (*SentinelGroup, error) {
-	g := &SentinelGroup{}
+	g := &SentinelGroup{sentinelOpts: newSettings(opts).sentinels}
 	if err := g.start(ctx, replicas, opts); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
@@ -81,7 +83,7 @@ func (g *SentinelGroup) startSentinel(master *Member) (*Member, error) {
 		if password := master.Admin().Options().Password; password != "" {
 			config += fmt.Sprintf("sentinel auth-pass %s %q\n", SentinelMasterName, password)
 		}
-		return []Option{WithArgs("--sentinel"), func(s *settings) { s.config = config }}, nil
+		return append(slices.Clip(g.sentinelOpts), WithArgs("--sentinel"), func(s *settings) { s.config = config }), nil
 	})
 }
 

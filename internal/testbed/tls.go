@@ -1,22 +1,16 @@
 package testbed
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
-	"net"
 	"os"
-	"time"
 )
 
-// TLSAddr is where a server started WithTLS speaks TLS, and otherwise "".
+// TLSAddr is where a server started WithTLS or WithMutualTLS speaks TLS, and otherwise "".
 func (p *Process) TLSAddr() string {
-	if p.tlsConfig == nil {
+	if len(p.ports) < 2 {
 		return ""
 	}
 	return p.ports[1].Addr()
@@ -33,7 +27,7 @@ func (p *Process) prepareTLS() error {
 	if err != nil {
 		return err
 	}
-	cert, key, err := selfSign()
+	cert, key, err := sign(certificateFor(loopback, "localhost"), nil)
 	if err != nil {
 		return err
 	}
@@ -45,26 +39,18 @@ func (p *Process) prepareTLS() error {
 	return errors.Join(os.WriteFile(p.CertFile(), cert, 0o600), os.WriteFile(keyFile, key, 0o600))
 }
 
-func selfSign() (certPEM, keyPEM []byte, err error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+func (p *Process) prepareMutualTLS(ca *CA, hosts []string) error {
+	port, err := p.reservePort()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "quorate testbed"},
-		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().Add(24 * time.Hour),
-		IPAddresses: []net.IP{net.ParseIP(loopback)},
-		DNSNames:    []string{"localhost"},
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, nil, err
-	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, nil, err
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
+	pair, err := ca.Issue(hosts...)
+	p.args = append(p.args, "--tls-port", port.String(), "--tls-auth-clients", "yes", "--tls-replication", "yes",
+		"--tls-ca-cert-file", ca.CertFile, "--tls-cert-file", pair.CertFile, "--tls-key-file", pair.KeyFile)
+	return err
+}
+
+// Present has a server show another certificate to new connections, until it restarts.
+func (p *Process) Present(ctx context.Context, pair KeyPair) error {
+	return p.admin.Do(ctx, "CONFIG", "SET", "tls-cert-file", pair.CertFile, "tls-key-file", pair.KeyFile).Err()
 }
