@@ -33,6 +33,8 @@ const (
 // The causes of the state [Misconfigured].
 const (
 	CauseAccess     Cause = "access"      // it refuses the credentials, or the ACL denies a command or key
+	CauseTLS        Cause = "tls"         // its certificate does not pass, or it refuses the client's
+	CauseScripts    Cause = "scripts"     // it, or a proxy before it, does not run the script
 	CauseMaxTTL     Cause = "max-ttl"     // the client's MaxTTL is below the one that it stores
 	CauseMasterList Cause = "master-list" // other clients list another number of masters
 	CauseDuplicate  Cause = "duplicate"   // two of the client's masters are one server

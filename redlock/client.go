@@ -65,8 +65,11 @@ type Client struct {
 //	redis+sentinel://host1:26379,host2:26379?master_name=mymaster&password=secret
 //	redis+cluster://user:password@host1:port,host2:port
 //
-// The last two take rediss+ for TLS. The rest of a URL is read by [redis.ParseURL],
-// [redis.ParseFailoverURL] or [redis.ParseClusterURL]. Blank entries are ignored.
+// The last two take rediss+ for TLS, and valkey and valkeys may stand for redis and rediss.
+// The rest of a URL is read by [redis.ParseURL], [redis.ParseFailoverURL] or
+// [redis.ParseClusterURL]. Blank entries are ignored. [WithTLS] gives certificates, and
+// [WithPassword] keeps a password out of the URLs.
+//
 // Dial connects on first use, so it succeeds while masters are down; call
 // [Client.Ready] to wait for them.
 func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
@@ -74,7 +77,7 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 		return nil, (&failure{verdict: ErrNoQuorum}).endedBy(ctx)
 	}
 	urls = slices.DeleteFunc(slices.Clone(urls), func(url string) bool { return strings.TrimSpace(url) == "" })
-	return newClient(urls, opts, func(url string, _ *settings) (master.Source, error) { return master.Parse(url) })
+	return newClient(urls, opts, func(url string, s *settings) (master.Source, error) { return s.access.Parse(url) })
 }
 
 // New makes a client that borrows the caller's, one per master. They may have
@@ -83,6 +86,9 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // must go to each node on a connection that is known to be that node's.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
+		if s.access != (master.Access{}) {
+			return master.Source{}, errAccessIsForDial
+		}
 		return master.Borrow(client, s.sentinels, s.bestEffort)
 	})
 }

@@ -72,7 +72,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 	w.prepare()
 	defer w.closeInbox()
 	w.line.Report(false, nil)
-	// Credentials that have worked during the wait are being rotated, if they are refused.
+	// Credentials or certificates that have worked during the wait are being rotated, if they are refused.
 	served, advanced := w.waited && w.fleet.TTLCap() > 0 || w.last != nil && w.last.is(ErrHeld), false
 	var failed *ledger.Claim // to give back as the wait ends
 	defer func() { w.passTurn(failed) }()
@@ -82,7 +82,7 @@ func (w *contender) wait(ctx context.Context) (*Lease, *failure) {
 		case err == nil:
 			w.reportRoom(b.round)
 			return w.begin(b)
-		case err.is(ErrConfig) && served && CauseOf(err) == CauseAccess:
+		case err.is(ErrConfig) && served && (CauseOf(err) == CauseAccess || CauseOf(err) == CauseTLS):
 			err.verdict = ErrNoQuorum
 		case err.is(ErrConfig): // the caller's own fault, and no news for those behind it
 			failed = b.claim

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -46,6 +47,7 @@ type settings struct {
 	logger       *slog.Logger
 	observer     Observer
 	sentinels    map[*redis.Client]*redis.FailoverOptions
+	access       master.Access
 }
 
 // WithTTL sets how long a lease lasts without a renewal, and so how long a lock

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -46,7 +47,8 @@ func (c *cluster) run() {
 func (c *cluster) readMap(addrs []string) *clusterMap {
 	began, thorough := time.Now(), c.thorough.Swap(false)
 	outOfTouch := began.Sub(c.latest.Load().began) > server.DeposedWithin
-	answers, failure := askPeers(c.peers, addrs, c.askNode, func(answers map[string]clusterView) time.Duration {
+	var refusals atomic.Int64
+	answers, failure := askPeers(c.peers, addrs, countingRefusals(&refusals, c.askNode), func(answers map[string]clusterView) time.Duration {
 		return c.patience(newClusterMap(answers), thorough, outOfTouch)
 	})
 	m := newClusterMap(answers)
@@ -58,6 +60,9 @@ func (c *cluster) readMap(addrs []string) *clusterMap {
 		c.confirmOneShard(m)
 	default:
 		m.confirmByMajority()
+	}
+	if m.err != nil && server.IsConfig(failure) && int(refusals.Load()) >= quorum.Majority(m.size) {
+		m.err = c.master.Advise(failure)
 	}
 	// A connection stays with its node when the address passes to another.
 	for id, addr := range m.view.masters {

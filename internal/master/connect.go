@@ -3,10 +3,14 @@ package master
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/quorate/quorate/internal/server"
 )
 
 // connect makes a client that the master owns, set up for a lane: one call at a
@@ -47,7 +51,10 @@ func (m *Master) dialer(dial dialFunc) dialFunc {
 		conn, err := dial(m.Ctx, network, addr)
 		if err != nil {
 			closed, _ := net.Pipe()
-			return failedConn{closed, err}, nil
+			return failedConn{closed, server.ExplainTLS(err)}, nil
+		}
+		if secured, ok := conn.(*tls.Conn); ok {
+			conn = tlsConn{secured}
 		}
 		return ownedConn{conn, context.AfterFunc(m.open, func() { _ = conn.Close() })}, nil
 	}
@@ -61,6 +68,27 @@ type ownedConn struct {
 func (c ownedConn) Close() error {
 	c.disown()
 	return c.Conn.Close()
+}
+
+// tlsConn explains the refusal of a client's certificate, which in TLS 1.3 comes after the dial.
+type tlsConn struct{ *tls.Conn }
+
+func (c tlsConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	return n, server.ExplainTLS(err)
+}
+
+// Write reads the reason, if the server was so quick to hang up that the request failed.
+func (c tlsConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if err == nil {
+		return n, nil
+	}
+	_ = c.SetReadDeadline(time.Now().Add(server.OverdueAfter)) // fails only if the read will
+	if _, reason := c.Read(make([]byte, 1)); server.IsConfig(reason) {
+		return n, reason
+	}
+	return n, err
 }
 
 type failedConn struct {

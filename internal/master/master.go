@@ -47,7 +47,7 @@ type Master struct {
 // Start starts a master's goroutines. It does no I/O itself.
 func Start(source Source, index int, cfg *server.Config) *Master {
 	m := &Master{Name: source.Name, borrowed: source.borrowed != nil && !source.Cluster}
-	m.Config, m.Index, m.Resubmit = cfg, index, m.Submit
+	m.Config, m.Index, m.Resubmit, m.LoginAdvice = cfg, index, m.Submit, source.loginAdvice
 	m.Ctx, m.stop = context.WithCancel(context.Background())
 	m.open, m.closeAll = context.WithCancel(context.Background())
 	m.topology = source.open(m)

@@ -92,16 +92,18 @@ func newSentinels(m *Master, name string, given []string, options redis.Options)
 // locate returns the address that a majority of the Sentinels names.
 func (g *sentinels) locate() (addr string, err error) {
 	addrs := slices.Concat(g.given, *g.discovered.Load())
-	views, failure := askPeers(g.peers, addrs, g.ask, func(views map[string]sentinelView) time.Duration {
+	var refusals atomic.Int64
+	views, failure := askPeers(g.peers, addrs, countingRefusals(&refusals, g.ask), func(views map[string]sentinelView) time.Duration {
 		if g.tally(views).won() {
 			return 0
 		}
 		return server.Forever
 	})
-	if len(views) == 0 && server.IsConfig(failure) {
-		return "", failure
-	}
 	t := g.tally(views)
+	shutOut := len(views) == 0 || !t.won() && int(refusals.Load()) >= quorum.Majority(t.size)
+	if shutOut && server.IsConfig(failure) {
+		return "", server.Faultf(server.CauseOf(failure), "Sentinel %v", failure)
+	}
 	if len(views) > 0 {
 		g.down.Store(&t.down)
 	}

@@ -17,6 +17,7 @@ func FuzzParse(f *testing.F) {
 		"unix://user:PW@/run/redis.sock", "http://user:PW@host", "redis:/user:PW@host", "redis://host:6379?password=PW",
 		"redis://user:PW@host?dial_timeout=soon", "redis+cluster://user:PW@host:7000?addr=other:7000",
 		"redis+sentinel://user:PW@host:26379?master_name=m", "redis+sentinel://host:26379?master_name=m&password=PW",
+		"valkeys+sentinel://:PW@host?tls_verify_node_host=true&master_name=m",
 	}
 	pieces := []string{"", "/", "?", "#", "%", "%zz", "@", ":", " ", "=", "&", ",", "[", "]", "1", "\n", "://"}
 	rng := rand.New(rand.NewPCG(3, 0))
@@ -52,11 +53,15 @@ func FuzzClusterNodes(f *testing.F) {
 func TestParseNamesAMasterByItsAddress(t *testing.T) {
 	t.Parallel()
 	for address, name := range map[string]string{
-		" host:6380 ":                    "host:6380",
-		"[::1]:6380":                     "[::1]:6380",
-		"Redis://user:p%2Fw@host/3":      "host:6379",
-		"rediss://:pw@host:1":            "host:1",
-		"unix://user:pw@/run/redis.sock": "/run/redis.sock",
+		" host:6380 ":                         "host:6380",
+		"[::1]:6380":                          "[::1]:6380",
+		"Redis://user:p%2Fw@host/3":           "host:6379",
+		"rediss://:pw@host:1":                 "host:1",
+		"unix://user:pw@/run/redis.sock":      "/run/redis.sock",
+		"valkey://host":                       "host:6379",
+		" ValkeyS://:pw@host:1":               "host:1",
+		"valkey+cluster://a:1,b:2":            "cluster@a:1",
+		"valkey+sentinel://a:1?master_name=m": "m@a:1",
 	} {
 		source, err := Parse(address)
 		require.NoError(t, err, address)
@@ -65,5 +70,21 @@ func TestParseNamesAMasterByItsAddress(t *testing.T) {
 	for _, address := range []string{"", "host", "redis://", "redis://host:0", "redis://host:70000", "a:1,b:2", "redis://host/db"} {
 		_, err := Parse(address)
 		require.Error(t, err, address)
+	}
+}
+
+func TestParseNamesThePartToMend(t *testing.T) {
+	t.Parallel()
+	for address, part := range map[string]string{
+		"unix+cluster:///run/redis.sock":                                  "scheme",
+		"valkey+ring://host":                                              "scheme",
+		"redis://host?password=pw":                                        "before the host",
+		"redis+cluster://host?username=ann":                               "before the host",
+		"redis+sentinel://host?master_name=m&password=p&w":                "&",
+		"redis+sentinel://host?master_name=m&tls_verify_node_host=true":   "a URL with TLS",
+		"rediss+sentinel://host?master_name=m&tls_verify_node_host=maybe": "true or false",
+	} {
+		_, err := Parse(address)
+		require.ErrorContains(t, err, part, address)
 	}
 }

@@ -25,6 +25,8 @@ const (
 	CauseMoved      Cause = "moved"
 
 	CauseAccess     Cause = "access"
+	CauseTLS        Cause = "tls"
+	CauseScripts    Cause = "scripts"
 	CauseMaxTTL     Cause = "max-ttl"
 	CauseMasterList Cause = "master-list"
 	CauseDuplicate  Cause = "duplicate"
@@ -63,7 +65,7 @@ func CauseOf(err error) Cause {
 
 // IsConfig reports whether err is a fault that no retry mends.
 func IsConfig(err error) bool {
-	return slices.Contains([]Cause{CauseAccess, CauseMaxTTL, CauseMasterList, CauseDuplicate, CauseSetup}, CauseOf(err))
+	return slices.Contains([]Cause{CauseAccess, CauseTLS, CauseScripts, CauseMaxTTL, CauseMasterList, CauseDuplicate, CauseSetup}, CauseOf(err))
 }
 
 // IsWait reports whether err is a fault that ends by itself, after a known time.

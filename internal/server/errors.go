@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -96,12 +97,21 @@ var signs = []struct {
 		"NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "AUTH", "invalid password", "can't run this command", "can't access", "ACL failure",
 	}},
 	{CauseSetup, "this is a Redis Cluster: give it as one, or use a prefix with a hash tag, such as {locks}: ", []string{"CROSSSLOT"}},
-	{CauseSetup, "the server refuses this client: ", []string{"unknown command", "DB index"}},
+	{CauseSetup, "the server refuses this client: ", []string{"DB index"}},
 	{CauseMemory, "it is out of memory, and refuses writes: ", []string{"OOM "}},
 	{CausePersistence, "it cannot save its data, and refuses writes: ", []string{"MISCONF "}},
 	{CauseMinReplicas, "it has fewer replicas than min-replicas-to-write, and refuses writes: ", []string{"NOREPLICAS "}},
 	{CauseReplica, "it is a replica, not a master: ", []string{"READONLY "}},
 }
+
+// Servers and proxies each have their own words for what they will never do. A reply
+// with none of these may be of a passing fault, such as a proxy's whose server is down.
+var (
+	refusal = regexp.MustCompile(`(?i)unknown (redis )?command|unsupported|not support|not allowed|not permitted|disabled|forbidden|` +
+		`bad lua script|error compiling script|undeclared key`)
+	ofScript = regexp.MustCompile(`(?i)eval|script|lua`)
+	ofLogin  = regexp.MustCompile(`NOAUTH|WRONGPASS|invalid password`)
+)
 
 // Explain gives a server's error reply its cause.
 func Explain(err error) error {
@@ -112,7 +122,22 @@ func Explain(err error) error {
 			return &Fault{sign.cause, sign.intro + msg}
 		}
 	}
+	switch refused := refusal.MatchString(msg); {
+	case refused && ofScript.MatchString(msg):
+		return Faultf(CauseScripts, "it does not run the Lua script that every lock needs (%s): "+
+			"allow EVAL and EVALSHA, and the commands of the ACL in docs/operations.md, on the server and any proxy before it", msg)
+	case refused:
+		return Misconfigured("the server refuses this client: %s", msg)
+	}
 	return &Fault{CauseServerError, msg}
+}
+
+// Advise adds the mend to an error of connecting, where one is known.
+func (s *Shared) Advise(err error) error {
+	if s.LoginAdvice != "" && CauseOf(err) == CauseAccess && ofLogin.MatchString(err.Error()) {
+		return Faultf(CauseAccess, "%v (%s)", err, s.LoginAdvice)
+	}
+	return ExplainTLS(err)
 }
 
 // ExplainInfo is Explain for INFO, without which no server can vote. It leaves any error

@@ -16,7 +16,7 @@ import (
 const maxSends = 4
 
 var (
-	errNoScript        = errors.New("the server keeps losing the script")
+	errNoScript        = Faultf(CauseServerError, "the server keeps losing the script")
 	errIdentityChanged = errors.New("the server's identity changed")
 )
 

@@ -60,7 +60,7 @@ func (l *Lane) identify(cause error) error {
 	}
 	id, err := l.readIdentity()
 	if err != nil {
-		return err
+		return s.Advise(err)
 	}
 	if id.Replaceable {
 		s.Replicated.Store(true)

@@ -88,6 +88,8 @@ type Shared struct {
 	InGroup bool
 	// Movable says that the master is whichever server a new connection reaches.
 	Movable bool
+	// LoginAdvice is added to the refusal of a password. A borrowed client has none.
+	LoginAdvice string
 
 	Ctx     context.Context // ends every goroutine in Running
 	Running sync.WaitGroup
