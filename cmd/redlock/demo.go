@@ -13,7 +13,7 @@ import (
 
 var errInterrupted = errors.New("interrupted; the demo's masters are stopped")
 
-func demoCommand() *cobra.Command {
+func demoCommand(d *deployment) *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Sell a limited stock while masters fail, and check the result",
@@ -25,6 +25,9 @@ The masters are redis-server processes if that is on PATH, and embedded
 miniredis servers if not. They listen on loopback, and end with the demo.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if d.bestEffort.on {
+				return errors.New("the demo shows strict locks, as best-effort ones could oversell its stock: leave --best-effort out")
+			}
 			signal.Ignore(syscall.SIGPIPE) // `demo | head` must still stop its masters
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 const (
 	mastersVar, prefixVar = "REDLOCK_MASTERS", "REDLOCK_PREFIX"
 	maxTTLVar, lagVar     = "REDLOCK_MAX_TTL", "REDLOCK_ADDRESS_LAG"
+	roundTimeoutVar       = "REDLOCK_ROUND_TIMEOUT"
+	bestEffortVar         = "REDLOCK_BEST_EFFORT"
 )
 
 // deployment is the masters that a command works on, and its client for them.
@@ -27,7 +31,9 @@ type deployment struct {
 	prefix  string
 	// The client never goes by the stored MaxTTL: that is gone on the day that it matters.
 	maxTTL, maxTTLFlag duration
-	lag                duration
+	lag, roundTimeout  duration
+	bestEffort         toggle
+	access             access
 
 	client *redlock.Client
 }
@@ -40,6 +46,10 @@ func newDeployment(flags *pflag.FlagSet) *deployment {
 	flags.StringVar(&d.prefix, "prefix", "", "prefix of every key ($"+prefixVar+")")
 	flags.Var(&d.maxTTLFlag, "max-ttl", "the deployment's longest TTL, if it is not 10s ($"+maxTTLVar+")")
 	flags.Var(&d.lag, "address-lag", "how far apart clients see an address move; 30s for a host name ($"+lagVar+")")
+	flags.Var(&d.roundTimeout, "round-timeout", "how long to wait for the masters' answers; 1s unless MaxTTL is under 3s ($"+roundTimeoutVar+")")
+	flags.VarPF(&d.bestEffort, "best-effort", "",
+		"no quarantine and long TTLs, but maybe two holders after a restart or failover ($"+bestEffortVar+")").NoOptDefVal = "true"
+	d.access.declare(flags)
 	return d
 }
 
@@ -49,11 +59,9 @@ func (d *deployment) connected(run func(ctx context.Context, args []string) erro
 		if err := d.readEnvironment(cmd); err != nil {
 			return err
 		}
-		opts := []redlock.Option{
-			redlock.WithPrefix(d.prefix), redlock.WithMaxTTL(d.maxTTL.value), redlock.WithLogger(slog.New(slog.DiscardHandler)),
-		}
-		if d.lag.given {
-			opts = append(opts, redlock.WithAddressLag(d.lag.value))
+		opts, err := d.clientOptions()
+		if err != nil {
+			return err
 		}
 		client, err := redlock.Dial(cmd.Context(), d.masters, opts...)
 		if err != nil {
@@ -63,6 +71,24 @@ func (d *deployment) connected(run func(ctx context.Context, args []string) erro
 		d.client = client
 		return run(cmd.Context(), args)
 	}
+}
+
+func (d *deployment) clientOptions() ([]redlock.Option, error) {
+	opts, err := d.access.options()
+	if err != nil {
+		return nil, err
+	}
+	opts = append(opts, redlock.WithPrefix(d.prefix), redlock.WithMaxTTL(d.maxTTL.value), redlock.WithLogger(slog.New(slog.DiscardHandler)))
+	if d.lag.given {
+		opts = append(opts, redlock.WithAddressLag(d.lag.value))
+	}
+	if d.roundTimeout.given {
+		opts = append(opts, redlock.WithRoundTimeout(d.roundTimeout.value))
+	}
+	if d.bestEffort.on {
+		opts = append(opts, redlock.WithBestEffort())
+	}
+	return opts, nil
 }
 
 // changesMaxTTL annotates a command whose --max-ttl is the value to come. Until then
@@ -79,28 +105,41 @@ func (d *deployment) readEnvironment(cmd *cobra.Command) error {
 	if d.maxTTLFlag.given && cmd.Annotations[changesMaxTTL] == "" {
 		d.maxTTL = d.maxTTLFlag
 	}
-	if err := errors.Join(d.maxTTL.fallBackOn(maxTTLVar), d.lag.fallBackOn(lagVar)); err != nil {
+	err := cmp.Or(
+		readVariable(maxTTLVar, &d.maxTTL, d.maxTTL.given),
+		readVariable(lagVar, &d.lag, d.lag.given),
+		readVariable(roundTimeoutVar, &d.roundTimeout, d.roundTimeout.given),
+		readVariable(bestEffortVar, &d.bestEffort, d.bestEffort.given),
+	)
+	if err != nil {
 		return err
 	}
 	d.maxTTL.value = max(d.maxTTL.value, d.maxTTLFlag.value)
 	d.masters = splitMasters(strings.Join(d.masters, " "))
 	if len(d.masters) == 0 {
-		return errors.New("no masters: give --masters or set " + mastersVar + ", for example\n" +
-			"  export " + mastersVar + "=10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
+		return errors.New("no masters: give --masters or set " + mastersVar + ", such as 10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
 	}
 	return nil
 }
 
-// fallBackOn reads a variable, unless a value has been given.
-func (d *duration) fallBackOn(variable string) error {
+// readVariable sets a value from its variable, unless a flag has given it.
+func readVariable(variable string, value pflag.Value, given bool) error {
 	text := strings.TrimSpace(os.Getenv(variable))
-	if d.given || text == "" {
+	if given || text == "" {
 		return nil
 	}
-	if err := d.Set(text); err != nil {
+	if err := value.Set(text); err != nil {
 		return fmt.Errorf("%s: %w", variable, err)
 	}
 	return nil
+}
+
+// adviseMode explains a quarantine that may never end: on masters that have only best-effort locks, nothing begins it.
+func adviseMode(err error) error {
+	if redlock.CauseOf(err) != redlock.CauseQuarantine {
+		return err
+	}
+	return fmt.Errorf("%w; for best-effort locks, add --best-effort", err)
 }
 
 // startReady runs Client.Ready until ctx ends, and delivers its result once.
@@ -142,10 +181,12 @@ func quarantines(status redlock.Status) (left []time.Duration) {
 	return left
 }
 
+var masterScheme = regexp.MustCompile(`(?i)^(redis|valkey|unix)[^@:/?&=]*://`)
+
 // checkNames catches a list of masters that the shell has split for want of quotes.
 func checkNames(names ...string) error {
 	for _, name := range names {
-		if lower := strings.ToLower(name); isURL(name) && (strings.HasPrefix(lower, "redis") || strings.HasPrefix(lower, "unix")) {
+		if masterScheme.MatchString(name) {
 			return errors.New("a master's URL stands where a lock's name should: put the list after --masters in quotes")
 		}
 	}

@@ -29,7 +29,7 @@ quarantine: to wait for a restarted master, use "redlock ready -w 60 ADDR".`,
 			if err != nil {
 				return err
 			}
-			report, out := diagnose(status, d.maxTTL), newPage()
+			report, out := d.diagnose(status), newPage()
 			if asJSON {
 				out.json(report)
 			} else {
@@ -43,13 +43,14 @@ quarantine: to wait for a restarted master, use "redlock ready -w 60 ADDR".`,
 }
 
 type doctorReport struct {
-	OK       bool           `json:"ok"`
-	Voting   int            `json:"voting"`
-	Majority int            `json:"majority"`
-	MayFail  int            `json:"may_fail"`
-	Summary  string         `json:"summary"`
-	Masters  []masterReport `json:"masters"`
-	exitCode int
+	OK         bool           `json:"ok"`
+	BestEffort bool           `json:"best_effort"`
+	Voting     int            `json:"voting"`
+	Majority   int            `json:"majority"`
+	MayFail    int            `json:"may_fail"`
+	Summary    string         `json:"summary"`
+	Masters    []masterReport `json:"masters"`
+	exitCode   int
 }
 
 type masterReport struct {
@@ -58,27 +59,30 @@ type masterReport struct {
 	Version          string              `json:"version,omitempty"`
 	LatencyMS        float64             `json:"latency_ms"`
 	ClockOffsetMS    float64             `json:"clock_offset_ms"`
-	MaxTTLMS         float64             `json:"max_ttl_ms"`
+	MaxTTLMS         *float64            `json:"max_ttl_ms,omitempty"` // nil if it was not read
 	QuarantineLeftMS float64             `json:"quarantine_left_ms"`
 	EvictionPolicy   string              `json:"eviction_policy,omitempty"`
 	Findings         []finding           `json:"findings"`
 	status           redlock.MasterStatus
 }
 
-func diagnose(status redlock.Status, maxTTL duration) doctorReport {
-	r, duplicates := doctorReport{Majority: status.Majority}, false
+func (d *deployment) diagnose(status redlock.Status) doctorReport {
+	r, duplicates := doctorReport{Majority: status.Majority, BestEffort: d.bestEffort.on}, false
 	for _, m := range status.Masters {
-		e := exam{MasterStatus: m, largest: storedMaxTTL(status), own: maxTTL, findings: []finding{}}
+		e := exam{MasterStatus: m, largest: storedMaxTTL(status), own: d.maxTTL, bestEffort: r.BestEffort, findings: []finding{}}
 		e.run()
 		if e.State == redlock.Voting {
 			r.Voting++
 		}
 		duplicates = duplicates || m.Cause == redlock.CauseDuplicate
-		r.Masters = append(r.Masters, masterReport{
+		report := masterReport{
 			Addr: m.Addr, State: e.State, Version: m.Version, LatencyMS: milliseconds(m.Latency), ClockOffsetMS: milliseconds(m.ClockOffset),
-			MaxTTLMS: milliseconds(m.MaxTTL), QuarantineLeftMS: milliseconds(m.QuarantineLeft), EvictionPolicy: m.EvictionPolicy,
-			Findings: e.findings, status: m,
-		})
+			QuarantineLeftMS: milliseconds(m.QuarantineLeft), EvictionPolicy: m.EvictionPolicy, Findings: e.findings, status: m,
+		}
+		if !r.BestEffort {
+			report.MaxTTLMS = new(milliseconds(m.MaxTTL))
+		}
+		r.Masters = append(r.Masters, report)
 	}
 	tally := fmt.Sprintf("%d of %s can vote, and a majority is %d", r.Voting, count(len(r.Masters), "master"), r.Majority)
 	switch {
@@ -90,6 +94,9 @@ func diagnose(status redlock.Status, maxTTL duration) doctorReport {
 		r.OK, r.MayFail = true, r.Voting-r.Majority
 		r.Summary = fmt.Sprintf("Locking works: %s. %s may fail.", tally, count(r.MayFail, "more master"))
 	}
+	if r.BestEffort {
+		r.Summary += " This is for best effort: versions, eviction, restarts and servers listed twice were not checked."
+	}
 	return r
 }
 
@@ -98,7 +105,11 @@ func (r doctorReport) draw(out *page) {
 	rows := [][]cell{cells(bold, "MASTER", "STATE", "VERSION", "LATENCY", "CLOCK", "MAXTTL", "EVICTION")}
 	for _, m := range r.Masters {
 		facts := cells(plain, "-", "-", "-", "-", "-")
-		if s := m.status; s.RunID != "" {
+		switch s := m.status; {
+		case s.RunID == "":
+		case r.BestEffort:
+			facts = cells(plain, "-", brief(s.Latency).String(), brief(s.ClockOffset).String(), "-", "-")
+		default:
 			facts = cells(plain, s.Version, brief(s.Latency).String(), brief(s.ClockOffset).String(),
 				cmp.Or((&duration{value: s.MaxTTL}).String(), "-"), cmp.Or(s.EvictionPolicy, "none"))
 		}

@@ -33,9 +33,10 @@ type finding struct {
 // exam is the checks of one master. They correct State to what a client that locks would find.
 type exam struct {
 	redlock.MasterStatus
-	largest  time.Duration // of the stored MaxTTLs
-	own      duration      // the MaxTTL that commands here go by
-	findings []finding
+	largest    time.Duration // of the stored MaxTTLs
+	own        duration      // the MaxTTL that commands here go by
+	bestEffort bool          // no INFO was read
+	findings   []finding
 }
 
 func (e *exam) find(check string, s severity, problem, mend string) {
@@ -49,29 +50,12 @@ func (e *exam) run() {
 	}
 	if e.RunID != "" {
 		e.checkChannels()
+		e.checkTiming()
+	}
+	if e.RunID != "" && !e.bestEffort {
 		e.checkServer()
 		e.checkMaxTTL()
 	}
-}
-
-// advice is the check that each cause belongs to, and its mend.
-var advice = map[redlock.Cause]struct{ check, mend string }{
-	redlock.CauseUnreachable: {"reachability", "see that the server is running, and can be reached from here"},
-	redlock.CauseServerError: {"reachability", "wait if it is loading or busy, and else look at its log"},
-	redlock.CauseReplica:     {"role", "list its master instead, or a redis+sentinel:// URL if the role moves"},
-	redlock.CauseMemory:      {"writes", "free memory, or raise maxmemory"},
-	redlock.CausePersistence: {"writes", "mend its disk, or turn persistence off: locks need none"},
-	redlock.CauseMinReplicas: {"writes", "bring its replicas back, or lower min-replicas-to-write: locks need none"},
-	redlock.CauseUnconfirmed: {"look-up", "see that it takes new connections, and that its Sentinels or the Cluster's masters can be reached"},
-	redlock.CauseSentinels:   {"sentinels", "bring the Sentinels back; if some are gone for good, run SENTINEL RESET on each of the others, 30 s apart"},
-	redlock.CauseQuarantine:  {"quarantine", "wait; `redlock init` returns when it can vote"},
-	redlock.CauseClockStep:   {"clock", "wait, and set NTP to slew and not to step"},
-	redlock.CauseMoved:       {"quarantine", "wait; `redlock init` returns when it can vote"},
-	redlock.CauseAccess:      {"acl", "check the URL's user and password, and the ACL in docs/operations.md"},
-	redlock.CauseMaxTTL:      {"max-ttl", "set " + maxTTLVar + " to the stored value, wherever redlock runs"},
-	redlock.CauseMasterList:  {"master-list", "give all clients the same list of masters"},
-	redlock.CauseDuplicate:   {"duplicate", "take one of the two addresses off every client's list"},
-	redlock.CauseSetup:       {"configuration", "correct this master's address or set-up"},
 }
 
 func (e *exam) checkVote() {
@@ -83,6 +67,12 @@ func (e *exam) checkVote() {
 		e.State = redlock.Voting // the next client that locks admits it
 	case e.Cause == redlock.CauseAccess && len(e.deniedCommands(false)) > 0:
 		e.find("acl", fault, reason(e.Err), "ACL SETUSER <user> +"+strings.Join(e.deniedCommands(false), " +"))
+	case hungUp(e.Err):
+		e.find("reachability", fault, "it takes a connection, and then closes it: "+reason(e.Err),
+			"use rediss:// if this port speaks TLS; if it is a proxy, see that its server is up, and that it passes INFO, EVAL and EVALSHA on")
+	case e.Cause == redlock.CauseUnreachable && timedOut(e.Err):
+		e.find("reachability", fault, reason(e.Err),
+			advice[e.Cause].mend+"; raise --round-timeout if it is far away, and use redis:// if this port has no TLS")
 	default:
 		e.find(advice[e.Cause].check, fault, reason(e.Err), advice[e.Cause].mend)
 	}
@@ -106,17 +96,20 @@ func (e *exam) checkChannels() {
 	}
 }
 
-func (e *exam) checkServer() {
+func (e *exam) checkTiming() {
 	if e.Latency > slowLatency {
 		e.find("latency", warning, fmt.Sprintf("it took %v to answer", brief(e.Latency)), "look at its load (SLOWLOG GET), and at the network")
-	}
-	major, _, _ := strings.Cut(e.Version, ".")
-	if n, err := strconv.Atoi(major); err != nil || n < oldestMajorVersion {
-		e.find("version", warning, fmt.Sprintf("version %q is untested, and its ACL cannot be checked", e.Version), "upgrade to Redis 7 or later")
 	}
 	if e.ClockOffset.Abs() > largeClockOffset {
 		e.find("clock", warning, fmt.Sprintf("its clock is %v from this machine's; a step to correct that expires votes early", brief(e.ClockOffset.Abs())),
 			"run NTP on both, set to slew and not to step")
+	}
+}
+
+func (e *exam) checkServer() {
+	major, _, _ := strings.Cut(e.Version, ".")
+	if n, err := strconv.Atoi(major); err != nil || n < oldestMajorVersion {
+		e.find("version", warning, fmt.Sprintf("version %q is untested, and its ACL cannot be checked", e.Version), "upgrade to Redis 7 or later")
 	}
 	if strings.HasPrefix(e.EvictionPolicy, "allkeys") {
 		e.find("eviction", warning, e.EvictionPolicy+" may evict the ledger, which costs this master a quarantine",

@@ -53,13 +53,14 @@ func reason(err error) string {
 	return strings.TrimPrefix(err.Error(), "redlock: ")
 }
 
-// say writes a message of our own to stderr.
+// lineBreaks are those of cobra's suggestions, and of errors.Join.
+var lineBreaks = strings.NewReplacer("\n\n", "; ", "\n\t", " ", "\n", "; ")
+
+// say writes a message of our own to stderr, as one line.
 func say(format string, args ...any) {
-	lines := strings.Split(withoutSecrets(fmt.Sprintf(format, args...), os.Args[1:]), "\n")
-	for i := range lines {
-		lines[i] = printable(strings.ReplaceAll(lines[i], "\t", "  "))
-	}
-	fmt.Fprintln(os.Stderr, "redlock:", strings.TrimSpace(strings.Join(lines, "\n")))
+	message := withoutSecrets(fmt.Sprintf(format, args...), os.Args[1:])
+	message = lineBreaks.Replace(strings.TrimSpace(message))
+	fmt.Fprintln(os.Stderr, "redlock:", printable(message))
 }
 
 // withoutSecrets hides the credentials of URLs in args. A URL in the wrong place

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -43,6 +44,10 @@ give it to them afterwards. Without the flag it is kept.`,
 }
 
 func (p *preparer) run(ctx context.Context, _ []string) error {
+	if p.bestEffort.on {
+		return errors.New("best-effort locks need no init, as they have no quarantine and store no MaxTTL: " +
+			"wait for the masters with `redlock ready -w 60`, or prepare them for strict locks with --best-effort=false")
+	}
 	status, err := p.awaitAnswers(ctx)
 	if err != nil {
 		return err
@@ -81,7 +86,7 @@ func (p *preparer) awaitAnswers(ctx context.Context) (redlock.Status, error) {
 		case err != nil || answering(status) >= status.Majority:
 			return status, err
 		case answering(status)+failing < status.Majority:
-			return status, fmt.Errorf("%w:\n  %s", redlock.ErrConfig, strings.Join(faults(status), "\n  "))
+			return status, fmt.Errorf("%w: %s", redlock.ErrConfig, strings.Join(faults(status), "; "))
 		case time.Since(began) >= p.patience.value:
 			return status, noMajority(status)
 		}
@@ -153,7 +158,7 @@ func faults(status redlock.Status) (list []string) {
 }
 
 func noMajority(status redlock.Status) error {
-	return fmt.Errorf("%w:\n  %s", redlock.ErrNoQuorum, strings.Join(faults(status), "\n  "))
+	return fmt.Errorf("%w: %s", redlock.ErrNoQuorum, strings.Join(faults(status), "; "))
 }
 
 // countdown rewrites one line on a terminal. A log gets a line now and then.

@@ -36,7 +36,7 @@ func rootCommand() *cobra.Command {
 	root.SetVersionTemplate("redlock {{.Version}}\n")
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	d := newDeployment(root.PersistentFlags())
-	root.AddCommand(runCommand(d), initCommand(d), readyCommand(d), statusCommand(d), doctorCommand(d), revokeCommand(d), demoCommand(),
+	root.AddCommand(runCommand(d), initCommand(d), readyCommand(d), statusCommand(d), doctorCommand(d), revokeCommand(d), demoCommand(d),
 		&cobra.Command{
 			Use:   "version",
 			Short: "Print the version",

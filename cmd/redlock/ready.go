@@ -14,10 +14,6 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// workLimit is how long an answer is put off for what the client has yet to do. That
-// takes milliseconds, but a round timeout or two beside a frozen master.
-const workLimit = 5 * time.Second
-
 // anyMajority stands for a master's index when no address is given.
 const anyMajority = -1
 
@@ -66,11 +62,14 @@ func (g *gate) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	out := newPage()
+	out, verdict := newPage(), "Ready"
+	if g.bestEffort.on {
+		verdict = "Ready for best effort"
+	}
 	if g.master == anyMajority {
-		out.line(green, "Ready: %s.", voters(status))
+		out.line(green, "%s: %s.", verdict, voters(status))
 	} else {
-		out.line(green, "Ready: %s can vote.", status.Masters[g.master].Addr)
+		out.line(green, "%s: %s can vote.", verdict, status.Masters[g.master].Addr)
 	}
 	return out.print()
 }
@@ -88,7 +87,7 @@ func (g *gate) await(ctx context.Context, status redlock.Status) (redlock.Status
 			g.returned = true
 		case <-time.After(shortestPoll):
 		}
-		working := g.hasWork(status) && asked.Sub(began) < workLimit
+		working := g.hasWork(status) && asked.Sub(began) < g.workLimit()
 		if !working {
 			err := g.verdict(status)
 			if err == nil || errors.Is(err, redlock.ErrConfig) || time.Since(began) >= g.patience.value {
@@ -104,6 +103,10 @@ func (g *gate) await(ctx context.Context, status redlock.Status) (redlock.Status
 		}
 	}
 }
+
+// workLimit is how long an answer is put off for what the client has yet to do. That
+// takes milliseconds, but a round timeout or two beside a frozen master.
+func (g *gate) workLimit() time.Duration { return 5 * max(g.roundTimeout.value, time.Second) }
 
 // hasWork reports whether the client is about to change something that was asked about.
 func (g *gate) hasWork(status redlock.Status) bool {

@@ -28,7 +28,7 @@ func (d *deployment) revoke(ctx context.Context, name string) error {
 	}
 	holders, err := d.client.Revoke(ctx, name)
 	if err != nil {
-		return err
+		return adviseMode(err)
 	}
 	if len(holders) == 0 {
 		why := errors.New("nobody holds it")

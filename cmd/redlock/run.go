@@ -27,6 +27,7 @@ type runner struct {
 	options []redlock.LockOption
 
 	nonblock, shared, exclusive bool
+	verbose, version            bool
 	wait, ttl, atLeast, atMost  duration
 	conflictCode                uint8
 	permits                     int
@@ -55,6 +56,10 @@ Exit status: the command's, or 128 + its signal; 126 or 127 if it cannot start;
 			if help, _ := cmd.Flags().GetBool("help"); help {
 				return cmd.Help()
 			}
+			if r.version {
+				fmt.Println("redlock", cmd.Root().Version)
+				return nil
+			}
 			if err != nil {
 				return err
 			}
@@ -69,7 +74,7 @@ func (r *runner) declare(flags *pflag.FlagSet) {
 	flags.SetInterspersed(false) // the command's flags are its own
 	flags.SortFlags = false
 	flags.BoolVarP(&r.nonblock, "nonblock", "n", false, "fail if the lock is held; a quarantine is still waited out")
-	flags.VarP(&r.wait, "wait", "w", "fail if the lock is not won in this many `seconds`")
+	flags.VarP(&r.wait, "wait", "w", "fail if the lock is not won in this many `seconds`; also --timeout")
 	flags.Uint8VarP(&r.conflictCode, "conflict-exit-code", "E", exitFailure, "exit `status` if the lock is held")
 	flags.BoolVarP(&r.shared, "shared", "s", false, "take a read lock")
 	flags.BoolVarP(&r.exclusive, "exclusive", "x", false, "take an exclusive lock (the default)")
@@ -79,6 +84,9 @@ func (r *runner) declare(flags *pflag.FlagSet) {
 	flags.Var(&r.atLeast, "at-least", "keep the name taken this long, even if the command ends sooner")
 	flags.Var(&r.atMost, "at-most", "end the command so that the lock is held no longer than this")
 	flags.StringVar(&r.label, "label", "", "what status shows as the holder (default host:pid)")
+	flags.BoolVar(&r.verbose, "verbose", false, "say how long it took to get the lock, or who holds it")
+	flags.BoolVarP(&r.version, "version", "V", false, "print the version")
+	r.declareFlocks(flags)
 }
 
 func (r *runner) parse(flags *pflag.FlagSet, args []string) error {
@@ -87,6 +95,9 @@ func (r *runner) parse(flags *pflag.FlagSet, args []string) error {
 		return errors.New("the lock's name is missing; " + usage)
 	}
 	if err := flags.Parse(args[1:]); err != nil { // flags may follow the name, as flock's -c does
+		return err
+	}
+	if err := refuseFlocks(flags); err != nil {
 		return err
 	}
 	r.name, r.command = args[0], flags.Args()
@@ -119,6 +130,12 @@ func (r *runner) parse(flags *pflag.FlagSet, args []string) error {
 }
 
 func (r *runner) run(ctx context.Context, _ []string) error {
+	// The library's own message advises options that the command line does not have.
+	if maxTTL := r.maxTTL.value; r.ttl.value.Truncate(time.Millisecond) > maxTTL && !r.bestEffort.on {
+		return fmt.Errorf("--ttl %v is above MaxTTL (%v). The lock is renewed for as long as the command runs, so it needs no long TTL; "+
+			"see --at-most and --at-least. If it does, raise MaxTTL, or add --best-effort, at the price of two holders after a restart or failover",
+			r.ttl.value, maxTTL)
+	}
 	signals := make(chan os.Signal, 8)
 	for _, sig := range job.Interrupts {
 		if !signal.Ignored(sig) { // under nohup, the command must ignore it too
@@ -131,17 +148,25 @@ func (r *runner) run(ctx context.Context, _ []string) error {
 	}
 	defer child.Close()
 
+	began := time.Now()
 	lease, err := r.acquireUntil(ctx, signals)
 	if errors.Is(err, redlock.ErrHeld) {
-		if r.conflictCode == 0 { // no failure, so nothing for cron to mail
-			return nil
-		}
-		return &exitError{code: int(r.conflictCode), cause: err}
+		r.tell("%s", reason(err)) // a conflict is no fault, so nothing for cron to mail
+		return &exitError{code: int(r.conflictCode)}
 	}
 	if err != nil {
 		return err
 	}
+	r.tell("getting lock took %.6f seconds", time.Since(began).Seconds())
+	r.tell("executing %s", r.command[0])
 	return r.execute(child, lease, signals)
+}
+
+// tell is say, for --verbose.
+func (r *runner) tell(format string, args ...any) {
+	if r.verbose {
+		say(format, args...)
+	}
 }
 
 // acquireUntil waits for the lock, unless a signal comes first.
@@ -169,7 +194,7 @@ func (r *runner) execute(child *job.Job, lease *redlock.Lease, signals chan os.S
 	cmd.Env = append(os.Environ(), "REDLOCK_NAME="+r.name, "REDLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10))
 	switch status, err := child.Run(cmd, lease, r.atMost.value, signals); {
 	case err == nil:
-		return release(lease, status)
+		return r.release(lease, status)
 	case errors.Is(err, job.ErrEnded):
 		return &exitError{code: exitLost} // it has said why
 	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
@@ -181,8 +206,8 @@ func (r *runner) execute(child *job.Job, lease *redlock.Lease, signals chan os.S
 
 // release frees the lock once the command's group is gone, and returns how to exit.
 // On every other path, closing the client frees it.
-func release(lease *redlock.Lease, status int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+func (r *runner) release(lease *redlock.Lease, status int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), max(r.roundTimeout.value, time.Second))
 	defer cancel()
 	// What ends the lease now came after the command; what the release shows did not.
 	valid := lease.Err() == nil

@@ -55,7 +55,7 @@ func TestRunOnAHeldLock(t *testing.T) {
 	stdout, _ := interrupted.exits(130)
 	assert.Empty(t, stdout)
 
-	_, stderr := c.exits(1, "run", "-n", "job", "--", "true")
+	_, stderr := c.exits(1, "run", "-n", "--verbose", "job", "--", "true")
 	assert.Regexp(t, `^redlock: "job": the lock is held by ".+"\n$`, stderr)
 	c.exits(9, "run", "-w", "0.1", "-E", "9", "job", "--", "true")
 	stdout, stderr = c.exits(0, "run", "-nE0", "job", "--", "echo", "ran")
@@ -77,6 +77,8 @@ func TestRunTakesOtherKindsOfLock(t *testing.T) {
 	c.hold("--permits", "2", "pool")
 	c.hold("--permits", "2", "pool")
 	c.exits(1, "run", "-n", "--permits", "2", "pool", "true")
+	c.hold("--permits", "3", "pool")
+	c.exits(1, "run", "-n", "--permits", "3", "pool", "true")
 	c.exits(0, "run", "--at-least", "1h", "nightly", "true")
 	c.exits(1, "run", "-n", "nightly", "true")
 	_, stderr := c.exits(75, "run", "--at-most", "0.5", "slow", "sleep", "60")

@@ -62,7 +62,7 @@ func (v *viewer) run(ctx context.Context, names []string) error {
 			return err
 		}
 		if !v.watch || err != nil && !errors.Is(err, redlock.ErrNoQuorum) {
-			return err
+			return adviseMode(err)
 		}
 	}
 }

@@ -42,6 +42,9 @@ func holderRows(lock redlock.LockInfo) (rows [][]cell) {
 		} else if h.Kind == redlock.KindPermit {
 			state.text = fmt.Sprintf("permit of %d", h.Permits)
 		}
+		if h.BestEffort {
+			state.text += ", best effort"
+		}
 		add(state, h.Label, strconv.FormatInt(h.Token, 10), brief(max(time.Since(h.Since), 0)).String(), brief(h.Left).String(),
 			fmt.Sprintf("%d/%d", len(h.Masters), len(lock.Masters)))
 	}
@@ -86,14 +89,15 @@ type lockReport struct {
 }
 
 type holderReport struct {
-	Kind    redlock.Kind `json:"kind"`
-	Permits int          `json:"permits,omitempty"`
-	Label   string       `json:"label"`
-	Token   int64        `json:"token"`
-	Since   time.Time    `json:"since"`
-	LeftMS  float64      `json:"left_ms"`
-	Revoked bool         `json:"revoked"`
-	Masters []string     `json:"masters"`
+	Kind       redlock.Kind `json:"kind"`
+	Permits    int          `json:"permits,omitempty"`
+	Label      string       `json:"label"`
+	Token      int64        `json:"token"`
+	Since      time.Time    `json:"since"`
+	LeftMS     float64      `json:"left_ms"`
+	Revoked    bool         `json:"revoked"`
+	BestEffort bool         `json:"best_effort"`
+	Masters    []string     `json:"masters"`
 }
 
 type voteReport struct {
@@ -112,7 +116,9 @@ func newStatusReport(locks []redlock.LockInfo, err error) statusReport {
 	for _, lock := range locks {
 		l := lockReport{Name: lock.Name, Held: lock.Held(), Foreign: lock.Foreign, Waiters: lock.Waiters, Holders: []holderReport{}}
 		for _, h := range lock.Holders {
-			l.Holders = append(l.Holders, holderReport{h.Kind, h.Permits, h.Label, h.Token, h.Since.UTC(), milliseconds(h.Left), h.Revoked, h.Masters})
+			l.Holders = append(l.Holders, holderReport{
+				h.Kind, h.Permits, h.Label, h.Token, h.Since.UTC(), milliseconds(h.Left), h.Revoked, h.BestEffort, h.Masters,
+			})
 		}
 		for _, m := range lock.Masters {
 			l.Masters = append(l.Masters, voteReport{m.Addr, m.Votes, m.Foreign, m.Waiters, reason(m.Err)})

@@ -53,6 +53,16 @@ func TestJobControlInAShell(t *testing.T) {
 	}
 }
 
+// A shell that waits for its child does not act on an INT that the child has not got.
+func TestCtrlCInAPipelineReachesTheWholeCommand(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...).with("PS1=prompt> ", "HISTFILE=/dev/null")
+	_, press := c.onTerminal("bash", "--norc", "-i")
+	press(`redlock run job -- bash -c '(echo "$REDLOCK_NAME sleeps"; exec sleep 60); true' | cat`+"\n", "job sleeps")
+	press("\x03", "prompt> ")
+	press("echo status ${PIPESTATUS[0]}\n", "status 130")
+}
+
 func TestAScriptGetsItsTerminalBack(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...)

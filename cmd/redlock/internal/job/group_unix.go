@@ -27,6 +27,7 @@ func Shell(script string) []string {
 type group struct {
 	family
 	id       int // the command's pid; 0 until it has started
+	command  *os.Process
 	guardian *guardian
 	terminal terminal
 	exited   chan int
@@ -56,9 +57,9 @@ func (g *group) start(cmd *exec.Cmd, killAt time.Time, signals chan os.Signal) e
 	}
 	bindToParent(cmd.SysProcAttr)
 	signal.Notify(signals, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH)
-	err := cmd.Start()
+	command, err := startLikeExecvp(cmd)
 	if err == nil {
-		g.id, g.group = cmd.Process.Pid, cmd.Process.Pid
+		g.command, g.id, g.group = command, command.Pid, command.Pid
 		g.killAt(killAt)
 		go g.reap(signals)
 	}
@@ -115,8 +116,19 @@ func (g *group) attend(sig os.Signal, announceSuspension func()) {
 		g.resume()
 	default:
 		g.forwarded = g.forwarded || sig == unix.SIGINT
-		g.signalGroup(sig.(syscall.Signal))
+		g.forward(sig.(syscall.Signal))
 	}
+}
+
+// forward leaves it to the command how its workers end. But what a terminal sends is for the
+// whole job: in a pipeline, we get Ctrl-C in its place, and a shell alone would not act on it.
+func (g *group) forward(sig syscall.Signal) {
+	fromTerminal := sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGWINCH
+	if fromTerminal && g.terminal.ownedBy(unix.Getpgrp()) {
+		g.signalGroup(sig)
+		return
+	}
+	_ = g.command.Signal(sig) // it may just have exited
 }
 
 func (g *group) attendToStop() {
