@@ -74,5 +74,5 @@ func newSettings(opts []Option) (s settings) {
 	return s
 }
 
-// WithSteppableClock allows Process.StepClock. It needs Linux and libfaketime.
+// WithSteppableClock allows Process.StepClock. It needs Linux and a C compiler.
 func WithSteppableClock() Option { return func(s *settings) { s.fakeClock = true } }

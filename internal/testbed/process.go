@@ -172,9 +172,6 @@ func (p *Process) kill(child *Child) error {
 	if child == nil {
 		return nil
 	}
-	if p.env != nil {
-		defer removeFaketimeState(child.process.Pid)
-	}
 	return child.Kill()
 }
 
