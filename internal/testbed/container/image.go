@@ -83,9 +83,13 @@ func copyInstalledServer(dir string) error {
 	if err != nil {
 		return err
 	}
-	libraries, err := exec.Command("ldd", server).Output()
-	if err != nil {
-		return fmt.Errorf("a local Redis image needs Linux and ldd: %w", err)
+	// ldd would ask the system's loader, and a server from another release has its own.
+	// A loader that ignores the variable runs the server, which --version ends.
+	trace := exec.Command(server, "--version")
+	trace.Env = append(os.Environ(), "LD_TRACE_LOADED_OBJECTS=1")
+	libraries, err := trace.Output()
+	if err != nil || !libraryPath.Match(libraries) {
+		return errors.Join(fmt.Errorf("a local Redis image needs Linux and glibc, to list the libraries of %s", server), err)
 	}
 	root := filepath.Join(dir, "root")
 	errs := []error{
