@@ -34,7 +34,6 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetVersionTemplate("redlock {{.Version}}\n")
-	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	d := newDeployment(root.PersistentFlags())
 	root.AddCommand(runCommand(d), initCommand(d), readyCommand(d), statusCommand(d), doctorCommand(d), revokeCommand(d), demoCommand(d),
 		&cobra.Command{
@@ -43,6 +42,7 @@ func rootCommand() *cobra.Command {
 			Args:  cobra.NoArgs,
 			Run:   func(*cobra.Command, []string) { fmt.Println("redlock", root.Version) },
 		})
+	completeNoFiles(root)
 	// Left alone, help repeats an unknown topic as it is, password and all, and exits 0.
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})

@@ -33,6 +33,7 @@ type Master struct {
 
 	mu      sync.Mutex
 	data    *miniredis.Miniredis
+	clock   *clock
 	runID   string
 	serving *server.Server // nil while stopped
 }
@@ -90,7 +91,7 @@ func (m *Master) RestartEmpty() {
 	defer m.mu.Unlock()
 	m.stop()
 	m.data, m.runID = miniredis.NewMiniRedis(), rand.Text()
-	m.data.ClockTTL(true)
+	m.clock = &clock{data: m.data, last: time.Now()}
 	m.serve()
 }
 
@@ -110,7 +111,7 @@ func (m *Master) accept() {
 		}
 		m.mu.Lock()
 		if m.serving != nil {
-			m.serving.ServeConn(conn)
+			m.serving.ServeConn(clockedConn{conn, m.clock})
 		} else {
 			_ = conn.Close()
 		}
@@ -129,9 +130,10 @@ func (m *Master) serve() {
 	if m.serving != nil {
 		return
 	}
-	// Dial is how miniredis starts with no listener of its own. It cannot fail.
-	pipe, _ := m.data.Dial()
-	_ = pipe.Close()
+	// miniredis insists on a listener of its own, which goes unused.
+	if err := m.data.StartAddr("127.0.0.1:0"); err != nil {
+		panic(fmt.Errorf("an embedded master has no loopback port: %w", err))
+	}
 	m.serving = m.data.Server()
 	info := answerInfo(m.runID)
 	m.serving.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {

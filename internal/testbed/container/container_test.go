@@ -26,7 +26,7 @@ func ping(t *testing.T, n *Node) error {
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	ctx, n := t.Context(), Require(t).Masters(1)[0]
-	published, err := docker("port", n.container.ID)
+	published, err := docker("port", n.id())
 	require.NoError(t, err)
 	require.Equal(t, "6379/tcp -> "+n.Addr(), published)
 

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"sync"
 
-	mobycontainer "github.com/moby/moby/api/types/container"
-	mobynetwork "github.com/moby/moby/api/types/network"
-	"github.com/moby/moby/client"
+	dockercontainer "github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
 	"github.com/redis/go-redis/v9"
 	"github.com/testcontainers/testcontainers-go"
-	"github.com/testcontainers/testcontainers-go/network"
 
 	"github.com/quorate/quorate/internal/testbed"
 )
@@ -29,7 +26,7 @@ type Node struct {
 	admin *redis.Client
 
 	mu                                    sync.Mutex // serialises faults, and guards the fields below
-	container                             *testcontainers.DockerContainer
+	container                             testcontainers.Container
 	running, paused, disconnected, closed bool
 }
 
@@ -65,7 +62,7 @@ func (n *Node) Pause() error {
 		if !n.running || n.paused {
 			return nil
 		}
-		_, err := n.bed.engine.ContainerPause(ctx, n.container.ID, client.ContainerPauseOptions{})
+		err := n.bed.engine.ContainerPause(ctx, n.id())
 		n.paused = err == nil
 		return err
 	})
@@ -77,7 +74,7 @@ func (n *Node) Resume() error {
 		if !n.paused {
 			return nil
 		}
-		_, err := n.bed.engine.ContainerUnpause(ctx, n.container.ID, client.ContainerUnpauseOptions{})
+		err := n.bed.engine.ContainerUnpause(ctx, n.id())
 		n.paused = err != nil
 		return err
 	})
@@ -90,7 +87,7 @@ func (n *Node) Disconnect() error {
 		if n.disconnected {
 			return nil
 		}
-		_, err := n.bed.engine.NetworkDisconnect(ctx, n.bed.name, client.NetworkDisconnectOptions{Container: n.container.ID})
+		err := n.bed.engine.NetworkDisconnect(ctx, n.bed.name, n.id(), false)
 		n.disconnected = err == nil
 		return err
 	})
@@ -124,7 +121,7 @@ func (n *Node) Restart(memory testbed.Memory) error {
 		}
 		n.running = true
 		if err := testbed.AwaitReady(ctx, n); err != nil {
-			log, logErr := docker("logs", n.container.ID)
+			log, logErr := docker("logs", n.id())
 			return errors.Join(fmt.Errorf("start container: %w\n%s", err, log), logErr)
 		}
 		return nil
@@ -153,19 +150,21 @@ func (n *Node) do(operation func(context.Context) error) error {
 	return bounded(operation)
 }
 
+func (n *Node) id() string { return n.container.GetContainerID() }
+
 func (n *Node) kill(ctx context.Context) error {
 	if !n.running {
 		return nil
 	}
-	if _, err := n.bed.engine.ContainerKill(ctx, n.container.ID, client.ContainerKillOptions{Signal: "KILL"}); err != nil {
+	if err := n.bed.engine.ContainerKill(ctx, n.id(), "KILL"); err != nil {
 		return err
 	}
-	exit := n.bed.engine.ContainerWait(ctx, n.container.ID, client.ContainerWaitOptions{Condition: mobycontainer.WaitConditionNotRunning})
+	exited, failed := n.bed.engine.ContainerWait(ctx, n.id(), dockercontainer.WaitConditionNotRunning)
 	select {
-	case <-exit.Result:
+	case <-exited:
 		n.running, n.paused = false, false
 		return nil
-	case err := <-exit.Error:
+	case err := <-failed:
 		return err
 	}
 }
@@ -174,10 +173,7 @@ func (n *Node) reconnect(ctx context.Context) error {
 	if !n.disconnected {
 		return nil
 	}
-	_, err := n.bed.engine.NetworkConnect(ctx, n.bed.name, client.NetworkConnectOptions{
-		Container:      n.container.ID,
-		EndpointConfig: &mobynetwork.EndpointSettings{Aliases: []string{n.alias}},
-	})
+	err := n.bed.engine.NetworkConnect(ctx, n.bed.name, n.id(), &network.EndpointSettings{Aliases: []string{n.alias}})
 	n.disconnected = err != nil
 	return err
 }
@@ -186,7 +182,7 @@ func (n *Node) remove(ctx context.Context) error {
 	if n.container == nil {
 		return nil
 	}
-	_, err := n.bed.engine.ContainerRemove(ctx, n.container.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	err := n.bed.engine.ContainerRemove(ctx, n.id(), dockercontainer.RemoveOptions{Force: true, RemoveVolumes: true})
 	if err == nil {
 		n.container, n.disconnected = nil, false
 	}
@@ -198,19 +194,15 @@ func (n *Node) replace(ctx context.Context) (err error) {
 	if err := n.remove(ctx); err != nil {
 		return err
 	}
-	n.container, err = testcontainers.Run(ctx, n.bed.images.master,
-		testcontainers.WithNoStart(),
-		testcontainers.WithLabels(n.bed.Labels()),
-		testcontainers.WithCmd("redis-server", "/usr/local/etc/redis/redis.conf", "--repl-diskless-sync-delay", "0"),
-		testcontainers.WithCmdArgs(n.args...),
-		testcontainers.WithExposedPorts(serverPort+"/tcp"),
-		network.WithNetworkName([]string{n.alias}, n.bed.name),
+	request := testcontainers.ContainerRequest{
+		Image:          n.bed.images.master,
+		Labels:         n.bed.Labels(),
+		Cmd:            append([]string{"redis-server", "/usr/local/etc/redis/redis.conf", "--repl-diskless-sync-delay", "0"}, n.args...),
+		Networks:       []string{n.bed.name},
+		NetworkAliases: map[string][]string{n.bed.name: {n.alias}},
 		// Left to itself, Docker binds every interface and moves the port on restart.
-		testcontainers.WithHostConfigModifier(func(host *mobycontainer.HostConfig) {
-			host.PortBindings = mobynetwork.PortMap{mobynetwork.MustParsePort(serverPort + "/tcp"): {
-				{HostIP: netip.MustParseAddrPort(n.Addr()).Addr(), HostPort: n.port.String()},
-			}}
-		}),
-	)
+		ExposedPorts: []string{n.Addr() + ":" + serverPort + "/tcp"},
+	}
+	n.container, err = testcontainers.GenericContainer(ctx, testcontainers.GenericContainerRequest{ContainerRequest: request})
 	return err
 }
