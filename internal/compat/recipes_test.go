@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"crypto/sha256"
 	"database/sql"
 	"fmt"
 	"strings"
@@ -110,6 +111,32 @@ func TestCacheEntriesServeBoth(t *testing.T) {
 			reader.do("Invalidate", key)
 			require.Equal(t, "changed", get(writer, key, "changed"))
 		}
+	})
+}
+
+func TestCacheLoaderOfEitherKeepsTheOtherWaiting(t *testing.T) {
+	t.Parallel()
+	bothWays(t, func(t *testing.T, first, second version) {
+		const key, gate = "key", "gate"
+		lock, store := fmt.Sprintf("quorate-cache:%x", sha256.Sum256([]byte(key))), bedtest.Master(t)
+		config := first.deploy(t, 3)
+		config.Store = store.Addr()
+		loader, reader := first.open(t, config), second.open(t, config)
+		var gets errgroup.Group
+		get := func(c *client, source driver.Source) {
+			gets.Go(func() error {
+				value, err := call[[]byte](c, "CacheGet", source)
+				assert.Equal(t, "first", string(value))
+				return err
+			})
+		}
+
+		get(loader, driver.Source{Key: key, Value: []byte("first"), Gate: gate})
+		reader.awaitInfo(lock, 1, 0)
+		get(reader, driver.Source{Key: key, Value: []byte("second")})
+		loader.awaitInfo(lock, 1, 1)
+		require.NoError(t, store.Admin().RPush(t.Context(), gate, "open").Err())
+		require.NoError(t, gets.Wait())
 	})
 }
 

@@ -3,7 +3,8 @@
 //
 // Change the source first, and then call [Cache.Invalidate]. No Get that begins
 // after that returns what was loaded before, even if a loader was under way or
-// had been paused past its lease.
+// had been paused past its lease. That does not rest on the lock, which only saves
+// loads, and so is a [redlock.BestEffort] one.
 package cache
 
 import (
@@ -54,6 +55,9 @@ func New(locks *redlock.Client, rdb redis.UniversalClient, ttl time.Duration, op
 	s, err := newSettings(ttl, opts)
 	if err != nil {
 		return nil, err
+	}
+	if s.strictLock && locks.Settings().BestEffort {
+		return nil, configError("StrictLock needs a client that was made without WithBestEffort")
 	}
 	return &Cache{settings: s, locks: locks, rdb: rdb, flights: map[string]*flight{}}, nil
 }

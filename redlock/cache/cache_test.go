@@ -233,6 +233,9 @@ func TestBadArguments(t *testing.T) {
 	require.ErrorContains(t, err, "the TTL is 60ns")
 	_, err = cache.New(nil, b.rdb, time.Hour)
 	require.ErrorIs(t, err, redlock.ErrConfig)
+	_, err = cache.New(b.Client(redlock.WithBestEffort()), b.rdb, time.Hour, cache.StrictLock())
+	require.ErrorIs(t, err, redlock.ErrConfig)
+	require.ErrorContains(t, err, "WithBestEffort")
 	c := b.cache()
 	_, err = c.Get(b.ctx, key, nil)
 	require.ErrorIs(t, err, redlock.ErrConfig)
@@ -255,7 +258,7 @@ func TestReaderOutwaitsALoadLongerThanTheQuorumWait(t *testing.T) {
 	finish := b.stall(b.ctx, b.cache(), "v")
 	var waits lockWaits
 	reader := start(b.ctx, b.cacheOn(b.Client(redlock.WithObserver(&waits)), b.rdb, cache.WithQuorumWait(time.Second)), mustNotLoad)
-	b.await(func() bool { return waits.Load() > 0 })
+	b.await(func() bool { return waits.Load() > 1 }) // the first is its try
 	b.requireResult(finish, "v")
 	b.requireResult(reader, "v")
 }

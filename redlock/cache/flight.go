@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -77,34 +76,27 @@ func (c *Cache) fly(ctx context.Context, f *flight, key string, load Loader) {
 		c.land(f, key, result{err: fmt.Errorf("no value was loaded within %v: %w", c.timeout, ctx.Err())})
 	})
 
-	for {
-		lease, err := c.locks.Lock(ctx, lockName(key), redlock.WaitAtMost(c.quorumWait), redlock.HoldAtMost(c.timeout))
-		switch {
-		case err == nil:
-			// The claim keeps a lost lease harmless, and a failed release is repeated.
-			defer func() { _ = lease.Unlock(ctx) }()
-			c.land(f, key, c.fill(ctx, key, lease.Token(), load))
-		case ctx.Err() != nil:
-		case errors.Is(err, redlock.ErrHeld):
-			continue
-		case errors.Is(err, redlock.ErrNoQuorum) && c.loadWithoutQuorum:
-			c.land(f, key, c.fill(ctx, key, 0, load))
-		default:
-			c.land(f, key, result{err: err})
-		}
-		return
+	lease, err := c.lock(ctx, key)
+	switch {
+	case err == nil:
+		// The claim keeps a lost lease harmless, and a failed release is repeated.
+		defer func() { _ = lease.Unlock(ctx) }()
+		c.land(f, key, c.fill(ctx, key, lease.Token(), load))
+	case ctx.Err() != nil:
+	case c.mastersRefuseWrites(err), errors.Is(err, redlock.ErrNoQuorum) && c.loadWithoutQuorum:
+		c.land(f, key, c.fill(ctx, key, 0, load))
+	default:
+		c.land(f, key, result{err: err})
 	}
 }
-
-// lockName is valid for a key of any length and content, and is not the key itself,
-// which may be on a master.
-func lockName(key string) string { return fmt.Sprintf("quorate-cache:%x", sha256.Sum256([]byte(key))) }
 
 // fill loads and stores the key, unless another has done so meanwhile.
 func (c *Cache) fill(ctx context.Context, key string, token int64, load Loader) result {
 	beforeClaim := c.misses.Load()
 	claim, err := c.claim(ctx, key, token)
-	if err != nil || claim.settled() {
+	if storeRefusesWrites(err) {
+		c.logger.WarnContext(ctx, "cache: cannot write, so a value is loaded and not stored", "reason", keyError(key, err).Error())
+	} else if err != nil || claim.settled() {
 		return result{claim, err, beforeClaim}
 	}
 	loaded, err := call(ctx, load)

@@ -17,6 +17,7 @@ type settings struct {
 	jitter              float64
 	timeout, quorumWait time.Duration
 	loadWithoutQuorum   bool
+	strictLock          bool
 	logger              *slog.Logger
 }
 
@@ -29,8 +30,8 @@ func WithNotFoundTTL(d time.Duration) Option { return func(s *settings) { s.notF
 func WithJitter(share float64) Option { return func(s *settings) { s.jitter = share } }
 
 // WithTimeout bounds a miss: the wait for another process's load, and the load
-// itself. Keep it above the lock's TTL, to outlast a loader that dies. The default
-// is 30 s.
+// itself. Keep it above the lock's TTL, which is the client's and 10 s at most, to
+// outlast a loader that dies. The default is 30 s.
 func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
 // WithQuorumWait sets how long a miss waits for a majority of the masters before it
@@ -42,8 +43,13 @@ func WithQuorumWait(d time.Duration) Option { return func(s *settings) { s.quoru
 // A stale value is still never stored.
 func LoadWithoutQuorum() Option { return func(s *settings) { s.loadWithoutQuorum = true } }
 
-// WithLogger sets where the cache reports a write that Redis refused after a load.
-// The default is slog.Default.
+// StrictLock takes the load lock as a strict one, for a source that must not see a second
+// loader after a master restarts or fails over. A miss is then [redlock.ErrNoQuorum] while
+// the masters are full or in quarantine. Values are as fresh without it.
+func StrictLock() Option { return func(s *settings) { s.strictLock = true } }
+
+// WithLogger sets where the cache reports a write that Redis refused. The default is
+// slog.Default.
 func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
 
 func newSettings(ttl time.Duration, opts []Option) (settings, error) {

@@ -12,6 +12,7 @@ type Source struct {
 	Key      string
 	Value    []byte
 	NotFound bool
+	Gate     string // if set, a list in the store from which the loader must first pop
 }
 
 func (d *Driver) withCache(command func(context.Context, *cache.Cache) error) error {
@@ -25,7 +26,12 @@ func (d *Driver) withCache(command func(context.Context, *cache.Cache) error) er
 }
 
 func (d *Driver) CacheGet(source Source, value *[]byte) error {
-	load := func(context.Context) ([]byte, error) {
+	load := func(ctx context.Context) ([]byte, error) {
+		if source.Gate != "" {
+			if err := d.store.BLPop(ctx, patience, source.Gate).Err(); err != nil {
+				return nil, err
+			}
+		}
 		if source.NotFound {
 			return nil, cache.ErrNotFound
 		}
