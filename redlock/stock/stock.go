@@ -10,6 +10,7 @@
 package stock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ import (
 var (
 	// ErrSoldOut says that all segments together have less than the order asks for.
 	ErrSoldOut = errors.New("sold out")
+	// ErrNeverStocked says that the store knows of no [Stock.Restock] of the item. It
+	// matches ErrSoldOut too.
+	ErrNeverStocked error = neverStocked{}
 	// ErrMismatch says that an id was used before with another quantity.
 	ErrMismatch = errors.New("the id was used with another quantity")
 	// ErrGivenBack says that the order has been given back, and cannot take again.
@@ -31,6 +35,11 @@ var (
 	// ErrNoOrder says that the order has taken nothing, or that its record has expired.
 	ErrNoOrder = errors.New("no such order")
 )
+
+type neverStocked struct{}
+
+func (neverStocked) Error() string { return "never stocked" }
+func (neverStocked) Unwrap() error { return ErrSoldOut }
 
 // The limits. Anything past one is refused with [redlock.ErrConfig].
 const (
@@ -99,7 +108,7 @@ func (s *Stock) check() error {
 // Restock adds n, spread evenly over the segments. It adds once per id, however
 // often it is called within the retention.
 func (s *Stock) Restock(ctx context.Context, id string, n int64) error {
-	if err := errors.Join(checkID(id), checkQuantity(n)); err != nil {
+	if err := cmp.Or(checkID(id), checkQuantity(n)); err != nil {
 		return s.wrap(err)
 	}
 	_, err := s.run(ctx, call{verb: restock, id: id, quantity: n})

@@ -83,6 +83,7 @@ if verb == 'restock' then
   return reply('done')
 end
 
+if not stored[1] then return reply('unstocked') end
 if verb == 'look' then return reply(total < quantity and 'soldout' or 'open') end
 
 -- What remains is claim and take, under the locks. A token stays the string that it

@@ -94,6 +94,29 @@ func TestStaleCountsDoNotDecide(t *testing.T) {
 	require.Zero(t, s.mustTake(other, "late", 2).Left)
 }
 
+func TestAnItemThatWasNeverStockedSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 2, 1)
+	requireNeverStocked := func(order string) {
+		t.Helper()
+		err := s.takeErr(order, 1)
+		require.ErrorIs(t, err, stock.ErrNeverStocked)
+		require.ErrorIs(t, err, stock.ErrSoldOut)
+		require.ErrorContains(t, err, `stock "item": never stocked: call Restock`)
+	}
+	require.NoError(t, s.store.Admin().FlushAll(s.ctx).Err())
+	requireNeverStocked("under a lock") // the process has last seen a count of 1
+	requireNeverStocked("with no lock")
+	require.ErrorIs(t, s.GiveBack(s.ctx, "unknown"), stock.ErrNoOrder)
+	requireNeverStocked("after a record")
+
+	require.NoError(t, s.Restock(s.ctx, "first", 1))
+	s.mustTake(s.Stock, "with no lock", 1)
+	err := s.takeErr("late", 1)
+	require.ErrorIs(t, err, stock.ErrSoldOut)
+	require.NotErrorIs(t, err, stock.ErrNeverStocked)
+}
+
 func TestAnIDHasItsEffectOnce(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, 2, 10)
@@ -211,8 +234,10 @@ func TestBadInput(t *testing.T) {
 		take(s.Take(s.ctx, "", 1, nil)), take(s.Take(s.ctx, long, 1, nil)), take(s.Take(s.ctx, "a", 0, nil)),
 		take(s.Take(s.ctx, "a", -1, nil)), take(s.Take(s.ctx, "a", stock.MaxQuantity+1, nil)),
 		s.Restock(s.ctx, "", 1), s.Restock(s.ctx, "a", -1), s.GiveBack(s.ctx, ""),
+		take(s.Take(s.ctx, "", 0, nil)), s.Restock(s.ctx, "", 0),
 	} {
 		require.ErrorIs(t, err, redlock.ErrConfig, "case %d", i)
+		require.NotContains(t, err.Error(), "\n", "case %d", i)
 	}
 	s.requireLeft(1)
 }

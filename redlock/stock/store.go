@@ -108,6 +108,8 @@ func (c call) refusal(outcome, detail string, left int64) error {
 		return errShort
 	case "soldout":
 		return fmt.Errorf("%w: %d wanted, %d left", ErrSoldOut, c.quantity, left)
+	case "unstocked":
+		return fmt.Errorf("%w: call Restock, or check the item's name, the prefix and the store", ErrNeverStocked)
 	case "mismatch":
 		return fmt.Errorf("%w: %q was for %s, not %d", ErrMismatch, c.id, detail, c.quantity)
 	case "returned":

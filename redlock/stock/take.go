@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -33,7 +34,7 @@ type Receipt struct {
 // After a network error or the end of ctx the order may have been taken. Call Take
 // again with the same id, or [Stock.GiveBack].
 func (s *Stock) Take(ctx context.Context, order string, n int64, work func(context.Context) error) (Receipt, error) {
-	if err := errors.Join(checkID(order), checkQuantity(n)); err != nil {
+	if err := cmp.Or(checkID(order), checkQuantity(n)); err != nil {
 		return Receipt{}, s.wrap(err)
 	}
 	if lease, ok := redlock.FromContext(ctx); ok && strings.HasPrefix(lease.Name(), s.lockStem()) && lease.Err() == nil {
