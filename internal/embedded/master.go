@@ -8,10 +8,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
-	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -29,7 +27,6 @@ type Master struct {
 	// can take its port.
 	listener  net.Listener
 	accepting sync.WaitGroup
-	caller    atomic.Pointer[Deployment]
 
 	mu      sync.Mutex
 	data    *miniredis.Miniredis
@@ -135,39 +132,7 @@ func (m *Master) serve() {
 		panic(fmt.Errorf("an embedded master has no loopback port: %w", err))
 	}
 	m.serving = m.data.Server()
-	info := answerInfo(m.runID)
-	m.serving.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
-		if command == "EVALSHA" {
-			m.noteCaller(args)
-		}
-		return info(peer, command, args...)
-	})
-}
-
-// Deployment is what all clients of a set of masters must agree on.
-type Deployment struct {
-	Prefix string
-	MaxTTL time.Duration
-}
-
-// LastCaller returns the deployment of the client that last called the ledger's
-// script, or nil. A client's options cannot be read in any other way.
-func (m *Master) LastCaller() *Deployment { return m.caller.Load() }
-
-// noteCaller reads the script's hash, the number of keys, the keys with the
-// ledger first, the identity and MaxTTL. It ignores any other script.
-func (m *Master) noteCaller(args []string) {
-	if len(args) < 3 {
-		return
-	}
-	keys, err := strconv.Atoi(args[1])
-	prefix, _, isLedger := strings.Cut(args[2], ledger.Namespace)
-	if err != nil || !isLedger || keys < 1 || keys > len(args)-4 {
-		return
-	}
-	if millis, err := strconv.Atoi(args[keys+3]); err == nil {
-		m.caller.Store(&Deployment{Prefix: prefix, MaxTTL: time.Duration(millis) * time.Millisecond})
-	}
+	m.serving.SetPreHook(answerInfo(m.runID))
 }
 
 // answerInfo supplies the sections of INFO that tell a server's identity, which

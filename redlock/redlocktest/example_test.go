@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"slices"
 
+	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/redlocktest"
 )
@@ -40,6 +42,37 @@ func Example() {
 	// lost: true
 	// no quorum: true
 	// locked: true
+}
+
+func ExamplePrepare() {
+	t := &fakeT{} // in a test, its *testing.T
+	defer t.finish()
+	server, err := testbed.Start() // as testcontainers or docker compose would
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	url := "redis://" + server.Addr()
+
+	redlocktest.Prepare(t, []string{url}, redlock.WithPrefix("shop:")) // as the code under test has them
+	err = sendInvoices(context.Background(), url)                      // it dials by itself
+	fmt.Println(err)
+	// Output:
+	// sent
+	// <nil>
+}
+
+// sendInvoices is production code.
+func sendInvoices(ctx context.Context, url string) error {
+	client, err := redlock.Dial(ctx, []string{url}, redlock.WithPrefix("shop:"))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return client.Do(ctx, "invoices", func(context.Context) error {
+		fmt.Println("sent")
+		return nil
+	}, redlock.WaitAtMost(0))
 }
 
 // fakeT stands in for a *testing.T, and panics where that would fail.

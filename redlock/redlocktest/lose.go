@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
-	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -35,12 +33,12 @@ func (b *Bed) lose(lease *redlock.Lease) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	f, err := b.startFleet()
+	f, err := startFleet(b.settings, b.addrs, master.Parse)
 	if err != nil {
 		return err
 	}
 	defer f.Stop()
-	claim, err := findClaim(ctx, f, b.deployment.Prefix+lease.Name(), lease.Token())
+	claim, err := findClaim(ctx, f, b.settings.Prefix+lease.Name(), lease.Token())
 	if err != nil {
 		return err
 	}
@@ -51,22 +49,6 @@ func (b *Bed) lose(lease *redlock.Lease) error {
 	f.Tell(claim.Renew(0), f.All()).Heard(ctx)
 	f.Tell(claim.Release(ledger.ReleaseOptions{}), f.All()).Heard(ctx)
 	return err
-}
-
-// startFleet reaches below the public API, which by design frees no lock early.
-func (b *Bed) startFleet() (*fleet.Fleet, error) {
-	sources := make([]master.Source, len(b.addrs))
-	for i, addr := range b.addrs {
-		source, err := master.Parse(addr)
-		if err != nil {
-			return nil, err
-		}
-		sources[i] = source
-	}
-	return fleet.Start(sources, fleet.Config{
-		Config:     server.Config{Layout: ledger.Layout{Prefix: b.deployment.Prefix}, MaxTTL: b.deployment.MaxTTL, Drift: clock.DefaultDrift, Timeout: patience},
-		OnTimeLost: func() {},
-	}), nil
 }
 
 // findClaim returns the vote behind a lease, with every key that it stands on.

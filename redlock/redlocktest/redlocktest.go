@@ -9,6 +9,8 @@
 //	}
 //
 // The masters are miniredis servers on loopback ports, and time is real.
+//
+// For code that makes its own client, on a real Redis of the test's, see [Prepare].
 package redlocktest
 
 import (
@@ -43,11 +45,11 @@ type Bed struct {
 	// Client is for the code under test.
 	Client *redlock.Client
 
-	t          TB
-	options    []redlock.Option
-	masters    []*embedded.Master
-	addrs      []string
-	deployment embedded.Deployment
+	t        TB
+	options  []redlock.Option
+	masters  []*embedded.Master
+	addrs    []string
+	settings redlock.Settings
 
 	mu      sync.Mutex
 	clients []*redlock.Client
@@ -67,13 +69,9 @@ func New(t TB, opts ...redlock.Option) *Bed {
 		b.masters, b.addrs = append(b.masters, m), append(b.addrs, m.Addr())
 	}
 	b.Client = b.dial(nil)
-
-	// A client that has only asked for the status has started no quarantine, and has
-	// shown the masters its prefix and MaxTTL.
-	b.await(b.Client, func(int, redlock.MasterStatus) bool { return b.masters[0].LastCaller() != nil })
-	b.deployment = *b.masters[0].LastCaller()
+	b.settings = b.Client.Settings()
 	for _, m := range b.masters {
-		b.must(m.SkipQuarantine(context.Background(), b.deployment.Prefix, b.deployment.MaxTTL))
+		b.must(m.SkipQuarantine(context.Background(), b.settings.Prefix, b.settings.MaxTTL))
 	}
 	return b
 }
@@ -109,7 +107,7 @@ func (b *Bed) Up(masters ...int) {
 		b.down[i] = false
 	}
 	for _, client := range b.clients {
-		b.await(client, func(i int, m redlock.MasterStatus) bool { return b.down[i] || m.State != redlock.Failing })
+		b.awaitUp(client)
 	}
 }
 
@@ -139,8 +137,8 @@ func (b *Bed) pick(masters []int) []int {
 	return masters
 }
 
-// await asks for a client's status until every master is as wanted, or the client is closed.
-func (b *Bed) await(client *redlock.Client, wanted func(index int, m redlock.MasterStatus) bool) {
+// awaitUp asks for a client's status until it reaches every master that is up, or is closed.
+func (b *Bed) awaitUp(client *redlock.Client) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -152,7 +150,7 @@ func (b *Bed) await(client *redlock.Client, wanted func(index int, m redlock.Mas
 		b.must(err)
 		done = true
 		for i, m := range status.Masters {
-			done = done && wanted(i, m)
+			done = done && (b.down[i] || m.State != redlock.Failing)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package redlocktest_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -42,7 +43,7 @@ func TestLoseEndsTheLeaseAndFreesTheLock(t *testing.T) {
 	t.Parallel()
 	for name, option := range map[string]redlock.LockOption{
 		"manual": redlock.ManualRenewal(), "shared": redlock.Shared(), "permit": redlock.Permits(2),
-		"together": redlock.Together("another"), "at least": redlock.HoldAtLeast(time.Hour),
+		"together": redlock.Together("another"), "at least": redlock.HoldAtLeast(time.Hour), "best effort": redlock.BestEffort(),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -84,6 +85,37 @@ func TestDownAndUp(t *testing.T) {
 	take(t, rival, "free")
 	requireRefused(t, rival, "held", redlock.ErrHeld)
 	require.NoError(t, held.Extend(t.Context()))
+}
+
+func TestBestEffortClient(t *testing.T) {
+	t.Parallel()
+	bed := redlocktest.New(t, redlock.WithBestEffort(), redlock.WithPrefix("app:"), redlock.WithTTL(30*time.Minute))
+	rival := bed.Rival()
+	lease := take(t, bed.Client, "job")
+	assert.Greater(t, time.Until(lease.Until()), 25*time.Minute)
+	requireRefused(t, rival, "job", redlock.ErrHeld)
+	bed.Lose(lease)
+	require.ErrorIs(t, lease.Err(), redlock.ErrLost)
+	assert.Greater(t, take(t, rival, "job").Token(), lease.Token())
+
+	bed.Down()
+	requireRefused(t, rival, "free", redlock.ErrNoQuorum)
+	bed.Up()
+	take(t, rival, "free")
+}
+
+func TestUpServesBestEffortLocksOfAStrictClient(t *testing.T) {
+	t.Parallel()
+	bed := redlocktest.New(t)
+	for i := range 5 {
+		bed.Down()
+		for range i + 1 {
+			_, err := bed.Client.TryLock(t.Context(), "job", redlock.BestEffort())
+			require.ErrorIs(t, err, redlock.ErrNoQuorum)
+		}
+		bed.Up()
+		take(t, bed.Client, fmt.Sprint("job", i), redlock.BestEffort())
+	}
 }
 
 func TestMisuseFailsTheTest(t *testing.T) {

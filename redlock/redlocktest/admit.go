@@ -1,0 +1,98 @@
+package redlocktest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/quorum"
+)
+
+// mostSteps is two, and room for those that a running client or another Prepare forestalls.
+const mostSteps = 10
+
+// shardState is one shard's ledger on one master.
+type shardState struct {
+	ledger.State
+	master, shard int
+	addr          string
+	place         place
+}
+
+func (s shardState) admitted() bool { return s.Standing == ledger.Admitted }
+
+func (s shardState) needsStamp() bool { return !s.admitted() && s.Standing != ledger.Quarantined }
+
+// admit takes the ledgers through a quarantine of no length. It uses the verbs that clients
+// do, which change a ledger only if it is still as it was seen.
+func admit(ctx context.Context, f *fleet.Fleet, maxTTL time.Duration) error {
+	f.Contact(ctx, f.Layout().Shards()[0]) // a Cluster's nodes are unknown before
+	states, err := surveyIfUnused(ctx, f)
+	if err != nil {
+		return err
+	}
+	for range mostSteps {
+		states = slices.DeleteFunc(states, shardState.admitted)
+		if len(states) == 0 {
+			return nil
+		}
+		if err := step(ctx, f, states, maxTTL); err != nil {
+			return err
+		}
+		states, err = survey(ctx, f)
+		if err != nil {
+			return err
+		}
+	}
+	return errors.New("the masters keep losing their data: is a parallel test flushing them?")
+}
+
+// step admits none before all are stamped, so that a Prepare in another process never finds
+// an admitted ledger beside an empty one.
+func step(ctx context.Context, f *fleet.Fleet, states []shardState, maxTTL time.Duration) error {
+	terms := ledger.QuarantineTerms{Limits: ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, Basis: ledger.Set}
+	stamping := slices.ContainsFunc(states, shardState.needsStamp)
+	rounds := make([]*fleet.Round, len(states))
+	for i, s := range states {
+		request := ledger.Stamp(s.shard, s.State, terms)
+		if !stamping {
+			floor, _ := f.Time(s.shard, time.Now()) // the ledger's own top is a floor too
+			request = ledger.AdmitProven(s.shard, s.State, floor)
+		}
+		rounds[i] = f.Tell(request, quorum.Of(s.master))
+	}
+	for i, s := range states {
+		reply := rounds[i].Heard(ctx).Ballots()[s.master].Reply
+		if reply.Status == ledger.NotDone {
+			return fmt.Errorf("%s: %w", s.addr, rounds[i].Cause(s.master))
+		}
+	}
+	return nil
+}
+
+// survey asks each master by itself, since a round for all would not wait for a slow one.
+func survey(ctx context.Context, f *fleet.Fleet) ([]shardState, error) {
+	var states []shardState
+	var rounds []*fleet.Round
+	for index, m := range f.Masters() {
+		for _, shard := range f.Layout().Shards() {
+			states = append(states, shardState{master: index, shard: shard, addr: m.Name})
+			rounds = append(rounds, f.Tell(ledger.Probe(shard), quorum.Of(index)))
+		}
+	}
+	for i, round := range rounds {
+		s := &states[i]
+		reply := round.Heard(ctx).Ballots()[s.master].Reply
+		probed, err := ledger.ParseProbe(reply.Text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.addr, cmp.Or(round.Cause(s.master), err))
+		}
+		s.State, s.place = probed.State, place{reply.View.Server.RunID, s.addr, f.Layout().Prefix}
+	}
+	return states, f.BadList()
+}
