@@ -23,8 +23,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestFailoverBreaksSingleNodeAndNotQuorate(t *testing.T) {
-	s, err := parseFlags([]string{"-lock", "single-node,quorate", "-fault", "failover", "-stock", "100", "-ttl", "8s"}, io.Discard)
+func TestFailoverBreaksSingleNodeAndBestEffortButNotQuorate(t *testing.T) {
+	s, err := parseFlags([]string{"-lock", "single-node,quorate-best-effort,quorate", "-fault", "failover", "-stock", "100", "-ttl", "8s"}, io.Discard)
 	require.NoError(t, err)
 	for _, p := range s.pairs() {
 		t.Run(p.lock.name, func(t *testing.T) {
@@ -32,7 +32,7 @@ func TestFailoverBreaksSingleNodeAndNotQuorate(t *testing.T) {
 			r, err := p.best(t.Context(), s, "", io.Discard)
 			require.NoError(t, err)
 			assert.Equal(t, 100+r.Oversold, r.Sold)
-			if p.lock.name == "single-node" {
+			if p.lock.name != quorate.name {
 				assert.Positive(t, r.Oversold)
 				return
 			}

@@ -54,6 +54,9 @@ var (
 		{name: "quorate-1", deploy: masterAndReplica, mustHold: true, variants: quorate.variants},
 		quorate,
 		quorateUnfenced,
+		{name: "quorate-best-effort", deploy: fiveMasters, variants: []variant{
+			{"without fence, as redsync is", lockedBy(locks.QuorateBestEffortFor)},
+		}},
 		{name: "quorate-segmented", deploy: fiveMasters, mustHold: true, segmented: true, variants: only(openSegmented)},
 		{
 			name: "zookeeper", deploy: ensemble(servers.StartZooKeeper), noRestart: logIsOnDisk,

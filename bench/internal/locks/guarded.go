@@ -19,8 +19,17 @@ var errLost = errors.New("the lock may have been lost")
 // QuorateFor is the plain lock with ttl as its TTL and MaxTTL. Its holds are Fenced
 // and Watched.
 func QuorateFor(ttl time.Duration) Library {
-	return Library{"quorate", func(ctx context.Context, addrs []string) (Client, error) {
-		client, err := redlock.Dial(ctx, addrs, quiet, redlock.WithMaxTTL(ttl))
+	return dialled("quorate", quiet, redlock.WithMaxTTL(ttl))
+}
+
+// QuorateBestEffortFor is the same with best-effort locks.
+func QuorateBestEffortFor(ttl time.Duration) Library {
+	return dialled("quorate (best effort)", quiet, redlock.WithMaxTTL(ttl), redlock.WithBestEffort())
+}
+
+func dialled(name string, opts ...redlock.Option) Library {
+	return Library{name, func(ctx context.Context, addrs []string) (Client, error) {
+		client, err := redlock.Dial(ctx, addrs, opts...)
 		return &quorate{Client: client, options: func(string) []redlock.LockOption { return nil }}, err
 	}}
 }
