@@ -36,13 +36,13 @@ func newFleet(t *testing.T, prefix string, maxTTL time.Duration) *fleet {
 
 func (f *fleet) quorate() *redlock.Client { return f.Client(redlock.WithPrefix(f.prefix)) }
 
-func (f *fleet) redsync() *redsync.Mutex {
+func (f *fleet) redsync(opts ...redsync.Option) *redsync.Mutex {
 	var pools []redsyncredis.Pool
 	for _, m := range f.Masters {
 		pools = append(pools, goredis.NewPool(m.Admin()))
 	}
-	return redsync.New(pools...).NewMutex(f.prefix+name,
-		redsync.WithExpiry(time.Minute), redsync.WithTries(math.MaxInt), redsync.WithRetryDelay(2*time.Millisecond))
+	usual := []redsync.Option{redsync.WithExpiry(time.Minute), redsync.WithTries(math.MaxInt), redsync.WithRetryDelay(2 * time.Millisecond)}
+	return redsync.New(pools...).NewMutex(f.prefix+name, append(usual, opts...)...)
 }
 
 // requireRedsyncRefused checks that redsync fails because the name is taken.
@@ -61,6 +61,7 @@ func forEachKind(t *testing.T, test func(t *testing.T, f *fleet, opts []redlock.
 		{"prefix", "app:", nil},
 		{"shared", "app:", []redlock.LockOption{redlock.Shared()}},
 		{"permits", "", []redlock.LockOption{redlock.Permits(2)}},
+		{"best effort, shared, a long TTL", "", []redlock.LockOption{redlock.BestEffort(), redlock.Shared(), redlock.TTL(30 * time.Minute)}},
 	} {
 		t.Run(c.name, func(t *testing.T) { test(t, newFleet(t, c.prefix, redlock.DefaultMaxTTL), c.opts) })
 	}
@@ -132,6 +133,44 @@ func TestNoOverlapUnderContention(t *testing.T) {
 		}
 		require.NoError(t, workers.Wait())
 	})
+}
+
+func TestLongExpiriesExcludeEachOther(t *testing.T) {
+	t.Parallel()
+	const expiry = 30 * time.Minute
+	for mode, opts := range map[string][]redlock.LockOption{
+		"strict":      {redlock.HoldAtMost(expiry)},
+		"best effort": {redlock.BestEffort(), redlock.TTL(expiry), redlock.ManualRenewal()},
+	} {
+		t.Run(mode, func(t *testing.T) {
+			const maxTTL = time.Second
+			f := newFleet(t, "app:", maxTTL)
+			client, mutex := f.quorate(), f.redsync(redsync.WithExpiry(expiry))
+			pastMaxTTL := maxTTL + 200*time.Millisecond
+			require.NoError(t, mutex.LockContext(f.ctx))
+			_, err := client.Lock(f.ctx, name, append(opts, redlock.WaitAtMost(pastMaxTTL))...)
+			require.ErrorIs(t, err, redlock.ErrHeld)
+			_, err = mutex.UnlockContext(f.ctx)
+			require.NoError(t, err)
+
+			lease, err := client.Lock(f.ctx, name, opts...)
+			require.NoError(t, err)
+			time.Sleep(pastMaxTTL)
+			f.requireRedsyncRefused(t)
+			require.NoError(t, lease.Unlock(f.ctx))
+			require.NoError(t, mutex.LockContext(f.ctx))
+		})
+	}
+}
+
+func TestBestEffortKeyHasTheWholeExpiryOnNewMasters(t *testing.T) {
+	t.Parallel()
+	const expiry = 30 * time.Minute
+	f := &fleet{Rig: rig.Fresh(t, 1, redlock.DefaultMaxTTL), ctx: rig.Context(t)}
+	_, err := f.Client(redlock.WithBestEffort(), redlock.WithTTL(expiry)).TryLock(f.ctx, name, redlock.ManualRenewal())
+	require.NoError(t, err)
+	require.InDelta(t, expiry, f.Masters[0].Admin().PTTL(f.ctx, name).Val(), float64(rig.Patience))
+	f.requireRedsyncRefused(t)
 }
 
 // The tests below show what a mixed fleet does not guarantee.

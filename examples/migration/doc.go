@@ -1,0 +1,2 @@
+// Package migration has the examples of docs/migration.md, as tests.
+package migration
