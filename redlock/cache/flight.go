@@ -15,6 +15,7 @@ type flight struct {
 	result // set before done is closed
 	done   chan struct{}
 	once   sync.Once
+	next   *flight // for the callers that this one did not cover; under Cache.mu
 }
 
 type result struct {
@@ -28,8 +29,7 @@ type result struct {
 // await takes at most two flights: the second begins after this miss, and so covers it.
 func (c *Cache) await(ctx context.Context, key string, load Loader) (entry, error) {
 	miss := c.misses.Add(1)
-	for {
-		f := c.join(ctx, key, load)
+	for f := c.join(ctx, key, load, nil); ; f = c.join(ctx, key, load, f) {
 		select {
 		case <-ctx.Done():
 			return absent, ctx.Err()
@@ -44,14 +44,22 @@ func (c *Cache) await(ctx context.Context, key string, load Loader) (entry, erro
 	}
 }
 
-func (c *Cache) join(ctx context.Context, key string, load Loader) *flight {
+// join gives all who come from one flight the same next one, even once that has landed.
+// Otherwise each straggler would load anew while nothing can be stored.
+func (c *Cache) join(ctx context.Context, key string, load Loader, from *flight) *flight {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if from != nil && from.next != nil {
+		return from.next
+	}
 	f := c.flights[key]
 	if f == nil {
 		f = &flight{done: make(chan struct{})}
 		c.flights[key] = f
 		go c.fly(context.WithoutCancel(ctx), f, key, load)
+	}
+	if from != nil {
+		from.next = f
 	}
 	return f
 }
