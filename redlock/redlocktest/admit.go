@@ -30,9 +30,8 @@ func (s shardState) needsStamp() bool { return !s.admitted() && s.Standing != le
 
 // admit takes the ledgers through a quarantine of no length. It uses the verbs that clients
 // do, which change a ledger only if it is still as it was seen.
-func admit(ctx context.Context, f *fleet.Fleet, maxTTL time.Duration) error {
-	f.Contact(ctx, f.Layout().Shards()[0]) // a Cluster's nodes are unknown before
-	states, err := surveyIfUnused(ctx, f)
+func admit(f *fleet.Fleet, maxTTL time.Duration) error {
+	states, err := surveyIfUnused(f)
 	if err != nil {
 		return err
 	}
@@ -41,10 +40,11 @@ func admit(ctx context.Context, f *fleet.Fleet, maxTTL time.Duration) error {
 		if len(states) == 0 {
 			return nil
 		}
-		if err := step(ctx, f, states, maxTTL); err != nil {
+		allAdmitted, err := step(f, states, maxTTL)
+		if err != nil || allAdmitted {
 			return err
 		}
-		states, err = survey(ctx, f)
+		states, err = survey(f)
 		if err != nil {
 			return err
 		}
@@ -54,7 +54,9 @@ func admit(ctx context.Context, f *fleet.Fleet, maxTTL time.Duration) error {
 
 // step admits none before all are stamped, so that a Prepare in another process never finds
 // an admitted ledger beside an empty one.
-func step(ctx context.Context, f *fleet.Fleet, states []shardState, maxTTL time.Duration) error {
+func step(f *fleet.Fleet, states []shardState, maxTTL time.Duration) (allAdmitted bool, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	terms := ledger.QuarantineTerms{Limits: ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}, Basis: ledger.Set}
 	stamping := slices.ContainsFunc(states, shardState.needsStamp)
 	rounds := make([]*fleet.Round, len(states))
@@ -66,17 +68,22 @@ func step(ctx context.Context, f *fleet.Fleet, states []shardState, maxTTL time.
 		}
 		rounds[i] = f.Tell(request, quorum.Of(s.master))
 	}
+	allAdmitted = !stamping
 	for i, s := range states {
 		reply := rounds[i].Heard(ctx).Ballots()[s.master].Reply
 		if reply.Status == ledger.NotDone {
-			return fmt.Errorf("%s: %w", s.addr, rounds[i].Cause(s.master))
+			return false, fmt.Errorf("%s: %w", s.addr, rounds[i].Cause(s.master))
 		}
+		allAdmitted = allAdmitted && reply.Status == ledger.Done
 	}
-	return nil
+	return allAdmitted, nil
 }
 
 // survey asks each master by itself, since a round for all would not wait for a slow one.
-func survey(ctx context.Context, f *fleet.Fleet) ([]shardState, error) {
+func survey(f *fleet.Fleet) ([]shardState, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	f.Contact(ctx, f.Layout().Shards()[0]) // a Cluster's nodes are unknown before
 	var states []shardState
 	var rounds []*fleet.Round
 	for index, m := range f.Masters() {

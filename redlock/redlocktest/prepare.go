@@ -51,7 +51,8 @@ func PrepareClients(t TB, masters []redis.UniversalClient, opts ...redlock.Optio
 
 // unobserved keeps Prepare's own client out of the test's logs and metrics.
 func unobserved(opts []redlock.Option) []redlock.Option {
-	return append(slices.Clone(opts), redlock.WithLogger(slog.New(slog.DiscardHandler)), redlock.WithObserver(nil))
+	own := []redlock.Option{redlock.WithLogger(slog.New(slog.DiscardHandler)), redlock.WithObserver(nil)}
+	return slices.Concat(opts, own)
 }
 
 // borrow can fail only for a failover client, as redlock.New has taken the same clients.
@@ -78,11 +79,11 @@ func prepare[M any](client *redlock.Client, masters []M, toSource func(M) (maste
 		return err
 	}
 	defer f.Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	if err := admit(ctx, f, settings.MaxTTL); err != nil {
+	if err := admit(f, settings.MaxTTL); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	if err := client.Ready(ctx); err != nil {
 		return fmt.Errorf("the masters give such a client no vote; if an earlier test had other settings, flush them or use another prefix: %w", err)
 	}

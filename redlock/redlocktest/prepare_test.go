@@ -54,8 +54,13 @@ func requireQuarantined(t *testing.T, c *redlock.Client) {
 	require.Equal(t, redlock.CauseQuarantine, redlock.CauseOf(err), "%v", err)
 }
 
+// startCluster's nodes do not give each other up when the machine is busy.
+func startCluster(t *testing.T) (addrs []string) {
+	return testbed.FrontAddrs(bedtest.Cluster(t, 2, 0, testbed.WithArgs("--cluster-node-timeout", "60000")).Nodes)
+}
+
 func clusterURLs(t *testing.T) []string {
-	return []string{"redis+cluster://" + strings.Join(testbed.FrontAddrs(bedtest.Cluster(t, 2, 0).Nodes), ",")}
+	return []string{"redis+cluster://" + strings.Join(startCluster(t), ",")}
 }
 
 func TestPreparedMastersVoteAtOnce(t *testing.T) {
@@ -97,7 +102,7 @@ func TestPrepareClientsLeavesThemOpen(t *testing.T) {
 			return redis.NewClient(&redis.Options{Addr: bedtest.Master(t).Addr(), DB: 2})
 		},
 		"a Cluster": func(t *testing.T) redis.UniversalClient {
-			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: testbed.FrontAddrs(bedtest.Cluster(t, 2, 0).Nodes)})
+			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: startCluster(t)})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -138,12 +143,17 @@ func TestPrepareAfterEachFlush(t *testing.T) {
 
 func TestParallelTestsPrepareAndKeepTheirLocks(t *testing.T) {
 	t.Parallel()
-	urls := testbed.Addrs(bedtest.Masters(t, 3))
+	masters := bedtest.Masters(t, 3)
+	urls := testbed.Addrs(masters)
 	client := dial(t, urls)
 	var tests sync.WaitGroup
 	for i := range 8 {
+		own := urls
+		if i%2 == 1 { // under other addresses the servers are as new to it as to another process
+			own = testbed.Addrs(bedtest.Proxies(t, masters))
+		}
 		tests.Go(func() {
-			assert.NoError(t, tryPrepare(urls, long, patient))
+			assert.NoError(t, tryPrepare(own, long))
 			_, err := client.TryLock(t.Context(), fmt.Sprint(i))
 			assert.NoError(t, err)
 		})

@@ -1,7 +1,6 @@
 package redlocktest
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -18,11 +17,11 @@ type place struct{ runID, addr, prefix string }
 var prepared sync.Map
 
 // surveyIfUnused returns the ledgers, unless they look like those of a live deployment.
-func surveyIfUnused(ctx context.Context, f *fleet.Fleet) ([]shardState, error) {
-	states, err := survey(ctx, f)
+func surveyIfUnused(f *fleet.Fleet) ([]shardState, error) {
+	states, err := survey(f)
 	if err == nil && signOfUse(states) != nil {
 		// A survey is no snapshot, and may have straddled the steps of another Prepare.
-		states, err = survey(ctx, f)
+		states, err = survey(f)
 	}
 	if err != nil {
 		return nil, err
