@@ -14,8 +14,8 @@ import (
 )
 
 // newBestEffortShop has one new master, and one segment.
-func newBestEffortShop(t *testing.T, items int64) *shop {
-	masters := rig.Fresh(t, 1, time.Minute, testbed.WithSteppableClock())
+func newBestEffortShop(t *testing.T, items int64, opts ...testbed.Option) *shop {
+	masters := rig.Fresh(t, 1, time.Minute, opts...)
 	s := &shop{t: t, ctx: rig.Context(t), masters: masters, store: bedtest.Master(t), segments: 1}
 	s.Stock = s.anotherBestEffort()
 	require.NoError(t, s.Restock(s.ctx, "first", items))
@@ -41,7 +41,7 @@ func TestTwoBestEffortHoldersBothWorkAndOneTakes(t *testing.T) {
 
 func TestFallenBestEffortTokensTakeNothingUntilTheClockCatchesUp(t *testing.T) {
 	t.Parallel()
-	s := newBestEffortShop(t, 2)
+	s := newBestEffortShop(t, 2, testbed.WithSteppableClock())
 	master := s.masters.Masters[0]
 	s.mustTake(s.Stock, "before", 1)
 	require.NoError(t, master.StepClock(-time.Hour))
