@@ -8,6 +8,10 @@
 //     checked, a stale write could land between the next holder's read and its write.
 //   - Guard a key or row with one lock name, and send every write through this package.
 //
+// A row may be in PostgreSQL ([NewTable], or [NewPgxTable] for pgx's own pool), or in
+// MySQL or MariaDB ([NewMySQLTable]). [Table.TriggerSQL] keeps other writers, such as an
+// ORM, from lowering its token.
+//
 // A Redis must have the maxmemory-policy noeviction or volatile-*. Under allkeys-* a
 // missing key may have been evicted, and is refused with [redlock.ErrConfig].
 //

@@ -3,65 +3,51 @@ package fence
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
-	"strings"
-	"unicode"
-
-	"github.com/quorate/quorate/redlock"
 )
 
-// maxIdentifier is PostgreSQL's limit, past which it cuts a name short.
-const maxIdentifier = 63
-
-// Table guards the rows of one SQL table, whose keys have type K. Its SQL is
-// PostgreSQL's, with $1 placeholders and double-quoted names. It is safe for
-// concurrent use.
+// Table guards the rows of one SQL table, whose keys have type K, through
+// database/sql. It is safe for concurrent use.
 type Table[K any] struct {
-	name                 string
-	read, claim, advance string
+	rows      rows[K]
+	isolation sql.IsolationLevel // of the transactions that it begins
 }
 
-// NewTable describes a table, as "name" or "schema.name". Its keyColumn is unique.
-// Its markColumn is a BIGINT, at first 0 or NULL, for the token or the version.
+// NewTable describes a table in PostgreSQL, as "name" or "schema.name". Its keyColumn is
+// unique. Its markColumn is a BIGINT, at first 0 or NULL, for the token or the version.
 // The names are quoted, so their letter case must be that of the catalog.
 func NewTable[K any](table, keyColumn, markColumn string) (*Table[K], error) {
-	names := append([]string{keyColumn, markColumn}, strings.SplitN(table, ".", 2)...)
-	for i, name := range names {
-		name = strings.TrimSpace(name)
-		if name == "" || len(name) > maxIdentifier || strings.ContainsAny(name, `".`) || strings.ContainsFunc(name, unicode.IsControl) {
-			return nil, fmt.Errorf("fence: %w: the SQL name %.80q must have 1 to %d bytes, and no quote, dot or control character",
-				redlock.ErrConfig, name, maxIdentifier)
-		}
-		names[i] = `"` + name + `"`
+	rows, err := postgresRows[K](table, keyColumn, markColumn)
+	if err != nil {
+		return nil, err
 	}
-	key, mark, from := names[0], names[1], strings.Join(names[2:], ".")
-	if key == mark {
-		return nil, fmt.Errorf("fence: %w: the column %s cannot be both the key and the mark", redlock.ErrConfig, key)
+	return &Table[K]{rows: rows}, nil
+}
+
+// NewMySQLTable is [NewTable] for an InnoDB table in MySQL or MariaDB. A key that is a
+// string or an integer must be spelled as it is stored, whatever the collation.
+// [Table.Do] and [Table.Update] run at READ COMMITTED.
+func NewMySQLTable[K any](table, keyColumn, markColumn string) (*Table[K], error) {
+	rows, err := mysqlRows[K](table, keyColumn, markColumn)
+	if err != nil {
+		return nil, err
 	}
-	current := "COALESCE(" + mark + ", 0)"
-	update := "UPDATE " + from + " SET " + mark + " = $1 WHERE " + key + " = $2 AND " + current
-	return &Table[K]{
-		name:    from,
-		read:    "SELECT " + current + " FROM " + from + " WHERE " + key + " = $1",
-		claim:   update + " <= $1",
-		advance: update + " = $3",
-	}, nil
+	// At REPEATABLE READ, MariaDB's innodb_snapshot_isolation makes an error of a lost race.
+	return &Table[K]{rows: rows, isolation: sql.LevelReadCommitted}, nil
 }
 
 // Claim claims a row for token. Call it in every transaction, before reading or
-// writing the row, and roll back if it fails. The error matches [ErrStale] if the row
+// writing anything, and roll back if it fails. The error matches [ErrStale] if the row
 // has seen a higher token, and [sql.ErrNoRows] if there is no such row.
 //
 // The database locks the row until tx ends, so no other holder comes in between.
 func (t *Table[K]) Claim(ctx context.Context, tx *sql.Tx, key K, token int64) error {
-	return t.onRow(key, t.claimRow(ctx, tx, key, token))
+	return t.rows.named(key, t.rows.claim(ctx, sqlSession{tx}, key, token))
 }
 
 // Do runs fn in a transaction that has claimed the row, and commits if fn returns nil.
 func (t *Table[K]) Do(ctx context.Context, db *sql.DB, key K, token int64, fn func(*sql.Tx) error) error {
-	return t.onRow(key, transact(ctx, db, func(tx *sql.Tx) error {
-		if err := t.claimRow(ctx, tx, key, token); err != nil {
+	return t.rows.named(key, t.transact(ctx, db, func(tx *sql.Tx) error {
+		if err := t.rows.claim(ctx, sqlSession{tx}, key, token); err != nil {
 			return err
 		}
 		return fn(tx)
@@ -73,49 +59,18 @@ func (t *Table[K]) Do(ctx context.Context, db *sql.DB, key K, token int64, fn fu
 // and in the end returns [ErrConflict]. The version is Update's to raise, not fn's.
 func (t *Table[K]) Update(ctx context.Context, db *sql.DB, key K, fn func(*sql.Tx) error) error {
 	attempt := func(tx *sql.Tx) error {
-		var version int64
-		if err := tx.QueryRowContext(ctx, t.read, key).Scan(&version); err != nil {
-			return err
-		}
-		if err := fn(tx); err != nil {
-			return err
-		}
-		return matched(tx.ExecContext(ctx, t.advance, version+1, key, version))
+		return t.rows.attempt(ctx, sqlSession{tx}, key, func() error { return fn(tx) })
 	}
-	return t.onRow(key, retry(ctx, func() error { return transact(ctx, db, attempt) }))
+	return t.rows.named(key, retry(ctx, func() error { return t.transact(ctx, db, attempt) }))
 }
 
-func (t *Table[K]) claimRow(ctx context.Context, tx *sql.Tx, key K, token int64) error {
-	if err := checkToken(token); err != nil {
-		return err
-	}
-	if err := matched(tx.ExecContext(ctx, t.claim, token, key)); !errors.Is(err, errOvertaken) {
-		return err
-	}
-	var seen int64
-	if err := tx.QueryRowContext(ctx, t.read, key).Scan(&seen); err != nil {
-		return err
-	}
-	if seen <= token { // inserted since the claim looked for it
-		return sql.ErrNoRows
-	}
-	return stale(token, seen)
-}
+// TriggerSQL returns the SQL that creates a trigger on the table. The database then
+// refuses every UPDATE that lowers a row's mark, as an ORM's does when it saves a row
+// that it loaded before the claim. Run the SQL once, as a migration.
+func (t *Table[K]) TriggerSQL() string { return t.rows.dialect.triggerSQL() }
 
-// matched returns errOvertaken for an UPDATE that found no row.
-func matched(result sql.Result, err error) error {
-	if err != nil {
-		return err
-	}
-	rows, err := result.RowsAffected()
-	if err == nil && rows == 0 {
-		return errOvertaken
-	}
-	return err
-}
-
-func transact(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
+func (t *Table[K]) transact(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: t.isolation})
 	if err != nil {
 		return err
 	}
@@ -126,9 +81,16 @@ func transact(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
-func (t *Table[K]) onRow(key K, err error) error {
-	if err == nil {
-		return nil
+type sqlSession struct{ tx *sql.Tx }
+
+func (s sqlSession) exec(ctx context.Context, statement string, args ...any) (int64, error) {
+	result, err := s.tx.ExecContext(ctx, statement, args...)
+	if err != nil {
+		return 0, err
 	}
-	return fmt.Errorf("fence: row %q of %s: %w", fmt.Sprint(key), t.name, err)
+	return result.RowsAffected()
+}
+
+func (s sqlSession) queryRow(ctx context.Context, query string, args ...any) scanner {
+	return s.tx.QueryRowContext(ctx, query, args...)
 }
