@@ -5,6 +5,7 @@
 // build it into a program inside the released commit, which they take from git, and
 // also link it themselves. Each test then runs twice, with either version going first.
 // Only the two versions write to the servers, so no test depends on the stored layout.
+// The test of SQL rows is in the module dbtest.
 //
 // Without the released commit the tests say that they did not run. With the variable
 // CI set, they fail.

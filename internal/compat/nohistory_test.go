@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/compat/release"
 )
 
 func TestWithoutHistoryTheTestsSaySoAndFailInCI(t *testing.T) {
@@ -18,10 +20,10 @@ func TestWithoutHistoryTheTestsSaySoAndFailInCI(t *testing.T) {
 		requireNotRun(t, root, "PATH="+t.TempDir())
 	})
 	t.Run("a shallow clone", func(t *testing.T) {
-		requireHistory(t)
+		release.RequireHistory(t, root)
 		clone := t.TempDir()
-		_, err := output(exec.Command("git", "clone", "--no-local", "--depth=1", "--no-checkout", root, clone))
-		require.NoError(t, err)
+		printed, err := exec.Command("git", "clone", "--no-local", "--depth=1", "--no-checkout", root, clone).CombinedOutput()
+		require.NoError(t, err, "%s", printed)
 		requireNotRun(t, clone)
 	})
 }

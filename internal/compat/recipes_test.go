@@ -2,19 +2,16 @@ package compat
 
 import (
 	"crypto/sha256"
-	"database/sql"
 	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
-	"github.com/quorate/quorate/internal/testbed/postgres"
 	"github.com/quorate/quorate/redlock/cache"
 	"github.com/quorate/quorate/redlock/fence"
 	"github.com/quorate/quorate/redlock/stock"
@@ -177,46 +174,5 @@ func TestVersionedKeyLosesNoUpdateOfEither(t *testing.T) {
 		}
 		require.NoError(t, updates.Wait())
 		require.Equal(t, "ab"+strings.Repeat("++", each), ask[string](reader, "PeekKey", key))
-	})
-}
-
-func TestRowsServeBoth(t *testing.T) {
-	t.Parallel()
-	requireReleased(t)
-	server, err := postgres.Start(t.Context())
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, server.Close()) })
-	db, err := sql.Open("pgx", server.URL())
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, db.Close()) })
-	_, err = db.ExecContext(t.Context(), driver.Schema)
-	require.NoError(t, err)
-
-	withClients(t, func(t *testing.T, writer, reader *client) {
-		fenced, versioned := t.Name()+" fenced", t.Name()+" versioned"
-		_, err := db.ExecContext(t.Context(), `INSERT INTO resources (id) VALUES ($1), ($2)`, fenced, versioned)
-		require.NoError(t, err)
-		row := func(key string, token int64, value string) driver.Access {
-			return driver.Access{Database: server.URL(), Key: key, Token: token, Value: value}
-		}
-		requireRow := func(key, wantValue string, wantMark int64) {
-			t.Helper()
-			var value string
-			var mark int64
-			found := db.QueryRowContext(t.Context(), `SELECT value, mark FROM resources WHERE id = $1`, key)
-			require.NoError(t, found.Scan(&value, &mark))
-			require.Equal(t, wantValue, value)
-			require.Equal(t, wantMark, mark)
-		}
-
-		stale, valid, next := reader.cycle(nameA), writer.cycle(nameA), reader.cycle(nameA)
-		writer.do("AppendToRow", row(fenced, valid, "a"))
-		reader.fails(fence.ErrStale, "AppendToRow", row(fenced, stale, "stale"))
-		reader.do("AppendToRow", row(fenced, next, "b"))
-		requireRow(fenced, "ab", next)
-
-		writer.do("AppendToRow", row(versioned, 0, "a"))
-		reader.do("AppendToRow", row(versioned, 0, "b"))
-		requireRow(versioned, "ab", 2)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/fencetest"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/fence"
@@ -17,27 +18,27 @@ func TestAVolatilePolicyKeepsTheFence(t *testing.T) {
 	ctx, server := rig.Context(t), bedtest.Master(t)
 	r := redisResource(server.Admin(), "key")
 	bedtest.Evict(t, "volatile-lru", server)
-	require.NoError(t, r.set(ctx, tokenB, "new"))
+	require.NoError(t, r.Set(ctx, tokenB, "new"))
 	bedtest.Evict(t, "volatile-lru", server)
-	require.ErrorIs(t, r.set(ctx, tokenA, "stale"), fence.ErrStale)
-	r.requireValue(t, "new")
+	require.ErrorIs(t, r.Set(ctx, tokenA, "stale"), fence.ErrStale)
+	r.RequireValue(t, "new")
 }
 
 func TestAnEvictedKeyIsNotTakenForANewOne(t *testing.T) {
 	t.Parallel()
 	ctx, server := rig.Context(t), bedtest.Master(t)
 	fenced, versioned := redisResource(server.Admin(), "fenced"), redisResource(server.Admin(), "versioned")
-	require.NoError(t, fenced.set(ctx, tokenB, "new"))
-	require.NoError(t, versioned.update(ctx, appendX))
+	require.NoError(t, fenced.Set(ctx, tokenB, "new"))
+	require.NoError(t, versioned.Update(ctx, fencetest.AppendX))
 	bedtest.Evict(t, "allkeys-lru", server)
 
-	_, getErr := fenced.get(ctx, tokenA)
-	_, peekErr := fenced.peek(ctx)
-	updateErr := versioned.update(ctx, func(old string) (string, error) {
+	_, getErr := fenced.Get(ctx, tokenA)
+	_, peekErr := fenced.Peek(ctx)
+	updateErr := versioned.Update(ctx, func(old string) (string, error) {
 		t.Errorf("change was given %q", old)
 		return old, nil
 	})
-	for i, err := range []error{fenced.set(ctx, tokenA, "stale"), getErr, peekErr, updateErr} {
+	for i, err := range []error{fenced.Set(ctx, tokenA, "stale"), getErr, peekErr, updateErr} {
 		require.ErrorIs(t, err, redlock.ErrConfig, "call %d", i)
 		require.ErrorContains(t, err, "allkeys-lru", "call %d", i)
 	}
@@ -48,8 +49,8 @@ func TestAnUpdateDoesNotReplaceOneThatWasEvicted(t *testing.T) {
 	t.Parallel()
 	ctx, server := rig.Context(t), bedtest.Master(t)
 	r := redisResource(server.Admin(), "key")
-	err := r.update(ctx, func(old string) (string, error) {
-		require.NoError(t, r.update(ctx, appendX))
+	err := r.Update(ctx, func(old string) (string, error) {
+		require.NoError(t, r.Update(ctx, fencetest.AppendX))
 		bedtest.Evict(t, "allkeys-random", server)
 		return old + "y", nil
 	})
@@ -59,9 +60,9 @@ func TestAnUpdateDoesNotReplaceOneThatWasEvicted(t *testing.T) {
 func TestOnMiniredis(t *testing.T) {
 	t.Parallel()
 	rdb := connect(t, miniredis.RunT(t).Addr())
-	requireFences(t, redisResource(rdb, "fenced"))
+	fencetest.RequireFences(t, redisResource(rdb, "fenced"))
 	versioned := redisResource(rdb, "versioned")
-	versioned.requireValue(t, "")
-	require.NoError(t, versioned.update(t.Context(), appendX))
-	versioned.requireValue(t, "x")
+	versioned.RequireValue(t, "")
+	require.NoError(t, versioned.Update(t.Context(), fencetest.AppendX))
+	versioned.RequireValue(t, "x")
 }

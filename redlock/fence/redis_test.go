@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/internal/testbed/fencetest"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock/fence"
 )
@@ -37,19 +38,19 @@ func TestALateCopyOfAWriteChangesNothing(t *testing.T) {
 	rdb.AddHook(sent)
 	r := redisResource(rdb, "key")
 
-	require.NoError(t, r.set(ctx, tokenA, "first"))
+	require.NoError(t, r.Set(ctx, tokenA, "first"))
 	first := sent.last
-	require.NoError(t, r.set(ctx, tokenA, "second"))
+	require.NoError(t, r.Set(ctx, tokenA, "second"))
 	second := sent.last
 	require.NoError(t, server.Admin().Do(ctx, first...).Err())
-	r.requireValue(t, "second")
+	r.RequireValue(t, "second")
 
-	_, err := r.get(ctx, tokenB)
+	_, err := r.Get(ctx, tokenB)
 	require.NoError(t, err)
 	inForce, err := server.Admin().Do(ctx, second...).Int64()
 	require.NoError(t, err)
 	require.Equal(t, tokenA, inForce, "the next holder has read this write, so it is not called stale")
-	require.ErrorIs(t, r.set(ctx, tokenA, "third"), fence.ErrStale)
+	require.ErrorIs(t, r.Set(ctx, tokenA, "third"), fence.ErrStale)
 }
 
 func TestLostReplies(t *testing.T) {
@@ -58,16 +59,16 @@ func TestLostReplies(t *testing.T) {
 	rdb := connect(t, link.Addr())
 
 	fenced := redisResource(rdb, "fenced")
-	require.NoError(t, fenced.set(ctx, tokenA, "loads the script"))
+	require.NoError(t, fenced.Set(ctx, tokenA, "loads the script"))
 	trap := link.DropReplyTo("payload")
-	require.NoError(t, fenced.set(ctx, tokenA, "payload"))
+	require.NoError(t, fenced.Set(ctx, tokenA, "payload"))
 	<-trap.Sprung()
-	fenced.requireValue(t, "payload")
+	fenced.RequireValue(t, "payload")
 
 	versioned := redisResource(rdb, "versioned")
 	link.DropReplyTo("HINCRBY")
-	require.Error(t, versioned.update(ctx, appendX))
-	versioned.requireValue(t, "x")
+	require.Error(t, versioned.Update(ctx, fencetest.AppendX))
+	versioned.RequireValue(t, "x")
 }
 
 func TestStoredLayout(t *testing.T) {
@@ -78,10 +79,10 @@ func TestStoredLayout(t *testing.T) {
 	require.NoError(t, rdb.Set(ctx, "plain", "kept", 0).Err())
 
 	require.ErrorIs(t, fence.Set(ctx, rdb, "fenced", tokenA, "stale"), fence.ErrStale)
-	require.ErrorContains(t, fence.Update(ctx, rdb, "fenced", appendX), "the key is fenced")
-	redisResource(rdb, "fenced").requireValue(t, "kept")
+	require.ErrorContains(t, fence.Update(ctx, rdb, "fenced", fencetest.AppendX), "the key is fenced")
+	redisResource(rdb, "fenced").RequireValue(t, "kept")
 
-	require.NoError(t, fence.Update(ctx, rdb, "versioned", appendX))
+	require.NoError(t, fence.Update(ctx, rdb, "versioned", fencetest.AppendX))
 	require.Equal(t, map[string]string{"version": "42", "value": "keptx"}, rdb.HGetAll(ctx, "versioned").Val())
 
 	require.ErrorContains(t, fence.Set(ctx, rdb, "plain", tokenA, "new"), "WRONGTYPE")
@@ -93,9 +94,9 @@ func TestOnACluster(t *testing.T) {
 	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: testbed.Addrs(bedtest.Cluster(t, 3, 0).Nodes)})
 	defer rdb.Close()
 	for i := range 8 {
-		requireFences(t, redisResource(rdb, fmt.Sprint("fenced}", i)))
+		fencetest.RequireFences(t, redisResource(rdb, fmt.Sprint("fenced}", i)))
 		versioned := redisResource(rdb, fmt.Sprint("versioned", i))
-		require.NoError(t, versioned.update(t.Context(), appendX))
-		versioned.requireValue(t, "x")
+		require.NoError(t, versioned.Update(t.Context(), fencetest.AppendX))
+		versioned.RequireValue(t, "x")
 	}
 }

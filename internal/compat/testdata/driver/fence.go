@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
-
 	"github.com/quorate/quorate/redlock/fence"
 )
 
@@ -46,6 +44,7 @@ func (d *Driver) AppendToKey(a Access, _ *None) error {
 }
 
 // AppendToRow adds to a row's value. The row is fenced if there is a token, and else versioned.
+// The program must have registered the SQL driver "pgx".
 func (d *Driver) AppendToRow(a Access, _ *None) error {
 	return run(func(ctx context.Context) error {
 		table, err := fence.NewTable[string]("resources", "id", "mark")

@@ -6,6 +6,8 @@ import (
 	"log"
 	"os"
 
+	_ "github.com/jackc/pgx/v5/stdlib" // in the released commit's go.mod
+
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
 )
 

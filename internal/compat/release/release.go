@@ -1,4 +1,5 @@
-package compat
+// Package release builds the driver's program on the released commit, which it takes from git.
+package release
 
 import (
 	"archive/zip"
@@ -6,42 +7,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 const (
 	releasedCommit = "6c4a4c5292341814fccabed48463f9c7436fae3e"
-	root           = "../.."
 	driverPath     = "internal/compat/testdata/driver"
 )
 
-var (
-	buildDir       string // lasts as long as the tests
-	findReleased   = sync.OnceValue(findCommit)
-	releasedDriver = sync.OnceValues(buildDriver)
-)
-
-func TestMain(m *testing.M) {
-	var err error
-	buildDir, err = os.MkdirTemp("", "quorate-compat-")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer os.RemoveAll(buildDir)
-	m.Run()
-}
-
-// requireHistory skips the test if git lacks the released commit, or fails it if CI is set.
-func requireHistory(t *testing.T) {
+// RequireHistory skips the test if the clone at root lacks the released commit, or fails
+// it if CI is set.
+func RequireHistory(t *testing.T, root string) {
 	t.Helper()
-	err := findReleased()
+	_, err := output(exec.Command("git", "-C", root, "cat-file", "-e", releasedCommit+"^{commit}"))
 	if err == nil {
 		return
 	}
@@ -52,23 +33,9 @@ func requireHistory(t *testing.T) {
 	t.Skipf("this compatibility test did not run, as the released commit is missing; %s: %v", mend, err)
 }
 
-// requireReleased returns the path of the driver's program, built on the released commit.
-func requireReleased(t *testing.T) string {
-	t.Helper()
-	requireHistory(t)
-	program, err := releasedDriver()
-	require.NoError(t, err)
-	return program
-}
-
-func findCommit() error {
-	_, err := output(exec.Command("git", "-C", root, "cat-file", "-e", releasedCommit+"^{commit}"))
-	return err
-}
-
 // extractReleased returns the released source. Its path is the same in every run, so
 // that Go's build cache knows it.
-func extractReleased() (source string, err error) {
+func extractReleased(root string) (source string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -94,12 +61,13 @@ func extractReleased() (source string, err error) {
 	return source, nil
 }
 
-func buildDriver() (program string, err error) {
-	source, err := extractReleased()
+// BuildDriver builds the driver of the work tree at root into buildDir.
+func BuildDriver(root, buildDir string) (program string, err error) {
+	source, err := extractReleased(root)
 	if err != nil {
 		return "", err
 	}
-	overlay, err := overlayDriver(source)
+	overlay, err := overlayDriver(root, source, buildDir)
 	if err != nil {
 		return "", err
 	}
@@ -113,7 +81,7 @@ func buildDriver() (program string, err error) {
 }
 
 // overlayDriver returns a file that has go build find the work tree's driver in source.
-func overlayDriver(source string) (path string, err error) {
+func overlayDriver(root, source, buildDir string) (path string, err error) {
 	top, err := filepath.Abs(root)
 	if err != nil {
 		return "", err
