@@ -18,4 +18,5 @@
 //
 // The - lines must occur together, and once, in the file. Their indentation does not
 // count, and the first and last may be parts of lines. A mutant may repeat from file on.
+// The package is a folder, and may lie in a nested module.
 package mutants

@@ -45,9 +45,10 @@ func (m *mutant) hasTest(t *testing.T) bool {
 
 func (m *mutant) requireCaught(t *testing.T, sources map[string]string) {
 	pattern := "^" + strings.ReplaceAll(m.test, "/", "$/^") + "$"
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-vet=off", "-parallel=8", "-timeout=5m", "-run", pattern, m.pkg)
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-vet=off", "-parallel=8", "-timeout=5m", "-run", pattern, ".")
+	cmd.Dir = filepath.Join(root, m.pkg) // which may lie in another module
 	// The variable also reaches the builds that a test runs itself.
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOFLAGS=-overlay="+writeOverlay(t, sources))
+	cmd.Env = append(os.Environ(), "GOFLAGS=-overlay="+writeOverlay(t, sources))
 	output, _ := cmd.CombinedOutput() // a build failure is an error too, and catches nothing
 	require.Contains(t, string(output), "--- FAIL: "+m.testFunction(), "no test failed without this rule: %s", m.rule)
 }
