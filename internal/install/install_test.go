@@ -17,6 +17,7 @@ const goRedis = "github.com/redis/go-redis/v9"
 // oldVersions are an application's own, of modules that package redlock does not link.
 var oldVersions = map[string]string{
 	"github.com/alicebob/miniredis/v2":            "v2.33.0",
+	"github.com/jackc/pgx/v5":                     "v5.5.0",
 	"github.com/spf13/cobra":                      "v1.8.0",
 	"github.com/testcontainers/testcontainers-go": "v0.33.0",
 	"go.opentelemetry.io/otel":                    "v1.24.0",
