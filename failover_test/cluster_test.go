@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"errors"
 	"net"
 	"strings"
 	"testing"
@@ -177,4 +178,27 @@ func TestClusterAddressPassesToThePromotedNode(t *testing.T) {
 		c.seize("FORCE")
 		c.owner.Front.Retarget(c.heir.Addr())
 	}))
+}
+
+// The client's connection to that address leads to the old node, which redirects it there.
+// go-redis closes such a connection, and best effort relies on that.
+func TestBestEffortFollowsAnAddressToThePromotedNode(t *testing.T) {
+	c := startCluster(t, unhurried)
+	ctx, client := t.Context(), rig.Dial(t, []string{c.url}, shortTTL, redlock.WithBestEffort())
+	require.NoError(t, lock(t, client).Unlock(ctx))
+	_, port, err := net.SplitHostPort(c.owner.Front.Addr())
+	require.NoError(t, err)
+
+	require.NoError(t, testbed.AwaitReplicated(ctx, c.owner, c.heir))
+	require.NoError(t, c.heir.Admin().ConfigSet(ctx, "cluster-announce-port", port).Err())
+	c.owner.Front.Retarget(c.heir.Addr())
+	require.NoError(t, c.heir.Admin().ClusterFailover(ctx).Err())
+	require.NoError(t, testbed.Await(ctx, func() error {
+		if role := c.owner.Admin().Info(ctx, "replication").Val(); !strings.Contains(role, "role:slave") {
+			return errors.New("the old node is still a master")
+		}
+		return nil
+	}))
+
+	require.NoError(t, lock(t, client).Unlock(ctx))
 }

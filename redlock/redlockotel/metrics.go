@@ -1,8 +1,8 @@
 package redlockotel
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -42,7 +42,7 @@ func (m *metrics) register(meter metric.Meter) (err error) {
 		metric.WithDescription("Leases that ended before they were unlocked."))
 	m.state, errs[4] = meter.Int64ObservableGauge("redlock.master.state",
 		metric.WithDescription("1 for the state that a master is in, and 0 for the others."))
-	err = errors.Join(errs[:]...)
+	err = cmp.Or(errs[:]...)
 	if err == nil {
 		m.callback, err = meter.RegisterCallback(m.observeMasters, m.state)
 	}
