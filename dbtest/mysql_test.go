@@ -74,6 +74,16 @@ func TestAKeyThatMatchesOnlyLooselyIsRefused(t *testing.T) {
 	})
 }
 
+func TestAClaimLowersNoRowThatMatchesLoosely(t *testing.T) {
+	t.Parallel()
+	onEach(t, mariaDBs, func(t *testing.T, d database) {
+		ctx, db := rig.Context(t), d.open(t)
+		name := createTable(t, db, "id varchar(20) PRIMARY KEY, mark bigint", "('7', 0), ('7.0', 900)")
+		require.NoError(t, describe[int](t, d, name, "id", "mark").Do(ctx, db, 7, 500, nothing))
+		require.ErrorIs(t, describe[string](t, d, name, "id", "mark").Do(ctx, db, "7.0", 600, nothing), fence.ErrStale)
+	})
+}
+
 // shouted is stored otherwise than it is spelled.
 type shouted string
 

@@ -1,6 +1,15 @@
 package redlock
 
-import "time"
+import (
+	"io"
+	"time"
+
+	"github.com/quorate/quorate/internal/master"
+)
+
+func init() {
+	master.SourcesOf = func(client io.Closer) []master.Source { return client.(*Client).sources }
+}
 
 // Settings are what a client was made with, with the defaults filled in.
 type Settings struct {

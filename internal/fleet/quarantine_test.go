@@ -32,7 +32,7 @@ func newPair(t *testing.T) *pair {
 	var sources []master.Source
 	for i := range p.servers {
 		p.servers[i] = bedtest.Master(t)
-		source, err := master.Parse(p.servers[i].Addr())
+		source, err := master.Access{}.Parse(p.servers[i].Addr())
 		require.NoError(t, err)
 		sources = append(sources, source)
 	}

@@ -22,7 +22,7 @@ import (
 func unasked(t *testing.T, n int) *Fleet {
 	sources := make([]master.Source, n)
 	for i := range sources {
-		source, err := master.Parse(fmt.Sprint("127.0.0.1:", 1+i))
+		source, err := master.Access{}.Parse(fmt.Sprint("127.0.0.1:", 1+i))
 		require.NoError(t, err)
 		sources[i] = source
 	}

@@ -23,7 +23,7 @@ func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	node, ids := bedtest.Master(t), ledger.NewIDs()
 	cfg := &server.Config{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift, Timeout: time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {}}
 	require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), cfg.Layout, cfg.MaxTTL))
-	source, err := Parse(node.Addr())
+	source, err := Access{}.Parse(node.Addr())
 	require.NoError(t, err)
 	m := Start(source, 0, cfg)
 	defer m.Stop()

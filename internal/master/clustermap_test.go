@@ -87,7 +87,7 @@ func TestSlotIsConfirmedByAMajorityOfTheMasters(t *testing.T) {
 func TestClusterKnowsWhileItHasOneShard(t *testing.T) {
 	t.Parallel()
 	bed := bedtest.Cluster(t, 1, 0)
-	source, err := Parse("redis+cluster://" + bed.Nodes[0].Front.Addr())
+	source, err := Access{}.Parse("redis+cluster://" + bed.Nodes[0].Front.Addr())
 	require.NoError(t, err)
 	m := Start(source, 0, &server.Config{Timeout: 10 * time.Second})
 	t.Cleanup(m.Stop)

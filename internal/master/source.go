@@ -3,6 +3,7 @@ package master
 import (
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 
 	"github.com/redis/go-redis/v9"
@@ -19,6 +20,10 @@ type Source struct {
 	borrowed    redis.UniversalClient
 	open        func(*Master) topology
 }
+
+// SourcesOf returns those of a *redlock.Client, for redlocktest. Package redlock sets it,
+// as a method would be public.
+var SourcesOf func(client io.Closer) []Source
 
 // SameAs reports whether two sources are plainly one master. A borrowed client's
 // address proves nothing, as it may have a dialer of its own.

@@ -28,7 +28,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, before, behind string) {
 		for _, form := range forms {
 			address := strings.Replace(form, "PW", before+secret+behind, 1)
-			source, err := Parse(address)
+			source, err := Access{}.Parse(address)
 			shown := fmt.Sprint(err)
 			// With enough noise of its own, a password can make a URL whose host it is.
 			if len(before+behind) <= 6 {
@@ -63,12 +63,12 @@ func TestParseNamesAMasterByItsAddress(t *testing.T) {
 		"valkey+cluster://a:1,b:2":            "cluster@a:1",
 		"valkey+sentinel://a:1?master_name=m": "m@a:1",
 	} {
-		source, err := Parse(address)
+		source, err := Access{}.Parse(address)
 		require.NoError(t, err, address)
 		require.Equal(t, name, source.Name)
 	}
 	for _, address := range []string{"", "host", "redis://", "redis://host:0", "redis://host:70000", "a:1,b:2", "redis://host/db"} {
-		_, err := Parse(address)
+		_, err := Access{}.Parse(address)
 		require.Error(t, err, address)
 	}
 }
@@ -84,7 +84,7 @@ func TestParseNamesThePartToMend(t *testing.T) {
 		"redis+sentinel://host?master_name=m&tls_verify_node_host=true":   "a URL with TLS",
 		"rediss+sentinel://host?master_name=m&tls_verify_node_host=maybe": "true or false",
 	} {
-		_, err := Parse(address)
+		_, err := Access{}.Parse(address)
 		require.ErrorContains(t, err, part, address)
 	}
 }

@@ -15,9 +15,6 @@ var schemes = map[string]string{"redis": "redis", "rediss": "rediss", "valkey": 
 
 var errOptions = errors.New("its path is no database number, or go-redis rejects one of its query options; " + escapeAdvice)
 
-// Parse reads an address that needs nothing beside it.
-func Parse(address string) (Source, error) { return Access{}.Parse(address) }
-
 // Parse reads a master's URL or host:port. No error repeats any part of it,
 // since a malformed URL can have its password anywhere.
 func (a Access) Parse(address string) (Source, error) {

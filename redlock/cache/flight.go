@@ -89,21 +89,28 @@ func (c *Cache) fly(ctx context.Context, f *flight, key string, load Loader) {
 	case err == nil:
 		// The claim keeps a lost lease harmless, and a failed release is repeated.
 		defer func() { _ = lease.Unlock(ctx) }()
-		c.land(f, key, c.fill(ctx, key, lease.Token(), load))
+		c.land(f, key, c.fill(ctx, key, lease, load))
 	case ctx.Err() != nil:
 	case c.mastersRefuseWrites(err), errors.Is(err, redlock.ErrNoQuorum) && c.loadWithoutQuorum:
-		c.land(f, key, c.fill(ctx, key, 0, load))
+		c.land(f, key, c.fill(ctx, key, nil, load))
 	default:
 		c.land(f, key, result{err: err})
 	}
 }
 
-// fill loads and stores the key, unless another has done so meanwhile.
-func (c *Cache) fill(ctx context.Context, key string, token int64, load Loader) result {
+// fill loads and stores the key, unless another has done so meanwhile. lease may be nil.
+func (c *Cache) fill(ctx context.Context, key string, lease *redlock.Lease, load Loader) result {
+	var token int64
+	if lease != nil {
+		token = lease.Token()
+	}
 	beforeClaim := c.misses.Load()
 	claim, err := c.claim(ctx, key, token)
 	if storeRefusesWrites(err) {
 		c.logger.WarnContext(ctx, "cache: cannot write, so a value is loaded and not stored", "reason", keyError(key, err).Error())
+		if lease != nil && !c.strictLock {
+			_ = lease.Unlock(ctx) // others would wait in turn, and gain no value by it
+		}
 	} else if err != nil || claim.settled() {
 		return result{claim, err, beforeClaim}
 	}

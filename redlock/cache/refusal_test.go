@@ -126,6 +126,23 @@ func TestReadersOfAFullRedisShareLoads(t *testing.T) {
 	require.EqualValues(t, 1, loads.Load())
 }
 
+func TestLoadThatCannotBeStoredKeepsNoOtherProcessWaiting(t *testing.T) {
+	b := newBed(t, 1)
+	b.configure(b.store, "maxmemory", "1")
+	finish := b.stall(b.ctx, b.cache(), "slow")
+	b.requireGet(b.cache(), key, returning("v"), "v")
+	b.requireResult(finish, "slow")
+}
+
+func TestStrictLockKeepsOneLoaderOnAFullStore(t *testing.T) {
+	b := newBed(t, 1)
+	b.configure(b.store, "maxmemory", "1")
+	finish := b.stall(b.ctx, b.cache(cache.StrictLock()), "slow")
+	_, err := b.cache(cache.StrictLock(), cache.WithTimeout(300*time.Millisecond)).Get(b.ctx, key, mustNotLoad)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	b.requireResult(finish, "slow")
+}
+
 func TestFullMastersBesideOneThatIsDown(t *testing.T) {
 	b := newBed(t, 3)
 	require.NoError(t, b.Masters[0].Kill())

@@ -45,7 +45,7 @@ func mysqlRows[K any](table, keyColumn, markColumn string) (rows[K], error) {
 		names:      n,
 		readSQL:    n.expand(read),
 		lockSQL:    n.expand(read + " FOR UPDATE"),
-		storeSQL:   n.expand("UPDATE {table} SET {mark} = ? WHERE {key} = ?"),
+		storeSQL:   n.expand("UPDATE {table} SET {mark} = ? WHERE {key} = ? AND COALESCE({mark}, 0) < ?"),
 		advanceSQL: n.expand("UPDATE {table} SET {mark} = ? WHERE {key} = ? AND COALESCE({mark}, 0) = ?"),
 	}}, nil
 }
@@ -65,10 +65,10 @@ func (m *mysql[K]) claim(ctx context.Context, s session, key K, token int64) err
 	return m.store(ctx, s, key, token)
 }
 
-// store reads the token back. Outside strict mode a narrow column keeps its own
-// maximum without an error, and would then admit every token.
+// store lowers no token, as the key 7 may also match the row "7.0". It reads the token back:
+// outside strict mode a narrow column keeps its own maximum, and would then admit every token.
 func (m *mysql[K]) store(ctx context.Context, s session, key K, token int64) error {
-	if _, err := s.exec(ctx, m.storeSQL, token, key); err != nil {
+	if _, err := s.exec(ctx, m.storeSQL, token, key, token); err != nil {
 		return err
 	}
 	kept, err := m.read(ctx, s, m.lockSQL, key)

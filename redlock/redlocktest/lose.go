@@ -6,7 +6,6 @@ import (
 
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -33,10 +32,7 @@ func (b *Bed) lose(lease *redlock.Lease) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	f, err := startFleet(b.settings, b.addrs, master.Parse)
-	if err != nil {
-		return err
-	}
+	f := startFleet(b.Client)
 	defer f.Stop()
 	claim, err := findClaim(ctx, f, b.settings.Prefix+lease.Name(), lease.Token())
 	if err != nil {

@@ -6,18 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/redlock"
 )
 
 // Prepare lets a test's own Redis vote at once, so that code which makes its own client
-// runs unchanged. It takes the arguments that this code gives [redlock.Dial]; of the options,
-// the prefix and MaxTTL matter. Call it before that code starts, and after each flush. It
+// runs unchanged. It takes the arguments that this code gives [redlock.Dial]; the prefix and
+// MaxTTL must be the same. Call it before that code starts, and after each flush. It
 // deletes nothing, and leaves masters alone that vote already, so parallel tests may each call it.
 //
 // Never point it at servers that are in use: it skips the quarantine, without which a lock
@@ -28,8 +26,7 @@ func Prepare(t TB, urls []string, opts ...redlock.Option) {
 	t.Helper()
 	client, err := redlock.Dial(context.Background(), urls, unobserved(opts)...)
 	if err == nil {
-		given := slices.DeleteFunc(slices.Clone(urls), func(url string) bool { return strings.TrimSpace(url) == "" })
-		err = prepare(client, given, master.Parse)
+		err = prepare(client)
 	}
 	if err != nil {
 		t.Fatalf("redlocktest: Prepare: %v", err)
@@ -37,12 +34,11 @@ func Prepare(t TB, urls []string, opts ...redlock.Option) {
 }
 
 // PrepareClients is [Prepare] with the arguments of [redlock.New]. The clients stay open.
-// It takes no failover client: give Prepare a redis+sentinel:// URL.
 func PrepareClients(t TB, masters []redis.UniversalClient, opts ...redlock.Option) {
 	t.Helper()
 	client, err := redlock.New(masters, unobserved(opts)...)
 	if err == nil {
-		err = prepare(client, masters, borrow)
+		err = prepare(client)
 	}
 	if err != nil {
 		t.Fatalf("redlocktest: PrepareClients: %v", err)
@@ -55,17 +51,8 @@ func unobserved(opts []redlock.Option) []redlock.Option {
 	return slices.Concat(opts, own)
 }
 
-// borrow can fail only for a failover client, as redlock.New has taken the same clients.
-func borrow(client redis.UniversalClient) (master.Source, error) {
-	source, err := master.Borrow(client, nil, false)
-	if err != nil {
-		return source, errors.New("it takes no failover client: give Prepare a redis+sentinel:// URL")
-	}
-	return source, nil
-}
-
 // prepare closes client, which has checked the arguments, and shows in the end that the masters vote.
-func prepare[M any](client *redlock.Client, masters []M, toSource func(M) (master.Source, error)) error {
+func prepare(client *redlock.Client) error {
 	defer client.Close()
 	if !testing.Testing() {
 		return errors.New("it skips a quarantine, which is unsafe outside a test, and so runs only under go test: use Client.Ready")
@@ -74,10 +61,7 @@ func prepare[M any](client *redlock.Client, masters []M, toSource func(M) (maste
 	if settings.BestEffort { // it waits for no quarantine
 		return nil
 	}
-	f, err := startFleet(settings, masters, toSource)
-	if err != nil {
-		return err
-	}
+	f := startFleet(client)
 	defer f.Stop()
 	if err := admit(f, settings.MaxTTL); err != nil {
 		return err

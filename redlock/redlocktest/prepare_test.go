@@ -120,6 +120,31 @@ func TestPrepareClientsLeavesThemOpen(t *testing.T) {
 	}
 }
 
+func TestPrepareConnectsAsTheClientDoes(t *testing.T) {
+	t.Parallel()
+	ca := bedtest.CA(t)
+	config, err := ca.ClientConfig()
+	require.NoError(t, err)
+	server := bedtest.Master(t, testbed.WithPassword("secret"), testbed.WithMutualTLS(ca, "127.0.0.1"))
+	urls, opts := []string{"rediss://" + server.TLSAddr()}, []redlock.Option{long, redlock.WithTLS(config), redlock.WithPassword("secret")}
+	redlocktest.Prepare(t, urls, opts...)
+	take(t, dial(t, urls, opts...), "job")
+}
+
+func TestPrepareClientsTakesAFailoverClient(t *testing.T) {
+	t.Parallel()
+	sentinels := testbed.FrontAddrs(bedtest.SentinelGroup(t, 1).Sentinels)
+	options := &redis.FailoverOptions{MasterName: testbed.SentinelMasterName, SentinelAddrs: sentinels}
+	failover := redis.NewFailoverClient(options)
+	defer failover.Close()
+	masters, opts := []redis.UniversalClient{failover}, []redlock.Option{long, patient, redlock.WithSentinels(failover, options)}
+	redlocktest.PrepareClients(t, masters, opts...)
+	client, err := redlock.New(masters, opts...)
+	require.NoError(t, err)
+	defer client.Close()
+	take(t, client, "job")
+}
+
 func TestPrepareAfterEachFlush(t *testing.T) {
 	t.Parallel()
 	masters := bedtest.Masters(t, 3)
@@ -252,11 +277,4 @@ func TestPrepareNamesTheCause(t *testing.T) {
 		assert.NotContains(t, err.Error(), password)
 	}
 	assert.Zero(t, servers[0].Admin().DBSize(t.Context()).Val())
-
-	options := &redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{dead}}
-	failover := redis.NewFailoverClient(options)
-	defer failover.Close()
-	require.ErrorContains(t, failureOf(func(t redlocktest.TB) {
-		redlocktest.PrepareClients(t, []redis.UniversalClient{failover}, redlock.WithSentinels(failover, options))
-	}), "give Prepare a redis+sentinel:// URL")
 }
