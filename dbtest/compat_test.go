@@ -5,8 +5,6 @@ import (
 	"net"
 	"net/rpc"
 	"net/rpc/jsonrpc"
-	"os"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 
 	"github.com/quorate/quorate/internal/compat/release"
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
-	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock/fence"
 )
@@ -29,19 +26,7 @@ func runReleased(t *testing.T) io.ReadWriteCloser {
 	release.RequireHistory(t, root)
 	program, err := release.BuildDriver(root, t.TempDir())
 	require.NoError(t, err)
-	cmd := exec.Command(program)
-	cmd.Stderr = os.Stderr
-	stdin, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	child, err := testbed.Spawn(cmd)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, child.Kill()) })
-	return struct {
-		io.Reader
-		io.WriteCloser
-	}{stdout, stdin}
+	return release.Run(t, program)
 }
 
 func runCurrent(t *testing.T) io.ReadWriteCloser {

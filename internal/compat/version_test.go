@@ -4,14 +4,12 @@ import (
 	"io"
 	"net"
 	"net/rpc/jsonrpc"
-	"os"
-	"os/exec"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/compat/release"
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -28,21 +26,7 @@ const (
 type version func(t *testing.T) io.ReadWriteCloser
 
 // released runs the driver as a program.
-func released(t *testing.T) io.ReadWriteCloser {
-	cmd := exec.Command(requireReleased(t))
-	cmd.Stderr = os.Stderr
-	stdin, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	child, err := testbed.Spawn(cmd)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, child.Kill()) })
-	return struct {
-		io.Reader
-		io.WriteCloser
-	}{stdout, stdin}
-}
+func released(t *testing.T) io.ReadWriteCloser { return release.Run(t, requireReleased(t)) }
 
 // current runs the driver in this process, where the race detector sees it.
 func current(t *testing.T) io.ReadWriteCloser {

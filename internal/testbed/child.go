@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -39,6 +40,24 @@ func Spawn(cmd *exec.Cmd) (*Child, error) {
 
 // Exited is closed once the program has ended.
 func (c *Child) Exited() <-chan struct{} { return c.exited }
+
+// AwaitReady polls until the program is ready, and fails at once if it exits.
+func (c *Child) AwaitReady(ctx context.Context, ready func() bool) error {
+	var exited error
+	err := Await(ctx, func() error {
+		select {
+		case <-c.exited:
+			exited = errors.New("the server exited")
+			return nil
+		default:
+		}
+		if !ready() {
+			return errors.New("the server is not ready")
+		}
+		return nil
+	})
+	return errors.Join(err, exited)
+}
 
 // Kill ends the program at once, and waits until it is gone.
 func (c *Child) Kill() error {

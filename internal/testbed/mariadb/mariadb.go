@@ -114,7 +114,7 @@ func (s *Server) serve(ctx context.Context) (err error) {
 	if s.child, err = testbed.Spawn(cmd); err != nil {
 		return err
 	}
-	if err := s.awaitReady(ctx); err != nil {
+	if err := s.child.AwaitReady(ctx, s.ready); err != nil {
 		return fmt.Errorf("%w\n%s", err, s.log())
 	}
 	return nil
@@ -125,20 +125,5 @@ func (s *Server) log() string {
 	return string(printed)
 }
 
-// awaitReady watches the log, since the port opens before the user exists.
-func (s *Server) awaitReady(ctx context.Context) error {
-	var exited error
-	err := testbed.Await(ctx, func() error {
-		select {
-		case <-s.child.Exited():
-			exited = errors.New("the server exited")
-			return nil
-		default:
-		}
-		if !strings.Contains(s.log(), "ready for connections") {
-			return errors.New("the server is not ready")
-		}
-		return nil
-	})
-	return errors.Join(err, exited)
-}
+// ready reads the log, since the port opens before the user exists.
+func (s *Server) ready() bool { return strings.Contains(s.log(), "ready for connections") }

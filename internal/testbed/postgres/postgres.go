@@ -133,28 +133,15 @@ func (s *Server) serve(ctx context.Context, settings []string) (err error) {
 		return err
 	}
 	s.process = cmd.Process
-	if err := s.awaitReady(ctx); err != nil {
+	if err := s.child.AwaitReady(ctx, s.ready); err != nil {
 		printed, _ := os.ReadFile(log.Name())
 		return fmt.Errorf("%w\n%s", err, printed)
 	}
 	return nil
 }
 
-// awaitReady watches the last line of the pid file, as pg_ctl does.
-func (s *Server) awaitReady(ctx context.Context) error {
-	var exited error
-	err := testbed.Await(ctx, func() error {
-		select {
-		case <-s.child.Exited():
-			exited = errors.New("the server exited")
-			return nil
-		default:
-		}
-		status, _ := os.ReadFile(filepath.Join(s.dir, "data", "postmaster.pid"))
-		if !strings.HasSuffix(strings.TrimSpace(string(status)), "\nready") {
-			return errors.New("the server is not ready")
-		}
-		return nil
-	})
-	return errors.Join(err, exited)
+// ready reads the last line of the pid file, as pg_ctl does.
+func (s *Server) ready() bool {
+	status, _ := os.ReadFile(filepath.Join(s.dir, "data", "postmaster.pid"))
+	return strings.HasSuffix(strings.TrimSpace(string(status)), "\nready")
 }
