@@ -65,6 +65,24 @@ func (c replicatedCluster) seize(mode string) {
 	require.NoError(c.t, c.Seize(c.t.Context(), c.heir, mode))
 }
 
+// giveHeirTheOwnersAddress waits until every node has heard of it. One that hears it during
+// an election drops its link to the heir, and with that its vote.
+func (c replicatedCluster) giveHeirTheOwnersAddress() {
+	ctx, addr := c.t.Context(), c.owner.Front.Addr()
+	_, port, err := net.SplitHostPort(addr)
+	require.NoError(c.t, err)
+	require.NoError(c.t, c.heir.Admin().ConfigSet(ctx, "cluster-announce-port", port).Err())
+	for _, node := range c.Nodes {
+		require.NoError(c.t, testbed.Await(ctx, func() error {
+			view := node.Admin().ClusterNodes(ctx).Val()
+			if strings.Count(view, addr+"@") != 2 || strings.Contains(view, "disconnected") {
+				return errors.New(view)
+			}
+			return nil
+		}))
+	}
+}
+
 // otherMaster returns a master that has neither the lock nor ever been a replica.
 func (c replicatedCluster) otherMaster() *testbed.Member { return c.Without(c.owner).Nodes[0] }
 
@@ -169,10 +187,8 @@ func TestClusterSlotIsGivenAwayWithNoMigration(t *testing.T) {
 // The holder's connections stay with the old master, at the address of the new one.
 func TestClusterAddressPassesToThePromotedNode(t *testing.T) {
 	c := startCluster(t, unhurried)
-	ctx, holder := t.Context(), c.client()
-	_, port, err := net.SplitHostPort(c.owner.Front.Addr())
-	require.NoError(t, err)
-	require.NoError(t, c.heir.Admin().ConfigSet(ctx, "cluster-announce-port", port).Err())
+	holder := c.client()
+	c.giveHeirTheOwnersAddress()
 
 	c.requireFollows(holder, c.requireSafeFailover(holder, func() {
 		c.seize("FORCE")
@@ -186,11 +202,9 @@ func TestBestEffortFollowsAnAddressToThePromotedNode(t *testing.T) {
 	c := startCluster(t, unhurried)
 	ctx, client := t.Context(), rig.Dial(t, []string{c.url}, shortTTL, redlock.WithBestEffort())
 	require.NoError(t, lock(t, client).Unlock(ctx))
-	_, port, err := net.SplitHostPort(c.owner.Front.Addr())
-	require.NoError(t, err)
 
 	require.NoError(t, testbed.AwaitReplicated(ctx, c.owner, c.heir))
-	require.NoError(t, c.heir.Admin().ConfigSet(ctx, "cluster-announce-port", port).Err())
+	c.giveHeirTheOwnersAddress()
 	c.owner.Front.Retarget(c.heir.Addr())
 	require.NoError(t, c.heir.Admin().ClusterFailover(ctx).Err())
 	require.NoError(t, testbed.Await(ctx, func() error {
