@@ -8,7 +8,7 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -76,7 +76,7 @@ func (w *contender) bid(ctx context.Context, first func(*ledger.Claim) (_ *fleet
 		b.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
 	}
 	// During a slow win, a master may have forgotten its vote, and a holder reclaimed it.
-	prompt := !clock.Passed(won, start.Add(server.PromptWin)) && b.round.NamedLately(won)
+	prompt := !clock.Passed(won, start.Add(safety.PromptWin)) && b.round.NamedLately(won)
 	if highest < proposal && prompt {
 		return b, nil
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/faults"
 )
 
 // Cause is the kind of reason for which a master gives no vote.
@@ -55,9 +55,9 @@ func CauseOf(err error) Cause {
 		return CauseQuarantine
 	}
 	if blamed, ok := errors.AsType[*MasterError](err); ok {
-		return Cause(server.CauseOf(blamed.Err))
+		return Cause(faults.CauseOf(blamed.Err))
 	}
-	if fault, ok := errors.AsType[*server.Fault](err); ok {
+	if fault, ok := errors.AsType[*faults.Fault](err); ok {
 		return Cause(fault.Cause)
 	}
 	return ""

@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/waitq"
 )
@@ -134,7 +135,8 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 func (c *Client) fleetConfig(layout ledger.Layout, bestEffort bool) fleet.Config {
 	return fleet.Config{
 		Config: server.Config{
-			Layout: layout, MaxTTL: c.longestTTL(bestEffort), BestEffort: bestEffort, Drift: c.drift, Lag: c.statedLag(),
+			Settings: safety.Settings{MaxTTL: c.longestTTL(bestEffort), Drift: c.drift, Lag: c.statedLag()},
+			Layout:   layout, BestEffort: bestEffort,
 			Timeout: *c.roundTimeout, ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver, OnAnnounce: c.watchers.Deliver,
 		},
 		GuessedMaxTTL: c.guessedMaxTTL(), Holding: c.holding, OnHealth: c.noteHealth,

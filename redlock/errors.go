@@ -11,8 +11,8 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/fleet"
-	"github.com/quorate/quorate/internal/server"
 )
 
 // The verdicts. An error of this package matches one of them with [errors.Is]. It
@@ -51,11 +51,11 @@ type QuarantineError struct {
 	Left time.Duration // until it can vote again
 }
 
-func (e *QuarantineError) Error() string { return (&server.QuarantineError{Left: e.Left}).Error() }
+func (e *QuarantineError) Error() string { return (&faults.QuarantineError{Left: e.Left}).Error() }
 
 // public returns a master's error as callers see it.
 func public(err error) error {
-	if quarantine, ok := errors.AsType[*server.QuarantineError](err); ok {
+	if quarantine, ok := errors.AsType[*faults.QuarantineError](err); ok {
 		return &QuarantineError{Left: quarantine.Left}
 	}
 	return err

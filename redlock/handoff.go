@@ -6,7 +6,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // A waiter's ticket may offer its vote, and the release before its turn then grants that
@@ -29,7 +29,7 @@ func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bo
 	// The win is prompt, and leaves most of its validity for the first renewal. The clock is
 	// read last, so that a pause lets no later hand-off in.
 	handOffs := w.inbox.HandOffs(len(f.Masters()))
-	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL/3, server.PromptWin))) {
+	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL/3, safety.PromptWin))) {
 		proposal := b.claim.Vote.Token
 		round, token := f.HandedOff(w.shard, handOffs, &b.claim.Vote, b.start)
 		if round != nil {

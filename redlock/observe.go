@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -59,7 +60,7 @@ type health struct {
 func (c *Client) noteHealth(index int, fault error) {
 	c.noteLimit(c.fleet.TTLCap())
 	was := c.health.last[index]
-	now := MasterEvent{Addr: c.fleet.Masters()[index].Name, State: stateOf(fault), Cause: Cause(server.CauseOf(fault)), Err: public(fault)}
+	now := MasterEvent{Addr: c.fleet.Masters()[index].Name, State: stateOf(fault), Cause: Cause(faults.CauseOf(fault)), Err: public(fault)}
 	// A wait goes through several causes, of which the first says enough.
 	if now.State == was.State && (now.Cause == was.Cause || now.State == Quarantined) {
 		return

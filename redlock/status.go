@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
@@ -30,9 +31,9 @@ func stateOf(fault error) MasterState {
 	switch {
 	case fault == nil:
 		return Voting
-	case server.IsWait(fault):
+	case faults.IsWait(fault):
 		return Quarantined
-	case server.IsConfig(fault):
+	case faults.IsConfig(fault):
 		return Misconfigured
 	default:
 		return Failing
@@ -100,7 +101,7 @@ func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 		}
 		s.Err = cmp.Or(c.fleet.BadList(), s.Err)
 	}
-	s.State, s.Cause, s.Err = stateOf(s.Err), Cause(server.CauseOf(s.Err)), public(s.Err)
+	s.State, s.Cause, s.Err = stateOf(s.Err), Cause(faults.CauseOf(s.Err)), public(s.Err)
 	if quarantine, ok := errors.AsType[*QuarantineError](s.Err); ok {
 		s.QuarantineLeft = quarantine.Left
 	}

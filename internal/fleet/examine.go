@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -14,13 +16,13 @@ import (
 // Informed reports whether a ballot comes from a master that knows of every vote it
 // has given that may still count.
 func Informed(ballot Ballot) bool {
-	return ballot.Answer == quorum.Yes || ballot.Reply.Status == ledger.Done && server.Outwaited(ballot.Err)
+	return ballot.Answer == quorum.Yes || ballot.Reply.Status == ledger.Done && faults.Outwaited(ballot.Err)
 }
 
 // Exam is a close look at one master.
 type Exam struct {
 	Err    error            // why it cannot vote
-	Server *server.Identity // nil if none answered; the rest is then zero
+	Server *safety.Identity // nil if none answered; the rest is then zero
 	ledger.Probed
 	Latency, ClockOffset time.Duration
 }

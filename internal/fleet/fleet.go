@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/internal/server"
@@ -169,7 +170,7 @@ func (f *Fleet) compareIdentities() {
 	for _, m := range f.masters {
 		for _, id := range m.RunIDs() {
 			if other := owners[id]; other != nil && other != m {
-				f.duplicate.Store(new(server.Faultf(server.CauseDuplicate,
+				f.duplicate.Store(new(faults.Faultf(faults.CauseDuplicate,
 					"%s and %s are the same server: list each master once", other.Name, m.Name)))
 				return
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -16,7 +17,7 @@ func TestOneStepLosesTimeOnlyIfTheLocalClockSharedIt(t *testing.T) {
 	for _, shared := range []bool{false, true} {
 		var lost bool
 		f := &Fleet{
-			cfg:     Config{Config: server.Config{MaxTTL: maxTTL}, OnTimeLost: func() { lost = true }},
+			cfg:     Config{Config: server.Config{Settings: safety.Settings{MaxTTL: maxTTL}}, OnTimeLost: func() { lost = true }},
 			masters: make([]*master.Master, 3),
 		}
 		f.noteStep(0, clock.Step{Size: time.Hour, Shared: shared})

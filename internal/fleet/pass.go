@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // A pass over a Cluster's shards goes a chunk at a time, and leaves out each chunk whose
@@ -71,7 +73,7 @@ func (f *Fleet) advanceChunk(ctx context.Context, chunk []int) []survey {
 func (f *Fleet) needsWork(s survey) bool {
 	for index, ballot := range s.Ballots() {
 		next, _ := f.nextStep(&s, index)
-		if next != leave || hasPredecessor(ballot) {
+		if next != safety.Leave || hasPredecessor(ballot) {
 			return true
 		}
 	}

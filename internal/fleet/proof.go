@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -36,7 +37,7 @@ func (f *Fleet) prove(ctx context.Context, shards []int) bool {
 		floor, known := f.floor(&s)
 		for index, ballot := range s.Ballots() {
 			next, _ := f.nextStep(&s, index)
-			if !known || !s.answered.Has(index) || next != leave || s.plan.contested || !ballot.Reply.View.MayBeProven() {
+			if !known || !s.answered.Has(index) || next != safety.Leave || !s.plan.MayAdmit() || !ballot.Reply.View.Provable {
 				continue
 			}
 			old := ballot.Reply.View.Predecessor

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -20,7 +21,7 @@ type survey struct {
 	answered quorum.Set
 	ledgers  []ledger.State // by master
 	top      int64
-	plan     plan
+	plan     safety.Plan
 }
 
 func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
@@ -28,9 +29,9 @@ func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
 }
 
 func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round, context.Context) *Round) []survey {
-	own := knowledge{maxTTL: f.cfg.MaxTTL, guess: f.cfg.GuessedMaxTTL}
+	own := safety.Knowledge{MaxTTL: f.cfg.MaxTTL, Guess: f.cfg.GuessedMaxTTL}
 	for _, m := range f.masters {
-		own.seen = append(own.seen, m.Limits())
+		own.Seen = append(own.Seen, m.Limits())
 	}
 	surveys := make([]survey, len(shards))
 	for i, shard := range shards {
@@ -49,33 +50,16 @@ func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round
 				trusted = append(trusted, probed.State)
 			}
 		}
-		s.plan = makePlan(len(f.masters), trusted, own)
+		s.plan = safety.MakePlan(len(f.masters), trusted, own)
 	}
 	return surveys
 }
 
-// step is what a client does about one master's quarantine.
-type step uint8
-
-const (
-	leave step = iota
-	stamp      // start it, or amend it
-	admit
-)
-
-func (f *Fleet) nextStep(s *survey, index int) (step, ledger.QuarantineTerms) {
-	state, view := s.ledgers[index], s.Ballots()[index].Reply.View
-	if !s.answered.Has(index) || state.Standing == ledger.Admitted || !view.Trusted() || s.plan.barred {
-		return leave, ledger.QuarantineTerms{}
+func (f *Fleet) nextStep(s *survey, index int) (safety.Step, ledger.QuarantineTerms) {
+	if !s.answered.Has(index) {
+		return safety.Leave, ledger.QuarantineTerms{}
 	}
-	terms, differs := s.plan.terms(state, view.QuarantineFor(&f.cfg.Config, s.plan.longest))
-	switch {
-	case differs:
-		return stamp, terms
-	case state.Left == 0 && !s.plan.contested:
-		return admit, terms
-	}
-	return leave, terms
+	return s.plan.NextStep(&f.cfg.Settings, s.ledgers[index], &s.Ballots()[index].Reply.View.View)
 }
 
 // advance starts, amends and ends the quarantines that need it, and reports whether any did.
@@ -97,9 +81,9 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 		var over quorum.Set
 		for index, state := range s.ledgers {
 			switch next, terms := f.nextStep(&s, index); next {
-			case stamp:
+			case safety.Stamp:
 				told = append(told, f.Tell(ledger.Stamp(s.shard, state, terms), quorum.Of(index)))
-			case admit:
+			case safety.Admit:
 				over |= quorum.Of(index)
 			}
 		}
@@ -121,7 +105,7 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 		floor, known := f.floor(&s)
 		for index, state := range timed[i].ledgers {
 			next, _ := f.nextStep(&s, index)
-			if known && ctx.Err() == nil && timed[i].answered.Has(index) && next == admit {
+			if known && ctx.Err() == nil && timed[i].answered.Has(index) && next == safety.Admit {
 				told = append(told, f.Tell(ledger.Admit(s.shard, state, floor), quorum.Of(index)))
 			}
 		}
@@ -135,15 +119,12 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 // floor returns what no earlier token is above, if a majority is answering.
 func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	now := time.Now()
-	floor, known = f.Time(s.shard, now)
-	if known && !s.plan.informed {
-		// The clocks of a majority had reached each token that was proposed, and one of
-		// those is here. One that has been set back counts as it ran when it last voted.
-		fastest := slices.Max(f.offsets(s.shard, []time.Duration{0}))
-		for i := range f.masters {
-			fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))
-		}
-		floor = max(floor, (server.Monotonic(now) + fastest).Microseconds())
+	clusterTime, known := f.Time(s.shard, now)
+	// A clock that has been set back counts as it ran when it last voted.
+	fastest := slices.Max(f.offsets(s.shard, []time.Duration{0}))
+	for i := range f.masters {
+		fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))
 	}
-	return max(floor, s.top), known
+	evidence := safety.TokenEvidence{Top: s.top, ClusterTime: clusterTime, FastestClock: (server.Monotonic(now) + fastest).Microseconds()}
+	return s.plan.Floor(evidence), known
 }

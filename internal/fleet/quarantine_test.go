@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -36,7 +37,8 @@ func newPair(t *testing.T) *pair {
 		require.NoError(t, err)
 		sources = append(sources, source)
 	}
-	p.Fleet = Start(sources, Config{Config: server.Config{MaxTTL: maxTTL, Drift: clock.DefaultDrift, Timeout: 30 * time.Second}, GuessedMaxTTL: maxTTL})
+	settings := safety.Settings{MaxTTL: maxTTL, Drift: clock.DefaultDrift}
+	p.Fleet = Start(sources, Config{Config: server.Config{Settings: settings, Timeout: 30 * time.Second}, GuessedMaxTTL: maxTTL})
 	t.Cleanup(p.Stop)
 	return p
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -18,7 +18,7 @@ type Lease struct {
 	Revoked func()
 }
 
-// Renew asks all masters to renew a vote, and counts their reclaims; see server.Reclaim.
+// Renew asks all masters to renew a vote, and counts their reclaims; see safety.Reclaim.
 // One of their goroutines calls then with the outcome, perhaps before Renew returns. If
 // then is nil, the caller awaits the round.
 func (f *Fleet) Renew(request ledger.Request, lease *Lease, timeout time.Duration, then func(*Round)) *Round {
@@ -32,9 +32,9 @@ func (r *Round) countRenewal(ballot Ballot) Ballot {
 	case ledger.Tombstoned:
 		r.lease.Revoked()
 	case ledger.Done, ledger.Refilled:
-		ballot.reclaim = reply.View.Reclaim(&r.fleet.cfg.Config, r.lease.Valid)
+		ballot.reclaim = reply.View.Reclaim(&r.fleet.cfg.Settings, r.lease.Valid)
 	}
-	if ballot.reclaim == server.ReclaimWithMajority {
+	if ballot.reclaim == safety.ReclaimWithMajority {
 		ballot.Answer, ballot.Err = quorum.Yes, nil
 	}
 	return ballot
@@ -42,7 +42,7 @@ func (r *Round) countRenewal(ballot Ballot) Ballot {
 
 // countUnanimity counts the remaining reclaims if every master has the vote, under mu.
 func (r *Round) countUnanimity() {
-	lacksVote := func(b Ballot) bool { return b.Answer != quorum.Yes && b.reclaim != server.ReclaimWithAll }
+	lacksVote := func(b Ballot) bool { return b.Answer != quorum.Yes && b.reclaim != safety.ReclaimWithAll }
 	if slices.ContainsFunc(r.ballots, lacksVote) {
 		return
 	}

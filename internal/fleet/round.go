@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -17,8 +19,8 @@ import (
 var ErrNoAnswer = errors.New("no answer in time")
 
 var (
-	errNotAsked   = server.Faultf("", "not asked")
-	errSameServer = server.Faultf(server.CauseDuplicate, "the same server has already voted under another address")
+	errNotAsked   = faults.Faultf("", "not asked")
+	errSameServer = faults.Faultf(faults.CauseDuplicate, "the same server has already voted under another address")
 )
 
 // ballotOf says how each status counts, if nothing speaks against the reply. Its errors
@@ -26,16 +28,16 @@ var (
 var ballotOf = [...]Ballot{
 	ledger.NotDone:    {Answer: quorum.Failed, Err: ErrNoAnswer},
 	ledger.Done:       {Answer: quorum.Yes},
-	ledger.Refilled:   {Answer: quorum.Failed, Err: server.Faultf("", "the vote was missing, and has been put back")},
-	ledger.Blocked:    {Answer: quorum.No, Err: server.Faultf("", "held")},
-	ledger.Tombstoned: {Answer: quorum.No, Err: server.Faultf("", "the hold was revoked or released")},
-	ledger.Gone:       {Answer: quorum.No, Err: server.Faultf("", "the vote is not there")},
+	ledger.Refilled:   {Answer: quorum.Failed, Err: faults.Faultf("", "the vote was missing, and has been put back")},
+	ledger.Blocked:    {Answer: quorum.No, Err: faults.Faultf("", "held")},
+	ledger.Tombstoned: {Answer: quorum.No, Err: faults.Faultf("", "the hold was revoked or released")},
+	ledger.Gone:       {Answer: quorum.No, Err: faults.Faultf("", "the vote is not there")},
 }
 
 // Ballot is one master's reply, as a round has counted it.
 type Ballot struct {
 	Answer  quorum.Answer
-	reclaim server.Reclaim
+	reclaim safety.Reclaim
 	Err     error // why the answer is not Yes
 	Reply   server.Reply
 }
@@ -135,7 +137,7 @@ func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
 
 // Deliver implements server.Sink.
 func (r *Round) Deliver(index int, reply server.Reply) {
-	if reply.Err != nil && server.IsConfig(reply.Err) {
+	if reply.Err != nil && faults.IsConfig(reply.Err) {
 		r.sawConfig.Store(true)
 	}
 	if reply.Err != nil && !errors.Is(reply.Err, errNotAsked) {
@@ -147,7 +149,7 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 	if reply.Absent {
 		r.absent.Or(uint32(quorum.Of(index)))
 	}
-	if r.policy == voting && server.QuarantineDue(reply.Err) {
+	if r.policy == voting && faults.QuarantineDue(reply.Err) {
 		r.fleet.upkeep.want(r.op.Shard)
 	}
 	ballot := r.policy.count(reply)
@@ -203,7 +205,7 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 	return sealed
 }
 
-func (r *Round) hasVoteOf(id *server.Identity) bool {
+func (r *Round) hasVoteOf(id *safety.Identity) bool {
 	return slices.ContainsFunc(r.ballots, func(b Ballot) bool { return b.Answer == quorum.Yes && b.Reply.View.Server.RunID == id.RunID })
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -33,7 +34,7 @@ func unasked(t *testing.T, n int) *Fleet {
 
 func replyOf(runID string, answer quorum.Answer) server.Reply {
 	status := map[quorum.Answer]ledger.Status{quorum.Yes: ledger.Done, quorum.No: ledger.Blocked}[answer]
-	return server.Reply{Result: ledger.Result{Status: status}, View: &server.View{Server: &server.Identity{RunID: runID}}}
+	return server.Reply{Result: ledger.Result{Status: status}, View: &server.View{View: safety.View{Server: &safety.Identity{RunID: runID}}}}
 }
 
 // randomAnswers also returns their outcome.

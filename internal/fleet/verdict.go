@@ -5,8 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -57,10 +58,10 @@ func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Tim
 		if r.ballots[i].Answer != quorum.Yes {
 			continue
 		}
-		if r.ballots[i].reclaim != server.NoReclaim {
+		if r.ballots[i].reclaim != safety.NoReclaim {
 			asked = min(asked, r.lease.TTL) // the limits of a ledger that forgot may be out of date
 		}
-		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.cfg.Config, start, asked)
+		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.cfg.Settings, start, asked)
 		if until.IsZero() || end.Before(until) {
 			until = end
 		}
@@ -91,13 +92,13 @@ func (r *Round) HighestMark() (highest int64) {
 
 // Misconfigured reports whether faults that no retry mends leave no majority.
 func (r *Round) Misconfigured() bool {
-	lasting := r.mastersWith(func(b Ballot) bool { return server.IsConfig(b.Err) })
+	lasting := r.mastersWith(func(b Ballot) bool { return faults.IsConfig(b.Err) })
 	return len(r.ballots)-lasting.Len() < r.fleet.Majority()
 }
 
 // QuarantineDue reports whether a master's quarantine has to be started or ended.
 func (r *Round) QuarantineDue() bool {
-	return slices.ContainsFunc(r.ballots, func(b Ballot) bool { return server.QuarantineDue(b.Err) })
+	return slices.ContainsFunc(r.ballots, func(b Ballot) bool { return faults.QuarantineDue(b.Err) })
 }
 
 // With returns the masters whose result had a status.
@@ -137,7 +138,7 @@ func (r *Round) CutShort(index int) bool { return (r.cutShort & r.tally.Open()).
 // QuarantineLeft returns the time until the first quarantine ends, if there is any.
 func (r *Round) QuarantineLeft() (left time.Duration, found bool) {
 	for _, ballot := range r.ballots {
-		if quarantine, ok := errors.AsType[*server.QuarantineError](ballot.Err); ok && (!found || quarantine.Left < left) {
+		if quarantine, ok := errors.AsType[*faults.QuarantineError](ballot.Err); ok && (!found || quarantine.Left < left) {
 			left, found = quarantine.Left, true
 		}
 	}

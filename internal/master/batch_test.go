@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fresh"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
@@ -21,7 +22,10 @@ func (b replyBox) Deliver(_ int, reply server.Reply) { b <- reply }
 func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	t.Parallel()
 	node, ids := bedtest.Master(t), ledger.NewIDs()
-	cfg := &server.Config{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift, Timeout: time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {}}
+	cfg := &server.Config{
+		Settings: safety.Settings{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift},
+		Timeout:  time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {},
+	}
 	require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), cfg.Layout, cfg.MaxTTL))
 	source, err := Access{}.Parse(node.Addr())
 	require.NoError(t, err)

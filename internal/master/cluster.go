@@ -12,7 +12,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -22,7 +24,7 @@ const lookUpPause = 50 * time.Millisecond
 var (
 	errNoMap     = errors.New("the Cluster's map is not known yet")
 	errUncovered = errors.New("no node of the Cluster serves this slot")
-	errDisputed  = server.Faultf(server.CauseUnconfirmed, "no majority of the Cluster's masters gives this slot to one node")
+	errDisputed  = faults.Faultf(faults.CauseUnconfirmed, "no majority of the Cluster's masters gives this slot to one node")
 )
 
 // cluster is a master that is a whole Redis Cluster, with a lane to each node. One
@@ -136,7 +138,7 @@ func (c *cluster) Moved(slot int) {
 	c.ask()
 }
 
-func (c *cluster) Reach(_ *server.Identity, addr string) *redis.Client { return c.peers.client(addr) }
+func (c *cluster) Reach(_ *safety.Identity, addr string) *redis.Client { return c.peers.client(addr) }
 
 func (c *cluster) Failed() {
 	for _, l := range c.lanes() {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -46,7 +48,7 @@ func (c *cluster) run() {
 
 func (c *cluster) readMap(addrs []string) *clusterMap {
 	began, thorough := time.Now(), c.thorough.Swap(false)
-	outOfTouch := began.Sub(c.latest.Load().began) > server.DeposedWithin
+	outOfTouch := began.Sub(c.latest.Load().began) > safety.DeposedWithin
 	var refusals atomic.Int64
 	answers, failure := askPeers(c.peers, addrs, countingRefusals(&refusals, c.askNode), func(answers map[string]clusterView) time.Duration {
 		return c.patience(newClusterMap(answers), thorough, outOfTouch)
@@ -61,7 +63,7 @@ func (c *cluster) readMap(addrs []string) *clusterMap {
 	default:
 		m.confirmByMajority()
 	}
-	if m.err != nil && server.IsConfig(failure) && int(refusals.Load()) >= quorum.Majority(m.size) {
+	if m.err != nil && faults.IsConfig(failure) && int(refusals.Load()) >= quorum.Majority(m.size) {
 		m.err = c.master.Advise(failure)
 	}
 	// A connection stays with its node when the address passes to another.
@@ -106,10 +108,10 @@ func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string
 
 // LookUp confirms a lane's server if every slot that it would serve is confirmed as
 // its own. The map alone is not enough: the lane may hold operations from an older one.
-func (c *cluster) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, error) {
+func (c *cluster) LookUp(l *server.Lane, id *safety.Identity) (safety.LookUp, error) {
 	needsFinal := l.NeedsFinal()
 	found := c.latest.Load() // the lanes share a recent one
-	if found.err != nil || time.Since(found.began) >= server.LookAgainAt/2 || needsFinal && !found.final {
+	if found.err != nil || time.Since(found.began) >= safety.LookAgainAt/2 || needsFinal && !found.final {
 		found = c.nextMap(l, needsFinal)
 	}
 	disputed, err := c.checkNode(l, id, found)
@@ -117,11 +119,11 @@ func (c *cluster) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, er
 		err = c.checkSettled(l, id, disputed)
 	}
 	if err != nil {
-		return server.LookUp{}, err
+		return safety.LookUp{}, err
 	}
 	// Any node may be handed the slots of a deposed master, and one that has restarted
 	// does not remember that it was promoted.
-	return server.LookUp{Since: found.began, Server: id, Final: found.final, Promoted: !found.hasOneNode()}, nil
+	return safety.LookUp{Since: found.began, Server: id, Final: found.final, Promoted: !found.hasOneNode()}, nil
 }
 
 // nextMap asks for a look-up, and waits for it.
@@ -135,13 +137,13 @@ func (c *cluster) nextMap(l *server.Lane, thorough bool) *clusterMap {
 	case <-published:
 		return c.latest.Load()
 	case <-l.Context().Done():
-		return &clusterMap{err: server.ErrDeposed}
+		return &clusterMap{err: safety.ErrDeposed}
 	}
 }
 
 // checkNode returns an error unless the lane's server is the node that the map has at
 // its address. It returns the slots that this node disputes.
-func (c *cluster) checkNode(l *server.Lane, id *server.Identity, m *clusterMap) (disputed []int, err error) {
+func (c *cluster) checkNode(l *server.Lane, id *safety.Identity, m *clusterMap) (disputed []int, err error) {
 	if m.err != nil {
 		return nil, m.err
 	}
@@ -151,15 +153,15 @@ func (c *cluster) checkNode(l *server.Lane, id *server.Identity, m *clusterMap) 
 		return nil, err
 	case node.runID != id.RunID:
 		c.reconnect(l)
-		return nil, server.ErrDeposed
+		return nil, safety.ErrDeposed
 	case m.addrs[node.self] != l.Addr:
-		return nil, server.ErrDeposed
+		return nil, safety.ErrDeposed
 	}
 	return m.disputed(node), nil
 }
 
 // viewOf returns the view of a lane's server, or else of the one that its address leads to now.
-func (c *cluster) viewOf(l *server.Lane, id *server.Identity, m *clusterMap) (clusterView, error) {
+func (c *cluster) viewOf(l *server.Lane, id *safety.Identity, m *clusterMap) (clusterView, error) {
 	for _, view := range m.views {
 		if view.runID == id.RunID {
 			return view, nil
@@ -178,11 +180,11 @@ func (c *cluster) viewOf(l *server.Lane, id *server.Identity, m *clusterMap) (cl
 
 // checkSettled returns an error if one of these slots is still disputed in the next
 // look-up. A slot that migrates is disputed only while the news spreads.
-func (c *cluster) checkSettled(l *server.Lane, id *server.Identity, disputed []int) error {
+func (c *cluster) checkSettled(l *server.Lane, id *safety.Identity, disputed []int) error {
 	still, err := c.checkNode(l, id, c.nextMap(l, true))
 	for _, slot := range still {
 		if _, lasting := slices.BinarySearch(disputed, slot); lasting {
-			return server.Faultf(server.CauseUnconfirmed, "it serves slot %d, which no majority of the Cluster's masters gives to it: "+
+			return faults.Faultf(faults.CauseUnconfirmed, "it serves slot %d, which no majority of the Cluster's masters gives to it: "+
 				"see redis-cli --cluster check", slot)
 		}
 	}

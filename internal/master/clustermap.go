@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -73,7 +73,7 @@ func (m *clusterMap) settled() bool {
 func (m *clusterMap) confirmByMajority() {
 	views, majority := m.mastersViews(), quorum.Majority(m.size)
 	if len(views) < majority {
-		m.err = server.Faultf(server.CauseUnconfirmed, "only %d of the Cluster's %d masters answer", len(views), m.size)
+		m.err = faults.Faultf(faults.CauseUnconfirmed, "only %d of the Cluster's %d masters answer", len(views), m.size)
 		return
 	}
 	m.confirmed, m.final = agreedRanges(views, majority), m.settled()

@@ -7,7 +7,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
@@ -95,7 +97,7 @@ func TestClusterKnowsWhileItHasOneShard(t *testing.T) {
 	awaitOneShard := func(want bool) {
 		require.Eventually(t, func() bool {
 			c.ask()
-			return (c.Lag() == server.HostNameLag) == want
+			return (c.Lag() == safety.HostNameLag) == want
 		}, 30*time.Second, lookUpPause)
 	}
 	awaitOneShard(true)
@@ -120,5 +122,5 @@ func TestOneShardNeedsOneNewestMaster(t *testing.T) {
 	}
 	require.Equal(t, "a", confirm(2, 1).confirmed.owner(0))
 	require.Equal(t, "b", confirm(1, 2).confirmed.owner(0))
-	require.Equal(t, server.CauseUnconfirmed, server.CauseOf(confirm(1, 1).err))
+	require.Equal(t, faults.CauseUnconfirmed, faults.CauseOf(confirm(1, 1).err))
 }

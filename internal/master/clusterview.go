@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
 )
@@ -56,7 +57,7 @@ func (c *cluster) readView(ctx context.Context, client *redis.Client, addr strin
 	err := cmp.Or(self.Err(), slots.Err())
 	switch {
 	case err != nil && strings.Contains(err.Error(), "cluster support disabled"):
-		return clusterView{}, server.Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
+		return clusterView{}, faults.Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
 	case err != nil:
 		return clusterView{}, err
 	case info.Err() != nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -85,7 +86,7 @@ func (c tlsConn) Write(p []byte) (int, error) {
 		return n, nil
 	}
 	_ = c.SetReadDeadline(time.Now().Add(server.OverdueAfter)) // fails only if the read will
-	if _, reason := c.Read(make([]byte, 1)); server.IsConfig(reason) {
+	if _, reason := c.Read(make([]byte, 1)); faults.IsConfig(reason) {
 		return n, reason
 	}
 	return n, err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
@@ -25,5 +25,5 @@ func TestAWriteAfterTheServerHasHungUpShowsItsRefusal(t *testing.T) {
 		_, err = tlsConn{conn}.Write([]byte("PING\r\n"))
 		return err != nil
 	}, 30*time.Second, time.Millisecond)
-	require.Equal(t, server.CauseTLS, server.CauseOf(err), "%v", err)
+	require.Equal(t, faults.CauseTLS, faults.CauseOf(err), "%v", err)
 }

@@ -13,7 +13,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -27,7 +29,7 @@ func (c *cluster) Lag() time.Duration {
 	if !c.oneShard.Load() {
 		return 0
 	}
-	return cmp.Or(c.master.Lag, server.HostNameLag)
+	return cmp.Or(c.master.Lag, safety.HostNameLag)
 }
 
 // nodePatience is how long a node of such a Cluster may take before it counts as
@@ -39,7 +41,7 @@ func (c *cluster) nodePatience() time.Duration { return min(c.master.Timeout, ti
 func (view *clusterView) addNodes(ctx context.Context, client *redis.Client, via string) error {
 	text, err := client.ClusterNodes(ctx).Result()
 	if redis.HasErrorPrefix(err, "NOPERM") {
-		return server.Faultf(server.CauseAccess, "a Cluster of one shard needs CLUSTER NODES to notice a takeover: add +cluster|nodes to the user's ACL")
+		return faults.Faultf(faults.CauseAccess, "a Cluster of one shard needs CLUSTER NODES to notice a takeover: add +cluster|nodes to the user's ACL")
 	}
 	if err != nil {
 		return err
@@ -114,13 +116,13 @@ func (c *cluster) confirmOneShard(m *clusterMap) {
 		seeds := c.askSeeds()
 		m.view, views = newestView(m.view, seeds), append(views, seeds...)
 		if !slices.ContainsFunc(seeds, func(seed clusterView) bool { return seed.masterIDs == m.view.masterIDs }) {
-			m.err = server.Faultf(server.CauseUnconfirmed, "a node of this one-shard Cluster is silent, and no address that the client was given "+
+			m.err = faults.Faultf(faults.CauseUnconfirmed, "a node of this one-shard Cluster is silent, and no address that the client was given "+
 				"names its master: give the address of every node, or a host name that follows the master")
 			return
 		}
 	}
 	if slices.ContainsFunc(views, m.view.contradictedBy) {
-		m.err = server.Faultf(server.CauseUnconfirmed, "the Cluster's nodes disagree on its master: let them reach each other, or stop the old master")
+		m.err = faults.Faultf(faults.CauseUnconfirmed, "the Cluster's nodes disagree on its master: let them reach each other, or stop the old master")
 		return
 	}
 	m.confirmed, m.addrs, m.final = m.view.ranges, m.view.masters, true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -135,7 +136,7 @@ func askPeers[A sentinelView | clusterView](
 				answers[r.addr] = r.answer
 			} else if server.IsReply(r.err) {
 				failure = fmt.Errorf("%s: %w", r.addr, server.Explain(r.err))
-			} else if server.IsConfig(r.err) {
+			} else if faults.IsConfig(r.err) {
 				failure = fmt.Errorf("%s: %w", r.addr, r.err)
 			} else {
 				failure = cmp.Or(failure, r.err)

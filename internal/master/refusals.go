@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -17,7 +18,7 @@ type question[A sentinelView | clusterView] = func(ctx context.Context, client *
 func countingRefusals[A sentinelView | clusterView](refusals *atomic.Int64, ask question[A]) question[A] {
 	return func(ctx context.Context, client *redis.Client, addr string) (A, []string, error) {
 		answer, others, err := ask(ctx, client, addr)
-		if server.IsConfig(err) || server.IsReply(err) && server.IsConfig(server.Explain(err)) {
+		if faults.IsConfig(err) || server.IsReply(err) && faults.IsConfig(server.Explain(err)) {
 			refusals.Add(1)
 		}
 		return answer, others, err

@@ -13,7 +13,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
 )
@@ -101,8 +103,8 @@ func (g *sentinels) locate() (addr string, err error) {
 	})
 	t := g.tally(views)
 	shutOut := len(views) == 0 || !t.won() && int(refusals.Load()) >= quorum.Majority(t.size)
-	if shutOut && server.IsConfig(failure) {
-		return "", server.Faultf(server.CauseOf(failure), "Sentinel %v", failure)
+	if shutOut && faults.IsConfig(failure) {
+		return "", faults.Faultf(faults.CauseOf(failure), "Sentinel %v", failure)
 	}
 	if len(views) > 0 {
 		g.down.Store(&t.down)
@@ -164,7 +166,7 @@ func (g *sentinels) noMajority(t sentinelTally, failure error) error {
 	if len(t.down) > 0 {
 		msg += "; " + g.resetAdvice(t.down)
 	}
-	return server.Faultf(server.CauseSentinels, "%s", msg)
+	return faults.Faultf(faults.CauseSentinels, "%s", msg)
 }
 
 // warning returns a fault if the Sentinels remembered some that were down at the last
@@ -174,7 +176,7 @@ func (g *sentinels) warning() error {
 	if len(down) == 0 {
 		return nil
 	}
-	return server.Faultf(server.CauseSentinels, "%s", g.resetAdvice(down))
+	return faults.Faultf(faults.CauseSentinels, "%s", g.resetAdvice(down))
 }
 
 func (g *sentinels) resetAdvice(down []string) string {
@@ -193,9 +195,9 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 	err = cmp.Or(id.Err(), state.Err(), addr.Err(), group.Err())
 	switch {
 	case redis.HasErrorPrefix(err, "No such master"):
-		return view, nil, server.Misconfigured("this Sentinel knows no master named %q", g.name)
+		return view, nil, faults.Misconfigured("this Sentinel knows no master named %q", g.name)
 	case redis.HasErrorPrefix(err, "unknown command"):
-		return view, nil, server.Misconfigured("this is no Sentinel: list the Sentinels' addresses, or use a redis:// URL")
+		return view, nil, faults.Misconfigured("this is no Sentinel: list the Sentinels' addresses, or use a redis:// URL")
 	case err != nil || len(addr.Val()) != 2:
 		return view, nil, cmp.Or(err, ledger.ErrMalformed)
 	}
@@ -206,7 +208,7 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 	}
 	// SENTINEL MONITOR can put another server in the master's place with no failover.
 	watchedMillis, _ := strconv.ParseInt(state.Val()["role-reported-time"], 10, 64) // 0 is the safe side
-	view.failedOver = state.Val()["config-epoch"] != "0" || watchedMillis < server.DeposedWithin.Milliseconds()
+	view.failedOver = state.Val()["config-epoch"] != "0" || watchedMillis < safety.DeposedWithin.Milliseconds()
 	for _, other := range group.Val() {
 		otherAddr := net.JoinHostPort(other["ip"], other["port"])
 		view.others = append(view.others, otherAddr)

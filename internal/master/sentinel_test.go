@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
@@ -23,7 +24,7 @@ func TestReplacedSentinelsCallForAReset(t *testing.T) {
 	t.Cleanup(m.Stop)
 	requireAdvice := func(err error) {
 		t.Helper()
-		require.Equal(t, server.CauseSentinels, server.CauseOf(err))
+		require.Equal(t, faults.CauseSentinels, faults.CauseOf(err))
 		require.ErrorContains(t, err, "SENTINEL RESET "+testbed.SentinelMasterName)
 	}
 

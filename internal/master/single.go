@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -68,9 +69,9 @@ func lagOf(addr string, stated time.Duration) time.Duration {
 	case stated > 0:
 		return stated
 	case notIP != nil && host != "" && !strings.EqualFold(host, "localhost"):
-		return server.HostNameLag
+		return safety.HostNameLag
 	}
-	return server.IPLag
+	return safety.IPLag
 }
 
 // directPeer returns where a connection to addr leads, or "" if it seems to go through
@@ -103,13 +104,13 @@ func (s *single) open(borrowed redis.UniversalClient) *single {
 
 // startLane goes on with a lane whose first look-up is its own connection.
 func (s *single) startLane(conn connection, options server.LaneOptions) {
-	options.Opened = func(since time.Time, id *server.Identity) server.LookUp { return s.reached(conn, since, id) }
+	options.Opened = func(since time.Time, id *safety.Identity) safety.LookUp { return s.reached(conn, since, id) }
 	s.current.Store(s.master.StartLane(conn.Client, options))
 }
 
 // reached returns the look-up that a new connection has made.
-func (s *single) reached(conn connection, since time.Time, id *server.Identity) server.LookUp {
-	found := server.LookUp{Since: since, Server: id, Final: true, Promoted: s.group != nil && s.group.failedOver.Load()}
+func (s *single) reached(conn connection, since time.Time, id *safety.Identity) safety.LookUp {
+	found := safety.LookUp{Since: since, Server: id, Final: true, Promoted: s.group != nil && s.group.failedOver.Load()}
 	if peer := conn.peer.Load(); peer != nil {
 		found.Peer = *peer
 	}
@@ -123,7 +124,7 @@ func (s *single) park(*server.Op) bool           { return false }
 func (s *single) Moved(int)                      {}
 func (s *single) Lag() time.Duration             { return s.lag }
 
-func (s *single) Reach(id *server.Identity, _ string) *redis.Client { return s.named.kept(id.RunID) }
+func (s *single) Reach(id *safety.Identity, _ string) *redis.Client { return s.named.kept(id.RunID) }
 
 func (s *single) warning() error {
 	if s.group == nil {
@@ -161,14 +162,14 @@ func stuck(l *server.Lane) bool {
 
 // LookUp succeeds if a new connection reaches the lane's server. If it reaches a
 // master that the lane does not, a lane on that connection takes the old one's place.
-func (s *single) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, error) {
+func (s *single) LookUp(l *server.Lane, id *safety.Identity) (safety.LookUp, error) {
 	since, conn := time.Now(), s.connect()
 	reached, err := server.ReadIdentity(l.Context(), conn.Client, false)
 	if err == nil && (reached.RunID != id.RunID || stuck(l)) {
 		follows := s.followsByItself(l, id, reached)
 		if !follows {
 			s.replace(l, conn, server.LaneOptions{Follows: l, OpenedSince: since})
-			return server.LookUp{}, server.ErrDeposed
+			return safety.LookUp{}, safety.ErrDeposed
 		}
 	}
 	if err == nil && reached.Replaceable {
@@ -177,14 +178,14 @@ func (s *single) LookUp(l *server.Lane, id *server.Identity) (server.LookUp, err
 		_ = conn.Close() // fails only the second time
 	}
 	if err != nil && reached != nil {
-		err = server.ErrDeposed // a server answers there, and is no master
+		err = safety.ErrDeposed // a server answers there, and is no master
 	}
 	return s.reached(conn, since, reached), err
 }
 
 // followsByItself reports whether the lane reaches the new server too, as after a
 // restart. If it still reaches the old one, that is a rival as a deposed primary is.
-func (s *single) followsByItself(l *server.Lane, old, next *server.Identity) bool {
+func (s *single) followsByItself(l *server.Lane, old, next *safety.Identity) bool {
 	if old.Replaceable || l.Failure() != nil {
 		return false
 	}

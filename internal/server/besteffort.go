@@ -1,6 +1,10 @@
 package server
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/quorate/quorate/internal/safety"
+)
 
 // A best-effort lane reads no INFO, makes no look-up, and minds no step of a clock. To it
 // the script shows every ledger as admitted. So objection finds nothing against a grant, and
@@ -11,7 +15,7 @@ const BestEffortAdvice = "or ask for best effort (WithBestEffort, or --best-effo
 	"at the price of two holders after a restart or failover"
 
 // greet stands in for reading an identity. It connects, and shows that the server runs scripts.
-func (l *Lane) greet() (*Identity, error) {
+func (l *Lane) greet() (*safety.Identity, error) {
 	pipe := l.client.Pipeline()
 	pipe.Eval(l.ctx, "return 1", nil)
 	_, _, err := l.call(pipe)
@@ -22,5 +26,5 @@ func (l *Lane) greet() (*Identity, error) {
 		return nil, err
 	}
 	// Each master must seem to be a server of its own.
-	return &Identity{RunID: fmt.Sprint("unread-", l.shared.Index+1), unread: true}, nil
+	return &safety.Identity{RunID: fmt.Sprint("unread-", l.shared.Index+1), Unread: true}, nil
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // maxSends bounds how often one batch goes out at once. A restart can take three:
@@ -16,7 +18,7 @@ import (
 const maxSends = 4
 
 var (
-	errNoScript        = Faultf(CauseServerError, "the server keeps losing the script")
+	errNoScript        = faults.Faultf(faults.CauseServerError, "the server keeps losing the script")
 	errIdentityChanged = errors.New("the server's identity changed")
 )
 
@@ -39,7 +41,7 @@ func (l *Lane) noteRetry(t *tries, err error) {
 	default:
 		t.lostReplies++
 	}
-	l.identity.Store(nil)
+	l.witness.doubt()
 }
 
 func rereads(op *Op) bool { return op.Reread }
@@ -51,13 +53,13 @@ func (l *Lane) serve(batch []*Op, err error) error {
 	l.noteRetry(&tried, err)
 	reread := slices.ContainsFunc(batch, rereads)
 	for sends := 0; sends < maxSends && tried.lostReplies < 2; sends++ {
-		if l.identity.Load() == nil || reread {
+		if l.Identity() == nil || reread {
 			reread, err = false, l.identify(err)
 			if err != nil {
 				break
 			}
 		}
-		l.refreshLookUp(l.identity.Load(), batch)
+		l.lookUps.refresh(l.Identity(), batch)
 		batch = l.dropObsolete(batch)
 		if len(batch) > 0 {
 			x := l.newExchange(batch, tried.withSource)
@@ -71,10 +73,9 @@ func (l *Lane) serve(batch []*Op, err error) error {
 		l.noteRetry(&tried, err)
 	}
 	if tried.identities == maxSends {
-		err = Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
+		err = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
 	}
-	l.identity.Store(nil)
-	l.offset.Store(0)
+	l.witness.lose()
 	l.connectedAt.Store(0)
 	l.failure.Store(&err)
 	l.shared.OnIdentity()
@@ -151,7 +152,7 @@ type scriptCall struct{ *redis.StringSliceCmd }
 func (scriptCall) NoRetry() bool { return true }
 
 // newScriptCall encodes operations on one shard; lua/1-ledger.lua gives the form.
-func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) scriptCall {
+func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op, withSource bool) scriptCall {
 	keys := 1
 	for _, op := range ops {
 		keys += len(op.Keys)
@@ -183,7 +184,7 @@ func (s *Shared) newScriptCall(id *Identity, ops []*Op, withSource bool) scriptC
 type exchange struct {
 	batch   []*Op
 	shards  [][]*Op
-	id      *Identity
+	id      *safety.Identity
 	pipe    redis.Pipeliner
 	scripts []scriptCall
 	info    infoCall
@@ -193,13 +194,13 @@ type exchange struct {
 }
 
 func (l *Lane) newExchange(batch []*Op, withSource bool) exchange {
-	x := exchange{batch: batch, shards: byShard(batch), id: l.identity.Load(), pipe: l.client.Pipeline()}
+	x := exchange{batch: batch, shards: byShard(batch), id: l.Identity(), pipe: l.client.Pipeline()}
 	for _, ops := range x.shards {
 		script := l.shared.newScriptCall(x.id, ops, withSource && len(x.scripts) == 0)
 		x.scripts = append(x.scripts, script)
 		_ = x.pipe.Process(l.ctx, script) // only queues
 	}
-	if !x.id.unread {
+	if !x.id.Unread {
 		x.info = newInfoCall(l.ctx, "replication")
 		_ = x.pipe.Process(l.ctx, x.info)
 	}
@@ -212,13 +213,13 @@ func (x *exchange) unreadable() error {
 	switch last := x.scripts[len(x.scripts)-1]; {
 	case errors.Is(x.err, ErrNoConnection):
 		return x.err
-	case x.id.unread && IsReply(last.Err()):
+	case x.id.Unread && IsReply(last.Err()):
 		return nil
-	case x.id.unread:
+	case x.id.Unread:
 		return last.Err()
 	case x.info.Err() != nil:
 		return ExplainInfo(x.info.Err())
-	case !x.id.unchanged(x.info.Val()):
+	case !unchanged(x.id, x.info.Val()):
 		return errIdentityChanged
 	}
 	return nil
@@ -244,7 +245,7 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 		case scriptErr == nil:
 		case redis.HasErrorPrefix(scriptErr, "NOSCRIPT"):
 			again, err = append(again, ops...), errNoScript
-		case x.id.unread && redis.IsReadOnlyError(scriptErr):
+		case x.id.Unread && redis.IsReadOnlyError(scriptErr):
 			// go-redis has closed the connection, and the next may reach the server's successor.
 			for _, op := range ops {
 				op.Answered(l.shared.Index, false)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // lastReply is what a lane knew at its last reply, for other goroutines to read.
@@ -27,21 +28,21 @@ func (r *lastReply) load() (*View, clock.Tracker) {
 	return r.view, r.clock
 }
 
-var anyAcquire = &Op{Request: ledger.Request{Verb: ledger.VerbAcquire}}
+var anyAcquire = safety.Question{Verb: ledger.VerbAcquire}
 
 // CountHandOff returns the view under which a hand-off counts as a vote, or nil. It counts
 // if it comes from the server of the lane's last reply, nothing has changed since, and a
 // grant in that reply would have counted. The vote was offered after start.
 func (l *Lane) CountHandOff(h *ledger.HandOff, start, now time.Time) *View {
-	view, tracked := l.lastReply.load()
+	view, tracked := l.witness.lastReply.load()
 	if l.shared.BestEffort {
 		return view
 	}
-	if view == nil || h.History != view.Server.history || h.Marker != view.Server.Marker() || h.Limits != view.Limits {
+	if view == nil || h.History != view.Server.History || h.Marker != view.Server.Marker() || h.Limits != view.Limits {
 		return nil
 	}
 	_, stepped := tracked.Observe(sampleOf(time.Duration(h.Time)*time.Microsecond, start, now), l.shared.Drift)
-	if stepped || !view.NamedLately(now) || view.objection(l.shared.Config, anyAcquire, ledger.Result{Status: ledger.Done}) != nil {
+	if stepped || !view.NamedLately(now) || view.Objection(&l.shared.Settings, anyAcquire, ledger.Result{Status: ledger.Done}) != nil {
 		return nil
 	}
 	return view

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/faults"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // infoCall asks for one section of INFO.
@@ -22,7 +25,7 @@ func newInfoCall(ctx context.Context, section string) infoCall {
 
 // ReadIdentity asks a client which server it reaches. With ErrReplica, and with any
 // error about what the server is, it returns the identity as well.
-func ReadIdentity(ctx context.Context, client *redis.Client, cluster bool) (*Identity, error) {
+func ReadIdentity(ctx context.Context, client *redis.Client, cluster bool) (*safety.Identity, error) {
 	return readIdentity(ctx, client, cluster, func(pipe redis.Pipeliner) error {
 		_, err := pipe.Exec(ctx)
 		return err
@@ -30,11 +33,11 @@ func ReadIdentity(ctx context.Context, client *redis.Client, cluster bool) (*Ide
 }
 
 // Reaches is ReadIdentity on the lane's own client, from any goroutine.
-func (l *Lane) Reaches() (*Identity, error) {
+func (l *Lane) Reaches() (*safety.Identity, error) {
 	return readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, l.exec)
 }
 
-func readIdentity(ctx context.Context, client redis.UniversalClient, cluster bool, exec func(redis.Pipeliner) error) (*Identity, error) {
+func readIdentity(ctx context.Context, client redis.UniversalClient, cluster bool, exec func(redis.Pipeliner) error) (*safety.Identity, error) {
 	pipe := client.Pipeline()
 	server, replication := newInfoCall(ctx, "server"), newInfoCall(ctx, "replication")
 	_ = pipe.BatchProcess(ctx, server, replication) // only queues
@@ -62,29 +65,18 @@ func (l *Lane) identify(cause error) error {
 	if err != nil {
 		return s.Advise(err)
 	}
-	if id.Replaceable {
-		s.Replicated.Store(true)
-	}
-	id.Replaceable, id.movable = s.InGroup || s.Replicated.Load(), s.Movable && !id.unread
-	l.identified = time.Now()
-	unheardFor := Monotonic(l.identified) - time.Duration(l.heardAt.Load())
-	if !l.sawAdmitted(id) || unheardFor >= s.MaxTTL {
-		l.admitted.Store(nil)
-	}
-	l.trust.meet(id, s.Config)
+	l.witness.meet(id)
 	if l.Opened != nil {
 		l.lookUps.accept(l.Opened(l.OpenedSince, id))
 		l.Opened = nil
 	}
-	l.lastMet.Store(id)
-	l.identity.Store(id)
 	l.noteConnected()
 	s.OnIdentity()
 	return nil
 }
 
 // readIdentity gets past the closed connections that several batches in flight have left in the pool.
-func (l *Lane) readIdentity() (id *Identity, err error) {
+func (l *Lane) readIdentity() (id *safety.Identity, err error) {
 	ask := l.askIdentity
 	if l.shared.BestEffort {
 		ask = l.greet
@@ -93,14 +85,14 @@ func (l *Lane) readIdentity() (id *Identity, err error) {
 		pooled := l.hasIdleConnection()
 		id, err = ask()
 		silent := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ErrNoConnection)
-		if !pooled || silent || CauseOf(err) != CauseUnreachable {
+		if !pooled || silent || faults.CauseOf(err) != faults.CauseUnreachable {
 			break
 		}
 	}
 	return id, err
 }
 
-func (l *Lane) askIdentity() (*Identity, error) {
+func (l *Lane) askIdentity() (*safety.Identity, error) {
 	memory := newInfoCall(l.ctx, "memory")
 	id, err := readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
 		_ = pipe.Process(l.ctx, memory) // only queues; a server may lack the section

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 const (
@@ -41,31 +42,21 @@ type Lane struct {
 	others   []*Op
 	stopped  bool
 
-	identity  atomic.Pointer[Identity] // nil after any failure, until read anew
-	lastMet   atomic.Pointer[Identity] // never nil
-	failure   atomic.Pointer[error]    // of the last exchange
-	overdueAt atomic.Int64             // monotonic; 0 between calls
-	latency   atomic.Int64             // of the last call
-	offset    atomic.Int64             // of the server's clock; 0 if unknown
-	lookUps   lookUps
-	lastReply lastReply
+	witness witness
+	lookUps lookUps
+
+	failure   atomic.Pointer[error] // of the last exchange
+	overdueAt atomic.Int64          // monotonic; 0 between calls
+	latency   atomic.Int64          // of the last call
 	// connectedAt is when the lane last got ready for calls, on the monotonic clock. It
 	// is Forever while it is getting ready, and 0 after a failure.
 	connectedAt atomic.Int64
-	// admitted is the server last met, if it was seen admitted and no other can have been since.
-	admitted atomic.Pointer[Identity]
-	heardAt  atomic.Int64 // monotonic; of the last reply
 
 	// Only the lane's goroutine touches the rest.
-	repeat      []*Op // releases that failed, and go again at repeatAt
-	repeatAt    time.Time
-	slowCalls   int       // in a row; see distant
-	troubleAt   time.Time // with several batches in flight
-	trust       trust
-	view        *View        // of the last reply
-	refusal     error        // of writes, as of the last probe
-	identified  time.Time    // when it last read the identity
-	predecessor *Predecessor // of a promoted server, if this client knew it
+	repeat    []*Op // releases that failed, and go again at repeatAt
+	repeatAt  time.Time
+	slowCalls int       // in a row; see distant
+	troubleAt time.Time // with several batches in flight
 }
 
 // LaneOptions say where a lane's client comes from.
@@ -75,24 +66,17 @@ type LaneOptions struct {
 	Follows  *Lane  // the one that it takes the place of, or nil
 	// Opened is set if the client's first connection is a look-up, and gives that.
 	// OpenedSince is from before it dialled, or zero if it has not yet. Both are the lane's own.
-	Opened      func(since time.Time, reached *Identity) LookUp
+	Opened      func(since time.Time, reached *safety.Identity) safety.LookUp
 	OpenedSince time.Time
 }
 
 // StartLane starts a lane. It does no I/O before the first operation.
 func (s *Shared) StartLane(client redis.UniversalClient, o LaneOptions) *Lane {
-	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), trust: trust{lastHeard: time.Now()}}
+	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1)}
 	l.connectedAt.Store(int64(Forever))
-	l.lastMet.Store(&Identity{})
-	if o.Follows != nil {
-		l.lastMet.Store(o.Follows.LastMet())
-		l.heardAt.Store(o.Follows.heardAt.Load())
-		l.admitted.Store(o.Follows.admitted.Load())
-		l.Follows = nil // or all earlier lanes would stay in memory
-	}
-	if met := l.LastMet(); met.RunID != "" {
-		l.trust.server = met
-	}
+	l.lookUps.lane = l
+	l.witness.begin(s, o)
+	l.Follows = nil // or all earlier lanes would stay in memory
 	l.ctx, l.Stop = context.WithCancel(s.Ctx)
 	s.Running.Go(func() {
 		l.run()
@@ -107,10 +91,10 @@ func (s *Shared) StartLane(client redis.UniversalClient, o LaneOptions) *Lane {
 func (l *Lane) Context() context.Context { return l.ctx }
 
 // Identity returns that of the server while it is answering, or else nil.
-func (l *Lane) Identity() *Identity { return l.identity.Load() }
+func (l *Lane) Identity() *safety.Identity { return l.witness.identity.Load() }
 
 // LastMet returns the last identity that the lane or an earlier one has read, or an empty one.
-func (l *Lane) LastMet() *Identity { return l.lastMet.Load() }
+func (l *Lane) LastMet() *safety.Identity { return l.witness.lastMet.Load() }
 
 // Failure returns why the last exchange failed, or nil.
 func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
@@ -119,7 +103,7 @@ func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
 func (l *Lane) Latency() time.Duration { return time.Duration(l.latency.Load()) }
 
 // Offset returns that of the server's clock from Monotonic while it is answering, or else 0.
-func (l *Lane) Offset() time.Duration { return time.Duration(l.offset.Load()) }
+func (l *Lane) Offset() time.Duration { return time.Duration(l.witness.offset.Load()) }
 
 // replaced reports whether the lane has ended because others serve its shards now.
 func (l *Lane) replaced() bool { return l.ctx.Err() != nil && l.shared.Ctx.Err() == nil }

@@ -7,66 +7,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
-
-// A deposed master does not know that it is, and goes on renewing for the clients
-// that still reach it. So where a server can be replaced, its votes count only for
-// confirmedFor after the start of a look-up that named it. Its successor waits
-// DeposedWithin longer than MaxTTL, from a look-up that names the successor.
-//
-// Any server can lose its address to a new one, which cannot tell that it had a
-// predecessor. So there a lease ends within MaxTTL and a margin of the look-up's start,
-// and every quarantine is that margin longer; see View.ValidUntil.
-const (
-	confirmedFor  = 3 * time.Second
-	DeposedWithin = confirmedFor + time.Second
-	LookAgainAt   = confirmedFor / 2 // so that a busy lane never waits for a look-up
-	// A look-up with less than this left, beside two round trips, is not relied on: it
-	// might lapse before the reply is in.
-	lapseMargin = 250 * time.Millisecond
-)
-
-// lookUpMargin returns how old a look-up may be before it shortens a lease.
-func lookUpMargin(maxTTL time.Duration) time.Duration {
-	return min(max(maxTTL*15/100, LookAgainAt/3), LookAgainAt)
-}
-
-// Why a server is not confirmed as the master.
-var (
-	ErrDeposed  = Faultf(CauseUnconfirmed, "another server has taken its place")
-	errNotFinal = Faultf(CauseUnconfirmed, "its quarantine cannot begin before more of the Cluster's masters answer")
-	errLapsed   = Faultf(CauseUnconfirmed, "it has not been confirmed as the master lately")
-)
-
-// LookUp is one that has named a server as the master.
-type LookUp struct {
-	Since time.Time // no part of it was sent before this
-	// Final is set if no later look-up can name the server's predecessor. Only then
-	// may its quarantine begin.
-	Final bool
-	// Promoted is set if it shows that the server may have been promoted. One that has
-	// restarted since shows no sign of it.
-	Promoted bool
-	// Server is the one that it names. One that was demoted and promoted again needs a new look-up.
-	Server *Identity
-	// Peer is the IP address and port that a host name led to, if that is known.
-	Peer string
-}
-
-// names reports whether a look-up, which may be nil, is of this server.
-func (l *LookUp) names(id *Identity) bool {
-	return l != nil && l.Server.RunID == id.RunID && l.Server.former == id.former
-}
-
-func (l *LookUp) olderThan(age time.Duration, now time.Time) bool {
-	return l == nil || clock.Passed(now, l.Since.Add(age))
-}
 
 // lookUps keeps a lane's look-up fresh, and only while the lane is in use.
 type lookUps struct {
-	last       atomic.Pointer[LookUp]
+	lane *Lane
+
+	last       atomic.Pointer[safety.LookUp]
 	failure    atomic.Pointer[error] // of the last one
 	running    atomic.Bool
 	needsFinal atomic.Bool  // a quarantine waits for a final one
@@ -77,31 +27,51 @@ type lookUps struct {
 	started time.Time
 }
 
+// lookUpOutcome is what a lane's look-ups have found so far.
+type lookUpOutcome struct {
+	last    *safety.LookUp // the last that named any server; may be nil
+	failure error          // of the last one, if it failed
+}
+
+func (u *lookUps) outcome() lookUpOutcome {
+	return lookUpOutcome{u.last.Load(), orNil(u.failure.Load())}
+}
+
+// react asks for the look-up that a reply has shown to be needed.
+func (u *lookUps) react(view *View) {
+	switch {
+	case view.AwaitsFinalLookUp():
+		u.needsFinal.Store(true)
+	case view.Standing == ledger.Retired:
+		u.start(view.Server, false)
+	}
+}
+
 // NeedsFinal reports whether a quarantine waits for a final look-up.
 func (l *Lane) NeedsFinal() bool { return l.lookUps.needsFinal.Load() }
 
-// refreshLookUp starts a look-up if the batch will need one. It waits for it only
+// refresh starts a look-up if the batch will need one. It waits for it only
 // if there is nothing to go on, so a failing look-up does not hold up releases.
-func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
-	if id.unread {
+func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
+	if id.Unread {
 		return
 	}
-	u := &l.lookUps
+	l := u.lane
 	now, last, failing := time.Now(), u.last.Load(), u.failure.Load() != nil
-	defer l.notePromotion(id)
-	renewAt, waitAt := l.lookUpAges()
+	defer u.notePromotion(id)
+	renewAt, waitAt := u.ages()
 	if slices.ContainsFunc(batch, confirmsAWin) {
-		waitAt = min(waitAt, winsWithin(id, l.longestLease())-lapseMargin)
+		waitAt = min(waitAt, safety.WinsWithin(id, u.longestLease())-safety.LapseMargin)
 	}
-	fresh := last.names(id) && !last.olderThan(renewAt, now) && !u.needsFinal.Load()
+	fresh := last.Names(id) && !last.OlderThan(renewAt, now) && !u.needsFinal.Load()
 	if id.Replaceable && u.started.IsZero() {
 		fresh = false // a look-up of its own leaves the connection that a proof needs
 	}
 	if !failing && (fresh || !slices.ContainsFunc(batch, (*Op).needsLookUp)) {
 		return
 	}
-	lapsed := !failing && (!last.names(id) || last.olderThan(waitAt, now))
-	l.startLookUp(id, lapsed)
+	lapsed := !failing && (!last.Names(id) || last.OlderThan(waitAt, now))
+	u.start(id, lapsed)
 	if lapsed {
 		l.overdueAt.Store(int64(Monotonic(now) + OverdueAfter))
 		l.connectedAt.Store(int64(Forever))
@@ -111,67 +81,67 @@ func (l *Lane) refreshLookUp(id *Identity, batch []*Op) {
 	}
 }
 
-// startLookUp starts one, unless one runs, or has just begun and this one is not urgent.
-func (l *Lane) startLookUp(id *Identity, urgent bool) {
-	u := &l.lookUps
+// start starts one, unless one runs, or has just begun and this one is not urgent.
+func (u *lookUps) start(id *safety.Identity, urgent bool) {
 	if u.running.Load() || !urgent && time.Since(u.started) < LongestBackoff {
 		return
 	}
 	done := make(chan struct{})
 	u.done, u.started = done, time.Now()
 	u.running.Store(true)
-	l.shared.Running.Go(func() {
+	u.lane.shared.Running.Go(func() {
 		defer close(done)
 		defer u.running.Store(false)
-		l.lookUp(id)
+		u.lookUp(id)
 	})
 }
 
-// lookUpAges returns the age of a look-up at which the next begins, and that at which
+// ages returns the age of a look-up at which the next begins, and that at which
 // calls wait for it.
-func (l *Lane) lookUpAges() (renewAt, waitAt time.Duration) {
-	waitAt = confirmedFor - lapseMargin - 2*l.Latency()
+func (u *lookUps) ages() (renewAt, waitAt time.Duration) {
+	l := u.lane
+	waitAt = safety.ConfirmedFor - safety.LapseMargin - 2*l.Latency()
 	if !l.shared.Movable {
-		return LookAgainAt, waitAt
+		return safety.LookAgainAt, waitAt
 	}
-	longest := l.longestLease()
-	margin := lookUpMargin(longest)
+	longest := u.longestLease()
+	margin := safety.LookUpMargin(longest)
 	// Where look-ups are slow, waiting for the next would gain nothing.
-	return margin, min(waitAt, margin+longest/6+time.Duration(l.lookUps.took.Load()))
+	return margin, min(waitAt, margin+longest/6+time.Duration(u.took.Load()))
 }
 
-func (l *Lane) longestLease() time.Duration {
-	return min(l.shared.MaxTTL, cmp.Or(l.shared.Limits().TTLCap, Forever))
+func (u *lookUps) longestLease() time.Duration {
+	s := u.lane.shared
+	return min(s.MaxTTL, cmp.Or(s.Limits().TTLCap, Forever))
 }
 
 func confirmsAWin(op *Op) bool { return op.Verb == ledger.VerbRaise }
 
 // notePromotion adds to the lane's identity a promotion that only a look-up shows.
-func (l *Lane) notePromotion(id *Identity) {
-	if last := l.lookUps.last.Load(); last != nil && last.Promoted && !id.promoted {
+func (u *lookUps) notePromotion(id *safety.Identity) {
+	if last := u.last.Load(); last != nil && last.Promoted && !id.Promoted {
 		promoted := *id
-		promoted.promoted = true
-		l.identity.Store(&promoted)
+		promoted.Promoted = true
+		u.lane.witness.identity.Store(&promoted)
 	}
 }
 
-func (l *Lane) lookUp(id *Identity) {
-	u := &l.lookUps
-	found, err := l.shared.Topology.LookUp(l, id)
+func (u *lookUps) lookUp(id *safety.Identity) {
+	found, err := u.lane.shared.Topology.LookUp(u.lane, id)
 	u.needsFinal.Store(false) // the next reply says whether it still does
 	switch {
 	case err == nil:
 		u.accept(found)
-	case id.Replaceable || errors.Is(err, ErrDeposed) || u.failure.Load() != nil:
+	case id.Replaceable || errors.Is(err, safety.ErrDeposed) || u.failure.Load() != nil:
 		u.failure.Store(new(unconfirmed(err)))
 	default:
 		// Nothing is promoted in place of a server that never had a replica. So it may
 		// go on voting while it only takes no new connection.
-		u.accept(LookUp{Since: time.Now(), Final: true, Server: id})
+		u.accept(safety.LookUp{Since: time.Now(), Final: true, Server: id})
 	}
 }
 
-func (u *lookUps) accept(found LookUp) {
+func (u *lookUps) accept(found safety.LookUp) {
 	u.took.Store(int64(time.Since(found.Since)))
 	u.last.Store(&found)
 	u.failure.Store(nil)
@@ -179,9 +149,9 @@ func (u *lookUps) accept(found LookUp) {
 
 // unconfirmed explains a failed look-up, and keeps its cause if that is a particular one.
 func unconfirmed(err error) error {
-	cause := CauseOf(err)
-	if cause == CauseUnreachable || cause == CauseServerError {
-		cause = CauseUnconfirmed
+	cause := faults.CauseOf(err)
+	if cause == faults.CauseUnreachable || cause == faults.CauseServerError {
+		cause = faults.CauseUnconfirmed
 	}
-	return Faultf(cause, "it cannot be confirmed as the master: %v", err)
+	return faults.Faultf(cause, "it cannot be confirmed as the master: %v", err)
 }

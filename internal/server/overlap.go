@@ -31,7 +31,7 @@ func (l *Lane) noteLatency(took time.Duration) {
 }
 
 func (l *Lane) distant() bool {
-	return l.slowCalls >= slowCallsInARow && l.identity.Load() != nil && l.ctx.Err() == nil && time.Since(l.troubleAt) > overlapPause
+	return l.slowCalls >= slowCallsInARow && l.Identity() != nil && l.ctx.Err() == nil && time.Since(l.troubleAt) > overlapPause
 }
 
 // flights is the state of serveOverlapping.
@@ -93,7 +93,7 @@ func (f *flights) launchAll() {
 			f.left = append(f.left, batch)
 			return
 		}
-		l.refreshLookUp(l.identity.Load(), batch)
+		l.lookUps.refresh(l.Identity(), batch)
 		f.launch(l.dropObsolete(batch))
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // A promoted server needs no quarantine if its ledger is proven to lack no vote of the
@@ -37,10 +38,10 @@ type sightings struct {
 	byHistory map[string]sighting
 }
 
-// note takes the view of a lane whose ledger is admitted.
-func (s *sightings) note(l *Lane) {
-	view := l.view
-	if !view.Server.Replaceable || !view.lookUp.names(view.Server) || view.OtherList > 0 {
+// note takes the sighting of an admitted ledger.
+func (s *sightings) note(seen sighting) {
+	view := seen.view
+	if !view.Server.Replaceable || !view.LookUp.Names(view.Server) || view.OtherList > 0 {
 		return
 	}
 	s.mu.Lock()
@@ -48,10 +49,10 @@ func (s *sightings) note(l *Lane) {
 	if s.byHistory == nil {
 		s.byHistory = map[string]sighting{}
 	}
-	if _, known := s.byHistory[view.Server.history]; !known {
-		maps.DeleteFunc(s.byHistory, func(_ string, old sighting) bool { return old.view.lookUp.olderThan(keepSightings, time.Now()) })
+	if _, known := s.byHistory[view.Server.History]; !known {
+		maps.DeleteFunc(s.byHistory, func(_ string, old sighting) bool { return old.view.LookUp.OlderThan(keepSightings, time.Now()) })
 	}
-	s.byHistory[view.Server.history] = sighting{view, l.Addr, l.trust.clock}
+	s.byHistory[view.Server.History] = seen
 }
 
 func (s *sightings) find(history string) (seen sighting, found bool) {
@@ -66,7 +67,7 @@ func (s *sightings) find(history string) (seen sighting, found bool) {
 type Predecessor struct {
 	sighting
 	shared    *Shared
-	heir      *Identity
+	heir      *safety.Identity
 	heirClock clock.Tracker
 	named     time.Time // by when a look-up had named the heir
 
@@ -78,30 +79,30 @@ type Predecessor struct {
 }
 
 // predecessorOf returns that of the view's server, if a proof is due.
-func (l *Lane) predecessorOf(view View, now time.Time) *Predecessor {
+func (w *witness) predecessorOf(view View, now time.Time) *Predecessor {
 	heir := view.Server
-	if heir.former == "" || !view.Trusted() || !view.lookUp.Final {
+	if heir.Former == "" || !view.Trusted() || !view.LookUp.Final {
 		return nil
 	}
-	if l.predecessor == nil || l.predecessor.heir.Marker() != heir.Marker() {
-		seen, found := l.shared.sightings.find(heir.former)
+	if w.predecessor == nil || w.predecessor.heir.Marker() != heir.Marker() {
+		seen, found := w.shared.sightings.find(heir.Former)
 		// With more time between the two look-ups, another replica may have voted meanwhile.
 		// Its quarantine allows for the lag at either end; see afterAMove.
-		if !found || seen.view.lookUp.olderThan(seen.view.MaxTTL-min(view.takeover.lag, IPLag), now) {
+		if !found || seen.view.LookUp.OlderThan(seen.view.MaxTTL-min(view.Takeover.Lag, safety.IPLag), now) {
 			return nil
 		}
-		l.predecessor = &Predecessor{sighting: seen, shared: l.shared, heir: heir, heirClock: l.trust.clock, named: now, asking: make(chan struct{}, 1)}
+		w.predecessor = &Predecessor{sighting: seen, shared: w.shared, heir: heir, heirClock: w.clock, named: now, asking: make(chan struct{}, 1)}
 	}
-	if int64(now.Sub(l.predecessor.named)) < l.predecessor.nextTry.Load() {
+	if int64(now.Sub(w.predecessor.named)) < w.predecessor.nextTry.Load() {
 		return nil
 	}
-	return l.predecessor
+	return w.predecessor
 }
 
-// MayBeProven reports whether the ledger's stamp found the Predecessor's ledger admitted.
+// mayBeProven reports whether the ledger's stamp found the Predecessor's ledger admitted.
 // Otherwise it was flushed, or has been admitted once before, and may have voted.
-func (v *View) MayBeProven() bool {
-	return v.Predecessor != nil && v.Standing == ledger.Quarantined && v.Predecessor.view.Server.wrote(v.Replaced)
+func (v *View) mayBeProven() bool {
+	return v.Predecessor != nil && v.Standing == ledger.Quarantined && v.Predecessor.view.Server.Wrote(v.Replaced)
 }
 
 // Evidence is what a predecessor shows. The zero value proves nothing.
@@ -137,7 +138,7 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 
 	switch {
 	case id == nil || id.RunID != old.RunID || serverTime.Err() != nil || !steady:
-	case errors.Is(err, ErrReplica) && id.resyncedWith(p.heir) && ahead <= mostAhead:
+	case errors.Is(err, ErrReplica) && id.ResyncedWith(p.heir) && ahead <= mostAhead:
 		evidence = Evidence{Follows: true, Ahead: ahead}
 		p.followed.Store(&evidence)
 		return evidence
@@ -146,12 +147,6 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 		return Evidence{RunsOn: true}
 	}
 	return Evidence{}
-}
-
-// resyncedWith reports whether a replica left its own history just where its master did.
-// A full resync, which a lost write forces, leaves it no former history.
-func (id *Identity) resyncedWith(master *Identity) bool {
-	return id.history == master.history && id.former == master.former && id.formerEnd == master.formerEnd && id.formerEnd != ""
 }
 
 // trackClock reports whether a reading shows no step since the sighting. A step may have
@@ -174,7 +169,7 @@ func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state
 	p.asking <- struct{}{}
 	defer func() { <-p.asking }()
 	s, old := p.shared, p.view.Server
-	ops := []*Op{{Request: ledger.Retire(reads[0].Shard, p.heir.Marker(), deposedAfter(s.Topology.Lag()))}}
+	ops := []*Op{{Request: ledger.Retire(reads[0].Shard, p.heir.Marker(), safety.DeposedAfter(s.Topology.Lag()))}}
 	for _, read := range reads {
 		ops = append(ops, &Op{Request: read})
 	}
@@ -187,7 +182,7 @@ func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state
 	output, malformed := ledger.ParseOutput(script.Val(), len(ops))
 	_, steady := p.trackClock(time.Duration(output.Time)*time.Microsecond, sent)
 	state, refused := ledger.ParseState(output.Result(0).Text)
-	if !old.unchanged(info.Val()) || malformed != nil || refused != nil || !steady {
+	if !unchanged(old, info.Val()) || malformed != nil || refused != nil || !steady {
 		return ledger.State{}, nil, false
 	}
 	for i := range reads {

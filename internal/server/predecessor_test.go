@@ -12,42 +12,55 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
-func oldPrimary() *Identity { return &Identity{RunID: "old", history: "first", Replaceable: true} }
+func oldPrimary() *safety.Identity {
+	return &safety.Identity{RunID: "old", History: "first", Replaceable: true}
+}
 
-func newPrimary() *Identity {
-	return &Identity{RunID: "heir", history: "second", former: "first", formerEnd: "100", Replaceable: true, promoted: true}
+func newPrimary() *safety.Identity {
+	return &safety.Identity{RunID: "heir", History: "second", Former: "first", FormerEnd: "100", Replaceable: true, Promoted: true}
+}
+
+var tenSeconds = ledger.Limits{MaxTTL: 10 * time.Second, TTLCap: 10 * time.Second}
+
+// quarantinedView is trusted, by a final look-up that began then.
+func quarantinedView(id *safety.Identity, lookedUp time.Time) *View {
+	v := &View{View: safety.View{Server: id, LookUp: &safety.LookUp{Since: lookedUp, Final: true, Server: id}}}
+	v.Standing, v.Limits, v.Basis = ledger.Quarantined, tenSeconds, ledger.Set
+	return v
 }
 
 func TestWhenAnHeirHasAPredecessor(t *testing.T) {
 	t.Parallel()
 	now := time.Now()
-	find := func(change func(old, heir *View)) (*Lane, *Predecessor) {
-		old, heir := quarantinedView(oldPrimary(), now.Add(-tenSeconds.MaxTTL+IPLag)), quarantinedView(newPrimary(), now)
+	find := func(change func(old, heir *View)) (*witness, *Predecessor) {
+		old, heir := quarantinedView(oldPrimary(), now.Add(-tenSeconds.MaxTTL+safety.IPLag)), quarantinedView(newPrimary(), now)
 		old.Standing = ledger.Admitted
 		change(old, heir)
-		l := &Lane{shared: &Shared{}, view: old}
-		l.shared.sightings.note(l)
-		return l, l.predecessorOf(*heir, now)
+		w := &witness{shared: &Shared{}}
+		w.shared.sightings.note(sighting{view: old})
+		return w, w.predecessorOf(*heir, now)
 	}
 	for name, change := range map[string]func(old, heir *View){
-		"the look-up named another": func(old, _ *View) { old.lookUp.Server = newPrimary() },
+		"the look-up named another": func(old, _ *View) { old.LookUp.Server = newPrimary() },
 		"it served another list":    func(old, _ *View) { old.OtherList = 3 },
-		"the heir is not trusted":   func(_, heir *View) { heir.distrust = clockStepped(time.Hour) },
-		"the look-up is not final":  func(_, heir *View) { heir.lookUp.Final = false },
-		"the lag fills the gap":     func(_, heir *View) { heir.takeover.lag = IPLag },
+		"the heir is not trusted":   func(_, heir *View) { heir.Distrust = faults.Faultf(faults.CauseClockStep, "it stepped") },
+		"the look-up is not final":  func(_, heir *View) { heir.LookUp.Final = false },
+		"the lag fills the gap":     func(_, heir *View) { heir.Takeover.Lag = safety.IPLag },
 	} {
 		_, found := find(change)
 		require.Nil(t, found, name)
 	}
 
-	l, found := find(func(_, _ *View) {})
+	w, found := find(func(_, _ *View) {})
 	require.NotNil(t, found)
 	next := newPrimary()
-	next.former = "unseen"
-	require.Nil(t, l.predecessorOf(*quarantinedView(next, now), now), "it was promoted again")
+	next.Former = "unseen"
+	require.Nil(t, w.predecessorOf(*quarantinedView(next, now), now), "it was promoted again")
 }
 
 // mockPredecessor answers a proof's pipelines in place of a server.
@@ -68,8 +81,8 @@ func runningOn() *mockPredecessor {
 	return &mockPredecessor{runID: "old", role: "master", history: "first", retirement: "=retired 1 1 1 1 1 0 version set 0 - 0"}
 }
 
-func (m *mockPredecessor) Lag() time.Duration                    { return 0 }
-func (m *mockPredecessor) Reach(*Identity, string) *redis.Client { return m.client }
+func (m *mockPredecessor) Lag() time.Duration                           { return 0 }
+func (m *mockPredecessor) Reach(*safety.Identity, string) *redis.Client { return m.client }
 
 func (m *mockPredecessor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
@@ -100,7 +113,7 @@ func (m *mockPredecessor) predecessor(t *testing.T) *Predecessor {
 	m.client.AddHook(m)
 	t.Cleanup(func() { require.NoError(t, m.client.Close()) })
 	now := time.Now()
-	shared := &Shared{Config: &Config{Drift: clock.DefaultDrift}, Topology: m, Ctx: t.Context()}
+	shared := &Shared{Config: &Config{Settings: safety.Settings{Drift: clock.DefaultDrift}}, Topology: m, Ctx: t.Context()}
 	p := &Predecessor{shared: shared, heir: newPrimary(), named: now, asking: make(chan struct{}, 1)}
 	p.view = quarantinedView(oldPrimary(), now)
 	p.clock.Observe(sampleOf(time.Duration(now.UnixNano()), now, now), shared.Drift)
@@ -127,7 +140,7 @@ func TestWhatShowsThatAPredecessorFollows(t *testing.T) {
 		silent := follower()
 		silent.formerEnd = ""
 		p := silent.predecessor(t)
-		p.heir.formerEnd = ""
+		p.heir.FormerEnd = ""
 		require.Zero(t, p.Examine(t.Context()), "neither gives an offset")
 
 		p = follower().predecessor(t)

@@ -1,6 +1,9 @@
 // Package server speaks to one Redis process: it batches operations, runs the ledger's
-// Lua, and says of each reply whether it counts as a vote; see count.go. It knows
-// nothing of majorities, nor of how its server was found.
+// Lua, and asks package safety whether each reply counts as a vote. It knows nothing of
+// majorities, nor of how its server was found.
+//
+// A Lane does the batching. Its witness knows who the server is, and its lookUps whether that
+// server is still the master.
 package server
 
 import (
@@ -14,6 +17,7 @@ import (
 
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // MaxMasters is how many masters a client may have.
@@ -21,13 +25,10 @@ const MaxMasters = 15
 
 // Config is shared by all masters of a client, and never changed once in use.
 type Config struct {
+	safety.Settings
 	Layout   ledger.Layout
-	MaxTTL   time.Duration
-	Drift    clock.Drift
 	Timeout  time.Duration // of one call to a server, and of a round
 	ClientID string
-	Masters  int           // how many the client lists
-	Lag      time.Duration // of every address, if the user has stated it
 	// BestEffort has every grant count, whoever gives it; see besteffort.go.
 	BestEffort bool
 
@@ -50,6 +51,10 @@ type Op struct {
 	Reread  bool      // the server's Identity is read anew first
 }
 
+func (op *Op) question() safety.Question { return safety.Question{Verb: op.Verb, Idle: op.Idle} }
+
+func (op *Op) needsLookUp() bool { return op.question().NeedsLookUp() }
+
 // Sink receives an operation's reply from each master. It is called on a lane's
 // goroutine, and must not block.
 type Sink interface {
@@ -63,15 +68,22 @@ type Reply struct {
 	View *View // nil if no server answered
 }
 
+// View is all that decides whether a script's replies count. It is never changed.
+type View struct {
+	safety.View
+	// Predecessor is set if it is time to ask it for a proof that ends the quarantine.
+	Predecessor *Predecessor
+}
+
 // Topology says which server stands for a master.
 type Topology interface {
 	// LookUp finds out whether a lane's server is still the master.
-	LookUp(*Lane, *Identity) (LookUp, error)
+	LookUp(*Lane, *safety.Identity) (safety.LookUp, error)
 	// Lag is how far apart clients may learn of another server, or 0 if all go by one majority.
 	Lag() time.Duration
 	// Reach returns a client that may still lead to a server that a look-up has named, at
 	// the address of its lane; or nil.
-	Reach(server *Identity, addr string) *redis.Client
+	Reach(server *safety.Identity, addr string) *redis.Client
 	// Failed is told when a server, or one of its scripts, has failed.
 	Failed()
 	// Moved is told when a Cluster's shard is on another server.
@@ -114,7 +126,7 @@ func (s *Shared) Limits() ledger.Limits {
 // OtherList returns an error if the master serves clients that list other masters.
 func (s *Shared) OtherList() error {
 	if view := s.lastAdmitted.Load(); view != nil && view.OtherList > 0 {
-		return otherList(s.Masters, view.OtherList)
+		return safety.OtherList(s.Masters, view.OtherList)
 	}
 	return nil
 }

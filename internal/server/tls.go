@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"strings"
+
+	"github.com/quorate/quorate/internal/faults"
 )
 
 const (
@@ -22,23 +24,23 @@ func ExplainTLS(err error) error {
 		return nil
 	}
 	if cause, ok := errors.AsType[x509.HostnameError](err); ok {
-		return Faultf(CauseTLS, "its certificate is for another host (%v): %s", cause, hostAdvice)
+		return faults.Faultf(faults.CauseTLS, "its certificate is for another host (%v): %s", cause, hostAdvice)
 	}
 	if cause, ok := errors.AsType[x509.CertificateInvalidError](err); ok {
-		return Faultf(CauseTLS, "its certificate is not valid (%v): replace it, or correct this machine's clock", cause)
+		return faults.Faultf(faults.CauseTLS, "its certificate is not valid (%v): replace it, or correct this machine's clock", cause)
 	}
 	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return Faultf(CauseTLS, "its certificate is not trusted (%v): %s", cause.Err, caAdvice)
+		return faults.Faultf(faults.CauseTLS, "its certificate is not trusted (%v): %s", cause.Err, caAdvice)
 	}
 	// With no Conn, the handshake had begun well, and the fault is the link's.
 	if cause, ok := errors.AsType[tls.RecordHeaderError](err); ok && cause.Conn != nil {
-		return Faultf(CauseTLS, "it does not speak TLS at this port: use its tls-port, or a redis:// URL")
+		return faults.Faultf(faults.CauseTLS, "it does not speak TLS at this port: use its tls-port, or a redis:// URL")
 	}
 	switch alert := alertOf(err); {
 	case strings.Contains(alert, "certificate"):
-		return Faultf(CauseTLS, "it refuses this client (%s): %s", alert, clientCertAdvice)
+		return faults.Faultf(faults.CauseTLS, "it refuses this client (%s): %s", alert, clientCertAdvice)
 	case strings.Contains(alert, "handshake failure"), strings.Contains(alert, "protocol version"):
-		return Faultf(CauseTLS, "it refuses the handshake (%s): allow TLS 1.2 or later on it, or %s", alert, clientCertAdvice)
+		return faults.Faultf(faults.CauseTLS, "it refuses the handshake (%s): allow TLS 1.2 or later on it, or %s", alert, clientCertAdvice)
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/faults"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 func TestFormerHistoryAloneChangesTheIdentity(t *testing.T) {
@@ -22,7 +24,7 @@ func TestFormerHistoryAloneChangesTheIdentity(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, marker, id.Marker())
 		for next := range markers {
-			require.Equal(t, next == former, id.unchanged(info(next)), "from %s to %s", former, next)
+			require.Equal(t, next == former, unchanged(id, info(next)), "from %s to %s", former, next)
 		}
 	}
 }
@@ -32,12 +34,12 @@ func TestStepIsSharedOnlyIfTheLocalWallClockJumpedToo(t *testing.T) {
 	t.Parallel()
 	for _, ownJump := range []time.Duration{0, time.Hour} {
 		var steps []clock.Step
-		cfg := &Config{MaxTTL: time.Minute, Drift: clock.DefaultDrift, OnStep: func(_ int, s clock.Step) { steps = append(steps, s) }}
-		l, now := &Lane{shared: &Shared{Config: cfg}}, time.Now()
+		cfg := &Config{Settings: safety.Settings{MaxTTL: time.Minute, Drift: clock.DefaultDrift}, OnStep: func(_ int, s clock.Step) { steps = append(steps, s) }}
+		w, now := &witness{shared: &Shared{Config: cfg}}, time.Now()
 		at, wall := Monotonic(now), time.Duration(now.UnixNano())
-		l.trust.clock.Observe(clock.Sample{Sent: at, Received: at, Master: wall - time.Hour, Wall: wall - ownJump}, cfg.Drift)
+		w.clock.Observe(clock.Sample{Sent: at, Received: at, Master: wall - time.Hour, Wall: wall - ownJump}, cfg.Drift)
 
-		require.Equal(t, CauseClockStep, CauseOf(l.checkClock(wall, now, now)))
+		require.Equal(t, faults.CauseClockStep, faults.CauseOf(w.checkClock(wall, now, now)))
 		require.Equal(t, []clock.Step{{Size: time.Hour, Shared: ownJump != 0}}, steps)
 	}
 }
@@ -49,8 +51,8 @@ func FuzzIdentity(f *testing.F) {
 	f.Fuzz(func(t *testing.T, info string) {
 		id, err := parseIdentity(info, false)
 		if err == nil {
-			require.False(t, isBlank(id.RunID) || isBlank(id.history))
-			require.True(t, id.unchanged(info))
+			require.False(t, isBlank(id.RunID) || isBlank(id.History))
+			require.True(t, unchanged(id, info))
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
@@ -15,7 +16,7 @@ func startFleet(client *redlock.Client) *fleet.Fleet {
 	settings := client.Settings()
 	layout := ledger.Layout{Prefix: settings.Prefix, Cluster: settings.Cluster}
 	return fleet.Start(master.SourcesOf(client), fleet.Config{
-		Config:     server.Config{Layout: layout, MaxTTL: settings.MaxTTL, Drift: clock.DefaultDrift, Timeout: patience},
+		Config:     server.Config{Layout: layout, Settings: safety.Settings{MaxTTL: settings.MaxTTL, Drift: clock.DefaultDrift}, Timeout: patience},
 		OnTimeLost: func() {},
 	})
 }

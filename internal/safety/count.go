@@ -1,9 +1,10 @@
-package server
+package safety
 
 import (
 	"errors"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
 )
 
@@ -13,40 +14,45 @@ type View struct {
 	Server       *Identity
 	ledger.State // with no Top or Version where the script had no need to describe it
 
-	lookUp        *LookUp // the last that named any server; may be nil
-	lookUpFailure error   // of the last look-up, if it failed
-	lookUpOld     bool    // it began over confirmedFor before the reply
-	distrust      error   // this client saw the server's clock step, or its address move
-	refusal       error   // why the last probe found that the server takes no writes
+	LookUp        *LookUp // the last that named any server; may be nil
+	LookUpFailure error   // of the last look-up, if it failed
+	LookUpOld     bool    // it began over ConfirmedFor before the reply
+	Distrust      error   // this client saw the server's clock step, or its address move
+	Refusal       error   // why the last probe found that the server takes no writes
 
 	// The rest is set only for a ledger that is not admitted.
-	takeover   takeover
-	forgetting forgetting
-	// Predecessor is set if it is time to try a proof that ends the quarantine.
-	Predecessor *Predecessor
+	Takeover   Takeover
+	Forgetting Forgetting
+	Provable   bool // it is time to try a proof that ends the quarantine
 }
 
-// objection says why a result does not count as a vote, or returns nil. It reads no
+// Question is what the rules need to know of a request.
+type Question struct {
+	Verb ledger.Verb
+	Idle bool // it is part of the heartbeat
+}
+
+// Objection says why a result does not count as a vote, or returns nil. It reads no
 // clock, and changes nothing. Only View.Reclaim overrules it, for a holder's renewal.
-func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
+func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error {
 	deposed := v.mayBeDeposed()
 	switch {
 	case result.Status == ledger.NoLock:
 		return noLock(result.Text)
 
 	// An idle lane lets its look-up lapse, which is no fault for a heartbeat.
-	case deposed != nil && (op.needsLookUp() || !errors.Is(deposed, errLapsed)):
+	case deposed != nil && (op.NeedsLookUp() || !errors.Is(deposed, errLapsed)):
 		return deposed
 	// Elsewhere a vote that was stored speaks for itself, and one that was not has the error.
-	case v.refusal != nil && (op.Verb == ledger.VerbProbe || op.Verb == ledger.VerbAcquire && v.Standing != ledger.Admitted):
-		return v.refusal
+	case v.Refusal != nil && (op.Verb == ledger.VerbProbe || op.Verb == ledger.VerbAcquire && v.Standing != ledger.Admitted):
+		return v.Refusal
 	// A step may have cut votes short, and a quarantine too.
-	case v.distrust != nil && CauseOf(v.distrust) == CauseClockStep:
-		return v.distrust
+	case v.Distrust != nil && faults.CauseOf(v.Distrust) == faults.CauseClockStep:
+		return v.Distrust
 
 	// The client's settings would give a second holder, now or after a loss of data.
 	case v.OtherList > 0 && v.Standing == ledger.Admitted:
-		return otherList(cfg.Masters, v.OtherList)
+		return OtherList(cfg.Masters, v.OtherList)
 	case cfg.MaxTTL < v.MaxTTL && v.limitsBind() && op.asksForNewLease():
 		return lowMaxTTL(cfg.MaxTTL, v.MaxTTL)
 
@@ -54,12 +60,12 @@ func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 	case v.Standing == ledger.Retired && v.Left > 0:
 		return ErrDeposed
 	case v.Standing == ledger.Unstamped || v.Standing == ledger.Retired:
-		return &QuarantineError{Left: v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL)).Length, due: true}
+		return &faults.QuarantineError{Left: v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL)).Length, Due: true}
 	case v.Standing == ledger.Quarantined:
 		hindersReclaim := op.Verb == ledger.VerbRenew && v.Basis == ledger.Guessed
-		return &QuarantineError{Left: v.Left, due: v.Left == 0 || v.MayBeProven() || hindersReclaim}
-	case v.distrust != nil:
-		return v.distrust
+		return &faults.QuarantineError{Left: v.Left, Due: v.Left == 0 || v.Provable || hindersReclaim}
+	case v.Distrust != nil:
+		return v.Distrust
 
 	case result.Status == ledger.NotDone:
 		return ledger.ErrMalformed
@@ -69,20 +75,20 @@ func (v *View) objection(cfg *Config, op *Op, result ledger.Result) error {
 
 // mayBeDeposed says why another server may be the master by now, or returns nil.
 func (v *View) mayBeDeposed() error {
-	confirmed := v.lookUp.names(v.Server) && !v.lookUpOld
+	confirmed := v.LookUp.Names(v.Server) && !v.LookUpOld
 	if !v.Server.Replaceable { // the age of its look-up bounds the lease instead
-		confirmed = v.lookUp.names(v.Server) && v.lookUpFailure == nil
+		confirmed = v.LookUp.Names(v.Server) && v.LookUpFailure == nil
 	}
 	unstamped := v.Standing == ledger.Unstamped
 	switch {
-	case v.Server.unread:
-	case !confirmed && v.lookUpFailure != nil:
-		return v.lookUpFailure
+	case v.Server.Unread:
+	case !confirmed && v.LookUpFailure != nil:
+		return v.LookUpFailure
 	case !confirmed:
 		return errLapsed
-	case unstamped && v.Server.promoted && !v.lookUp.Final:
+	case unstamped && v.Server.Promoted && !v.LookUp.Final:
 		return errNotFinal
-	case unstamped && v.lookUp.Promoted && !v.Server.promoted:
+	case unstamped && v.LookUp.Promoted && !v.Server.Promoted:
 		return errLapsed // the look-up ended during the call, and the next call knows of it
 	}
 	return nil
@@ -91,10 +97,11 @@ func (v *View) mayBeDeposed() error {
 // limitsBind reports whether the limits may refuse a client. Stale or guessed ones may not.
 func (v *View) limitsBind() bool { return v.Standing != ledger.Unstamped && v.Basis != ledger.Guessed }
 
-func (op *Op) needsLookUp() bool { return !op.Idle && op.Verb != ledger.VerbRelease }
+// NeedsLookUp reports whether the reply is of use only from a server that a look-up has named lately.
+func (op Question) NeedsLookUp() bool { return !op.Idle && op.Verb != ledger.VerbRelease }
 
 // asksForNewLease includes a probe, which asks whether one could be had.
-func (op *Op) asksForNewLease() bool {
+func (op Question) asksForNewLease() bool {
 	return op.Verb == ledger.VerbAcquire || op.Verb == ledger.VerbSwap || op.Verb == ledger.VerbRaise || op.Verb == ledger.VerbProbe
 }
 
@@ -102,17 +109,27 @@ func (op *Op) asksForNewLease() bool {
 // Only then may a client go by it, or start or end its quarantine.
 func (v *View) Trusted() bool {
 	// A quarantine outlasts the distrust of an address that has moved.
-	return v.mayBeDeposed() == nil && (v.distrust == nil || v.Standing != ledger.Admitted && errors.Is(v.distrust, errMoved))
+	return v.mayBeDeposed() == nil && (v.Distrust == nil || v.Standing != ledger.Admitted && errors.Is(v.Distrust, errMoved))
+}
+
+// AwaitsFinalLookUp reports whether the ledger's quarantine cannot begin without one.
+func (v *View) AwaitsFinalLookUp() bool { return errors.Is(v.mayBeDeposed(), errNotFinal) }
+
+// SeenAdmitted reports whether the ledger is admitted, and nothing speaks against its server
+// but that an idle client has not looked it up lately.
+func (v *View) SeenAdmitted() bool {
+	deposed := v.mayBeDeposed()
+	return v.Standing == ledger.Admitted && v.Distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed))
 }
 
 // ValidUntil returns the end of a lease that rests on this view's vote, asked for at
 // start; and its TTL, which the deployment's limits may have cut.
-func (v *View) ValidUntil(cfg *Config, start time.Time, ttl time.Duration) (time.Time, time.Duration) {
+func (v *View) ValidUntil(cfg *Settings, start time.Time, ttl time.Duration) (time.Time, time.Duration) {
 	ttl = min(ttl, v.TTLCap)
 	until := cfg.Drift.ValidUntil(start, ttl)
-	if v.Server.movable {
+	if v.Server.Movable {
 		// A server that has taken the address since the look-up gives no vote before this.
-		limit := cfg.Drift.ValidUntil(v.lookUp.Since, v.TTLCap+lookUpMargin(v.TTLCap))
+		limit := cfg.Drift.ValidUntil(v.LookUp.Since, v.TTLCap+LookUpMargin(v.TTLCap))
 		if limit.Before(until) {
 			until = limit
 		}

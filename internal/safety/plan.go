@@ -1,4 +1,4 @@
-package fleet
+package safety
 
 import (
 	"cmp"
@@ -9,15 +9,15 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// knowledge is what a client brings to a quarantine, besides what the masters say now.
-type knowledge struct {
-	maxTTL time.Duration   // its own
-	guess  time.Duration   // the MaxTTL that it stores where nothing else tells
-	seen   []ledger.Limits // what each admitted master last showed it
+// Knowledge is what a client brings to a quarantine, besides what the masters say now.
+type Knowledge struct {
+	MaxTTL time.Duration   // its own
+	Guess  time.Duration   // the MaxTTL that it stores where nothing else tells
+	Seen   []ledger.Limits // what each admitted master last showed it
 }
 
-// plan is what one shard's quarantines must be like.
-type plan struct {
+// Plan is what one shard's quarantines must be like.
+type Plan struct {
 	// longest is the most that a forgotten lease can still be valid.
 	longest time.Duration
 	limits  ledger.Limits
@@ -31,12 +31,12 @@ type plan struct {
 	informed bool
 }
 
-// makePlan goes by the trusted ledgers of n masters.
-func makePlan(n int, ledgers []ledger.State, own knowledge) plan {
+// MakePlan goes by the trusted ledgers of n masters.
+func MakePlan(n int, ledgers []ledger.State, own Knowledge) Plan {
 	admitted := slices.DeleteFunc(slices.Clone(ledgers), func(l ledger.State) bool {
 		return l.Standing != ledger.Admitted || l.OtherList > 0
 	})
-	p := plan{informed: len(admitted) > n-quorum.Majority(n)}
+	p := Plan{informed: len(admitted) > n-quorum.Majority(n)}
 	if len(admitted) > 0 {
 		p.limits, p.basis = slices.MaxFunc(admitted, byMaxTTL).Limits, ledger.Set
 	} else {
@@ -48,14 +48,14 @@ func makePlan(n int, ledgers []ledger.State, own knowledge) plan {
 		p.longest, p.established = p.limits.MaxTTL, true
 		return p
 	}
-	p.longest = own.maxTTL
+	p.longest = own.MaxTTL
 	for _, state := range ledgers {
 		p.longest = max(p.longest, state.MaxTTL)
 		if state.OtherList > 0 {
 			p.contested, p.barred = true, p.barred || state.Standing == ledger.Admitted
 		}
 	}
-	for _, limits := range own.seen {
+	for _, limits := range own.Seen {
 		p.longest = max(p.longest, limits.MaxTTL)
 	}
 	return p
@@ -64,15 +64,15 @@ func makePlan(n int, ledgers []ledger.State, own knowledge) plan {
 func byMaxTTL(a, b ledger.State) int { return cmp.Compare(a.MaxTTL, b.MaxTTL) }
 
 // bestLimits picks the limits of a deployment that has no admitted master.
-func bestLimits(ledgers []ledger.State, own knowledge) (ledger.Limits, ledger.Basis) {
-	best := ledger.QuarantineTerms{Limits: ledger.Limits{MaxTTL: own.guess, TTLCap: own.guess}, Basis: ledger.Guessed}
+func bestLimits(ledgers []ledger.State, own Knowledge) (ledger.Limits, ledger.Basis) {
+	best := ledger.QuarantineTerms{Limits: ledger.Limits{MaxTTL: own.Guess, TTLCap: own.Guess}, Basis: ledger.Guessed}
 	offer := func(limits ledger.Limits, basis ledger.Basis) {
 		if limits.MaxTTL > 0 && beats(limits, basis, best) {
 			best.Limits, best.Basis = limits, basis
 		}
 	}
-	for _, limits := range own.seen {
-		if limits.MaxTTL <= own.maxTTL {
+	for _, limits := range own.Seen {
+		if limits.MaxTTL <= own.MaxTTL {
 			offer(limits, ledger.Remembered)
 		}
 	}
@@ -98,9 +98,37 @@ func beats(limits ledger.Limits, basis ledger.Basis, stored ledger.QuarantineTer
 	return basis != ledger.Set && limits.MaxTTL < stored.MaxTTL
 }
 
+// Step is what a client does about one master's quarantine.
+type Step uint8
+
+// The steps.
+const (
+	Leave Step = iota
+	Stamp      // start it, or amend it
+	Admit
+)
+
+// NextStep says what to do about a ledger that a probe has shown in this state, under this view.
+func (p Plan) NextStep(cfg *Settings, state ledger.State, view *View) (Step, ledger.QuarantineTerms) {
+	if state.Standing == ledger.Admitted || !view.Trusted() || p.barred {
+		return Leave, ledger.QuarantineTerms{}
+	}
+	terms, differs := p.terms(state, view.QuarantineFor(cfg, p.longest))
+	switch {
+	case differs:
+		return Stamp, terms
+	case state.Left == 0 && p.MayAdmit():
+		return Admit, terms
+	}
+	return Leave, terms
+}
+
+// MayAdmit reports whether the client may end any quarantine, by time or by a proof.
+func (p Plan) MayAdmit() bool { return !p.contested }
+
 // terms returns what to stamp on a ledger that is not admitted, given the wait that
 // its server needs; and whether that differs from what it has.
-func (p plan) terms(state ledger.State, wait ledger.QuarantineTerms) (terms ledger.QuarantineTerms, differs bool) {
+func (p Plan) terms(state ledger.State, wait ledger.QuarantineTerms) (terms ledger.QuarantineTerms, differs bool) {
 	wait.Limits, wait.Basis = p.limits, p.basis
 	switch {
 	case state.Standing == ledger.Unstamped:

@@ -1,4 +1,5 @@
-package server
+// Package faults has the errors that say why a master gives no vote, each with its cause.
+package faults
 
 import (
 	"errors"

@@ -1,0 +1,20 @@
+package safety
+
+// TokenEvidence is what a client knows of the tokens given so far, as it admits a ledger
+// that has forgotten them. Times and tokens are both in microseconds.
+type TokenEvidence struct {
+	Top          int64 // the highest mark of any master that answered
+	ClusterTime  int64
+	FastestClock int64 // of any master, now or when it last voted
+}
+
+// Floor returns what no earlier token is above.
+func (p Plan) Floor(known TokenEvidence) int64 {
+	floor := max(known.ClusterTime, known.Top)
+	if !p.informed {
+		// The masters that saw the last token may all have forgotten it. The clocks of a
+		// majority had reached that token when it was proposed, and one of those is here.
+		floor = max(floor, known.FastestClock)
+	}
+	return floor
+}

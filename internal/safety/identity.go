@@ -1,0 +1,53 @@
+package safety
+
+import (
+	"strings"
+	"time"
+)
+
+// Identity is what a server says of itself. It is never changed once made.
+type Identity struct {
+	RunID          string // new with every start
+	Version        string
+	EvictionPolicy string // empty if the server has no memory limit; only a lane reads it
+
+	// History is the replication id. While it stands, the server has been neither
+	// restarted nor demoted; when it changes, the identity is read anew.
+	History string
+	// Former is the history that ended with this server's promotion, if any.
+	Former string
+	// FormerEnd is the offset at which the former history ended.
+	FormerEnd string
+	Started   time.Time // no later than this; zero if it does not tell
+
+	Replaceable bool // another server may be promoted in its place
+	// Promoted is set if it may have been promoted. A primary that restarts from a snapshot
+	// looks the same, and so does any node that may be given a deposed one's slots.
+	Promoted bool
+	// Movable is set if the master is whichever server a new connection reaches.
+	Movable bool
+	// Unread is set for whatever server answers a best-effort lane.
+	Unread bool
+}
+
+// Marker returns what a ledger's marker must say for its memory to be this server's.
+func (id *Identity) Marker() string {
+	switch {
+	case id.Unread:
+		return ""
+	case id.Former == "":
+		return id.RunID
+	}
+	return id.RunID + ":" + id.Former
+}
+
+// Wrote reports whether a ledger with this marker is this server's, as the Lua would.
+func (id *Identity) Wrote(marker string) bool {
+	return strings.HasPrefix(marker+":", id.Marker()+":")
+}
+
+// ResyncedWith reports whether a replica left its own history just where its master did.
+// A full resync, which a lost write forces, leaves it no former history.
+func (id *Identity) ResyncedWith(master *Identity) bool {
+	return id.History == master.History && id.Former == master.Former && id.FormerEnd == master.FormerEnd && id.FormerEnd != ""
+}

@@ -1,0 +1,54 @@
+package safety
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/clock"
+)
+
+// A deposed master does not know that it is, and goes on renewing for the clients
+// that still reach it. So where a server can be replaced, its votes count only for
+// ConfirmedFor after the start of a look-up that named it. Its successor waits
+// DeposedWithin longer than MaxTTL, from a look-up that names the successor.
+//
+// Any server can lose its address to a new one, which cannot tell that it had a
+// predecessor. So there a lease ends within MaxTTL and a margin of the look-up's start,
+// and every quarantine is that margin longer; see View.ValidUntil.
+const (
+	ConfirmedFor  = 3 * time.Second
+	DeposedWithin = ConfirmedFor + time.Second
+	LookAgainAt   = ConfirmedFor / 2 // so that a busy lane never waits for a look-up
+	// A look-up with less than this left, beside two round trips, is not relied on: it
+	// might lapse before the reply is in.
+	LapseMargin = 250 * time.Millisecond
+)
+
+// LookUpMargin returns how old a look-up may be before it shortens a lease.
+func LookUpMargin(maxTTL time.Duration) time.Duration {
+	return min(max(maxTTL*15/100, LookAgainAt/3), LookAgainAt)
+}
+
+// LookUp is one that has named a server as the master.
+type LookUp struct {
+	Since time.Time // no part of it was sent before this
+	// Final is set if no later look-up can name the server's predecessor. Only then
+	// may its quarantine begin.
+	Final bool
+	// Promoted is set if it shows that the server may have been promoted. One that has
+	// restarted since shows no sign of it.
+	Promoted bool
+	// Server is the one that it names. One that was demoted and promoted again needs a new look-up.
+	Server *Identity
+	// Peer is the IP address and port that a host name led to, if that is known.
+	Peer string
+}
+
+// Names reports whether a look-up, which may be nil, is of this server.
+func (l *LookUp) Names(id *Identity) bool {
+	return l != nil && l.Server.RunID == id.RunID && l.Server.Former == id.Former
+}
+
+// OlderThan reports whether a look-up, which may be nil, began that long ago.
+func (l *LookUp) OlderThan(age time.Duration, now time.Time) bool {
+	return l == nil || clock.Passed(now, l.Since.Add(age))
+}

@@ -1,0 +1,134 @@
+package server
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
+)
+
+// witness is the part of a lane that knows who the server is, and what this client has seen
+// of it. It turns each script's output into the View by which the replies are judged.
+type witness struct {
+	shared *Shared
+	addr   string // of a Cluster node
+
+	identity atomic.Pointer[safety.Identity] // nil after any failure, until read anew
+	lastMet  atomic.Pointer[safety.Identity] // never nil
+	// admitted is the server last met, if it was seen admitted and no other can have been since.
+	admitted  atomic.Pointer[safety.Identity]
+	heardAt   atomic.Int64 // monotonic; of the last reply
+	offset    atomic.Int64 // of the server's clock; 0 if unknown
+	lastReply lastReply
+
+	// Only the lane's goroutine touches the rest.
+	trust       safety.Trust
+	clock       clock.Tracker
+	view        *View        // of the last reply
+	refusal     error        // of writes, as of the last probe
+	identified  time.Time    // when it last read the identity
+	predecessor *Predecessor // of a promoted server, if this client knew it
+}
+
+// begin takes over what the lane before this one knew, if there was one.
+func (w *witness) begin(s *Shared, o LaneOptions) {
+	w.shared, w.addr, w.trust.LastHeard = s, o.Addr, time.Now()
+	w.lastMet.Store(&safety.Identity{})
+	if o.Follows == nil {
+		return
+	}
+	before := &o.Follows.witness
+	w.lastMet.Store(before.lastMet.Load())
+	w.heardAt.Store(before.heardAt.Load())
+	w.admitted.Store(before.admitted.Load())
+	if met := w.lastMet.Load(); met.RunID != "" {
+		w.trust.Server = met
+	}
+}
+
+// meet takes an identity that has just been read, and completes it.
+func (w *witness) meet(id *safety.Identity) {
+	s := w.shared
+	if id.Replaceable {
+		s.Replicated.Store(true)
+	}
+	id.Replaceable, id.Movable = s.InGroup || s.Replicated.Load(), s.Movable && !id.Unread
+	w.identified = time.Now()
+	unheardFor := Monotonic(w.identified) - time.Duration(w.heardAt.Load())
+	if !w.sawAdmitted(id) || unheardFor >= s.MaxTTL {
+		w.admitted.Store(nil)
+	}
+	if id.RunID != w.lastMet.Load().RunID {
+		w.clock = clock.Tracker{}
+	}
+	w.trust.Meet(id, &s.Settings)
+	w.lastMet.Store(id)
+	w.identity.Store(id)
+}
+
+// doubt has the identity read anew before the next call.
+func (w *witness) doubt() { w.identity.Store(nil) }
+
+// lose notes that no server answers.
+func (w *witness) lose() {
+	w.doubt()
+	w.offset.Store(0)
+}
+
+func (w *witness) sawAdmitted(id *safety.Identity) bool {
+	admitted := w.admitted.Load()
+	return admitted != nil && admitted.Marker() == id.Marker()
+}
+
+// hear takes the output of a script that the server with this identity has run. It records
+// what that shows, and returns the view for the script's replies.
+func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpOutcome, sent, received time.Time) (*View, error) {
+	s := w.shared
+	var view View
+	view.Server, view.Refusal = id, w.refusal
+	view.LookUp, view.LookUpFailure = looked.last, looked.failure
+	view.LookUpOld = looked.last.OlderThan(safety.ConfirmedFor, received)
+	view.Distrust = w.checkClock(time.Duration(output.Time)*time.Microsecond, sent, received)
+	var err error
+	view.State, err = ledger.ParseOutputState(output.State, s.MaxTTL)
+	if err != nil {
+		return nil, err
+	}
+	if view.Standing != ledger.Admitted {
+		view.Takeover = w.takeover(id, looked.last)
+		view.Forgetting = safety.ForgettingOf(&s.Settings, view.State, received, w.identified, w.sawAdmitted(id))
+		view.Predecessor = w.predecessorOf(view, received)
+		view.Provable = view.mayBeProven()
+	}
+	w.record(view, received)
+	return w.view, nil
+}
+
+// record keeps a view. A busy lane sees the same again and again, and then allocates nothing.
+func (w *witness) record(view View, received time.Time) {
+	changed := w.view == nil || *w.view != view
+	if changed {
+		w.view = new(view)
+	}
+	w.lastReply.store(w.view, w.clock)
+	w.heardAt.Store(int64(Monotonic(received)))
+	if !changed || !view.SeenAdmitted() {
+		return
+	}
+	if view.Server.Marker() == w.lastMet.Load().Marker() { // a batch in flight may be of the last server
+		w.admitted.Store(view.Server)
+	}
+	w.shared.lastAdmitted.Store(w.view)
+	w.shared.sightings.note(sighting{w.view, w.addr, w.clock})
+}
+
+func (w *witness) takeover(id *safety.Identity, now *safety.LookUp) safety.Takeover {
+	s := w.shared
+	t := safety.Takeover{Lag: s.Topology.Lag(), InGroup: s.InGroup, Replicated: s.Replicated.Load() || s.Lag > safety.IPLag}
+	if before := s.lastAdmitted.Load(); before != nil {
+		t.Compare(&s.Settings, &before.View, id, now)
+	}
+	return t
+}
