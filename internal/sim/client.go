@@ -27,8 +27,13 @@ type Client struct {
 // NewClient returns a client that has not yet reached any master. The name is for
 // the journal and seeds the client's links, so no two clients should share one.
 func (w *World) NewClient(name string, opts ...redlock.Option) *Client {
+	return w.NewClientOf(name, w.masters, opts...)
+}
+
+// NewClientOf is NewClient with a list of masters of its own.
+func (w *World) NewClientOf(name string, masters []*Master, opts ...redlock.Option) *Client {
 	c := &Client{world: w, name: name}
-	for _, master := range w.masters {
+	for _, master := range masters {
 		link := newLink(c, master)
 		c.links = append(c.links, link)
 		c.borrowed = append(c.borrowed, redis.NewClient(&redis.Options{
@@ -56,9 +61,12 @@ func (w *World) ReadyClient(name string, opts ...redlock.Option) *Client {
 }
 
 // SkipQuarantines lets new masters vote at once. It is for a test with a long MaxTTL,
-// whose quarantine would cost many heartbeats.
-func (w *World) SkipQuarantines() {
-	c := w.NewClient("admin")
+// whose quarantine would cost many heartbeats. Without arguments, it is for the world's masters.
+func (w *World) SkipQuarantines(masters ...*Master) {
+	if len(masters) == 0 {
+		masters = w.masters
+	}
+	c := w.NewClientOf("admin", masters)
 	defer c.Close()
 	for _, borrowed := range c.borrowed {
 		require.NoError(w.t, fresh.SkipQuarantine(w.t.Context(), borrowed.(*redis.Client), ledger.Layout{}, w.config.MaxTTL))
@@ -96,8 +104,10 @@ func (c *Client) everyMasterVotes(deadline time.Time) error {
 	return nil
 }
 
-// Link returns the client's link to a master.
-func (c *Client) Link(master *Master) *Link { return c.links[master.index] }
+// Link returns the client's link to a master, which it must list.
+func (c *Client) Link(master *Master) *Link {
+	return c.links[slices.IndexFunc(c.links, func(l *Link) bool { return l.master == master })]
+}
 
 // Links returns the client's links, in the order of the masters.
 func (c *Client) Links() []*Link { return slices.Clone(c.links) }

@@ -28,6 +28,8 @@ func (c *conn) execute(cmd command) reply {
 	case "SUBSCRIBE":
 		c.channels = append(c.channels, cmd[1])
 		return []reply{"subscribe", cmd[1], int64(len(c.channels))}
+	case "WAIT":
+		return c.startWait(number(cmd[1]), number(cmd[2]))
 	case "PING":
 		if len(c.channels) > 0 {
 			return []reply{"pong", ""}
@@ -61,14 +63,21 @@ func (c *conn) call(cmd command) reply {
 	case "TIME":
 		return []reply{strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond() / int(time.Microsecond))}
 	case "INFO":
-		return c.process.info(cmd[1:], c.world.config.Replicated)
+		return c.process.info(cmd[1:])
 	case "PUBLISH":
 		return c.process.publish(cmd[1], cmd[2])
 	}
-	if c.process.isReplica && slices.Contains(writes, cmd.name()) {
+	var result reply
+	var known bool
+	switch {
+	case !slices.Contains(writes, cmd.name()):
+		result, known = c.process.data.execute(cmd, now)
+	case c.process.isReplica():
 		return readOnly
+	default:
+		result, known = c.process.write(cmd)
+		c.written = c.process.offset
 	}
-	result, known := c.process.data.execute(cmd, now)
 	if !known {
 		return c.failTest("the simulator lacks the command %q", cmd)
 	}

@@ -28,6 +28,9 @@ type conn struct {
 	// The server's end:
 	process  *process // nil once it is closed there
 	channels []string
+	queued   []command // that have arrived behind a WAIT
+	blocked  *wait
+	written  int64 // the offset of its last write
 }
 
 func newConn(link *Link, server *Server) *conn {
@@ -56,13 +59,21 @@ func (c *conn) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (c *conn) serve(commands []command) {
-	if c.process == nil {
+// serve runs the commands that have arrived, up to a WAIT that blocks.
+func (c *conn) serve(arrived []command) {
+	c.queued = append(c.queued, arrived...)
+	if c.process == nil || c.blocked != nil || len(c.queued) == 0 {
 		return
 	}
 	var replies []byte
-	for _, command := range commands {
-		replies = appendReply(replies, c.execute(command))
+	commands := c.queued
+	for len(c.queued) > 0 && c.blocked == nil {
+		result := c.execute(c.queued[0])
+		c.queued = c.queued[1:]
+		if c.blocked == nil {
+			replies = appendReply(replies, result)
+		}
+		c.process.propagate()
 	}
 	if c.link.dice.Float64() < c.link.noise.Reset {
 		c.closeAtServer()

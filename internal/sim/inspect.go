@@ -28,7 +28,7 @@ func (s *Server) SetField(key, field, value string) { s.apply("HSET", key, field
 func (s *Server) Delete(key string) { s.apply("DEL", key) }
 
 func (s *Server) apply(cmd ...string) {
-	s.change("runs "+cmd[0]+" "+cmd[1], func() { s.process.data.execute(cmd, s.clock.now()) })
+	s.change("runs "+cmd[0]+" "+cmd[1], func() { s.process.write(cmd) })
 }
 
 // TimeLeft is PTTL: it is negative for a key that is absent or never expires.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -17,6 +18,7 @@ type Link struct {
 	client *Client
 	master *Master
 	dice   Dice
+	route  *Server // if it is not the master's own
 	faults
 }
 
@@ -67,6 +69,12 @@ func (l *Link) Cut() { l.change("is cut", func() { l.cut = true }) }
 // Heal takes every fault off the link, also those that are still to come. A
 // connection that lost a packet stays dead.
 func (l *Link) Heal() { l.change("heals", func() { l.faults = faults{} }) }
+
+// RouteTo leads the link's new connections to a server, wherever the address moves. With
+// nil they follow the address again. Heal leaves the route alone.
+func (l *Link) RouteTo(server *Server) {
+	l.change(fmt.Sprintf("is routed to %v", server), func() { l.route = server })
+}
 
 // RefuseConnections makes dialling fail, and leaves the open connections alone.
 func (l *Link) RefuseConnections() {
@@ -146,7 +154,7 @@ func (l *Link) dial(context.Context, string, string) (net.Conn, error) {
 	world := l.client.world
 	world.mu.Lock()
 	defer world.mu.Unlock()
-	server := l.master.serverFor(l.client)
+	server := cmp.Or(l.route, l.master.serverFor(l.client))
 	if l.refusing || server.process == nil {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: server.peer(), Err: syscall.ECONNREFUSED}
 	}
@@ -175,10 +183,7 @@ func (l *Link) send(s *stream, lateness time.Duration, arrive func()) {
 		due = s.lastDue.Add(time.Nanosecond)
 	}
 	s.lastDue = due
-	time.AfterFunc(time.Until(due), func() {
-		world := l.client.world
-		world.mu.Lock()
-		defer world.mu.Unlock()
+	l.client.world.after(time.Until(due), func() {
 		s.dead = s.dead || lost || l.cut
 		if !s.dead {
 			arrive()

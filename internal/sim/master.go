@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -25,16 +26,24 @@ type move struct {
 // sees the move at once.
 type Lags map[*Client]time.Duration
 
+// Never is the lag of a client whose route stays stale for good.
+const Never time.Duration = math.MaxInt64
+
 const port = 6379
 
-func (w *World) newMaster(index int) *Master {
+// NewMaster returns a new address that leads to a server. Only NewClientOf lists it.
+func (w *World) NewMaster(server *Server) *Master {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	index := w.addresses
+	w.addresses++
 	// Both kinds of address are reserved for documentation, and nothing dials them.
 	host := fmt.Sprintf("192.0.2.%d", index+1)
 	if w.config.HostNames {
 		host = fmt.Sprintf("m%d.example", index)
 	}
 	m := &Master{world: w, index: index, address: fmt.Sprintf("%s:%d", host, port)}
-	m.moves = []move{{to: w.NewServer(), at: w.began}}
+	m.moves = []move{{to: server, at: w.began}}
 	return m
 }
 

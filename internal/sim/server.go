@@ -15,12 +15,17 @@ type Server struct {
 	starts  int
 	process *process // nil while it is stopped
 
+	replicationLag time.Duration
+	isolated       bool
+	cutFrom        []*Server
+
 	recording bool
 	recorded  [][]string
 }
 
 // process is what a server loses when it stops.
 type process struct {
+	server  *Server
 	runID   string
 	started time.Time
 	replication
@@ -41,27 +46,52 @@ func (c clock) now() time.Time {
 
 // Snapshot is a server's data at some instant.
 type Snapshot struct {
-	data   *store
-	replID string
-	taken  time.Time
+	of    *Server
+	data  *store
+	taken time.Time
+	history
+	// replicated is set if the server had a backlog. Only then does Redis save its history.
+	replicated bool
 }
 
-// NewServer starts an empty server with a true clock. No address leads to it yet.
-func (w *World) NewServer() *Server {
+// AsAppendOnlyFile returns the same data without its history, as a restart from an AOF has it.
+func (s Snapshot) AsAppendOnlyFile() Snapshot {
+	s.replicated = false
+	return s
+}
+
+// NewServer starts an empty server with a true clock, and the replicas that the world's
+// Config gives every master. No address leads to it yet.
+func (w *World) NewServer() *Server { return w.newGroup(0) }
+
+// NewLoneServer is NewServer with no replicas.
+func (w *World) NewLoneServer() *Server { return w.newServer(0) }
+
+func (w *World) newGroup(uptime time.Duration) *Server {
+	s := w.newServer(uptime)
+	for range w.config.GroupSize - 1 {
+		s.addOldReplica()
+	}
+	return s
+}
+
+func (w *World) newServer(uptime time.Duration) *Server {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s := &Server{world: w, number: len(w.servers), clock: clock{set: w.began, reading: w.began, rate: 1}}
 	w.servers = append(w.servers, s)
 	s.start(newStore())
+	s.process.started = time.Now().Add(-uptime)
 	return s
 }
 
 func (s *Server) start(data *store) {
 	s.starts++
 	s.process = &process{
+		server:      s,
 		runID:       fmt.Sprintf("a%019d%020d", s.number, s.starts),
 		started:     time.Now(),
-		replication: replication{replID: fmt.Sprintf("b%019d%020d", s.number, s.starts)},
+		replication: replication{history: history{replID: s.world.newReplID()}},
 		data:        data,
 		scripts:     map[string]bool{},
 	}
@@ -74,6 +104,7 @@ func (s *Server) stop() {
 	for _, conn := range slices.Clone(s.process.conns) {
 		conn.closeAtServer()
 	}
+	s.process.upstream, s.process.feeds = nil, nil
 	s.process = nil
 }
 
@@ -88,18 +119,21 @@ func (s *Server) closeConnectionsOf(link *Link) {
 	}
 }
 
-// change logs an event, and applies it under the world's mutex.
+// change logs an event, and applies it under the world's mutex. Replicas then attach or
+// catch up, where they can.
 func (s *Server) change(event string, apply func()) {
 	s.world.Logf("%v %s", s, event)
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
 	apply()
+	s.world.settle()
 }
 
 // Stop kills the process. New connections are refused until a restart.
 func (s *Server) Stop() { s.change("stops", s.stop) }
 
-// Restart kills the process, if it runs, and starts one with no data.
+// Restart kills the process, if it runs, and starts a master with no data. Its replicas
+// attach again, and so lose theirs.
 func (s *Server) Restart() {
 	s.change("restarts empty", func() {
 		s.stop()
@@ -107,11 +141,16 @@ func (s *Server) Restart() {
 	})
 }
 
-// RestartFrom is Restart with the data of a snapshot.
+// RestartFrom is Restart with the data of a snapshot. As in Redis 7, a server that had
+// replicas, or was one, then shows the snapshot's history as if it had been promoted.
 func (s *Server) RestartFrom(snapshot Snapshot) {
 	s.change(fmt.Sprintf("restarts with data that is %v old", time.Since(snapshot.taken)), func() {
 		s.stop()
 		s.start(snapshot.data.clone())
+		if p := s.process; snapshot.replicated {
+			p.history, p.hasBacklog = snapshot.history, true
+			p.shiftHistory(s.world.newReplID())
+		}
 	})
 }
 
@@ -121,7 +160,14 @@ func (s *Server) Load(snapshot Snapshot) {
 }
 
 // Flush is FLUSHALL. The server must be running.
-func (s *Server) Flush() { s.change("is flushed", func() { s.process.data = newStore() }) }
+func (s *Server) Flush() { s.change("is flushed", func() { s.process.write(command{"FLUSHALL"}) }) }
+
+// write runs a command that changes data, and keeps it for the replicas.
+func (p *process) write(cmd command) (result reply, known bool) {
+	now := p.server.clock.now()
+	p.appendWrite(write{cmd, now})
+	return p.data.execute(cmd, now)
+}
 
 // Snapshot copies the data. The server must be running.
 func (s *Server) Snapshot() Snapshot {
@@ -131,7 +177,8 @@ func (s *Server) Snapshot() Snapshot {
 }
 
 func (s *Server) snapshot() Snapshot {
-	return Snapshot{data: s.process.data.clone(), replID: s.process.replID, taken: time.Now()}
+	p := s.process
+	return Snapshot{of: s, data: p.data.clone(), taken: time.Now(), history: p.history, replicated: p.hasBacklog}
 }
 
 // Has reports whether the server runs and has a plain key, as it does for every

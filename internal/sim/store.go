@@ -34,6 +34,10 @@ func (s *store) clone() *store {
 }
 
 func (s *store) execute(cmd command, now time.Time) (result reply, known bool) {
+	if len(cmd) == 1 && cmd.name() == "FLUSHALL" {
+		*s = *newStore()
+		return status("OK"), true
+	}
 	if len(cmd) < 2 {
 		return nil, false
 	}
@@ -55,6 +59,8 @@ func (s *store) execute(cmd command, now time.Time) (result reply, known bool) {
 		return s.getField(key, args[0]), true
 	case "HMGET":
 		return each(args, func(field string) reply { return s.getField(key, field) }), true
+	case "HGETALL":
+		return s.scan(key, 0, len(s.hashes[key]))[1], true
 	case "HSET":
 		return s.setFields(key, args), true
 	case "HDEL":

@@ -20,8 +20,12 @@ type Config struct {
 	Seed    uint64
 	// MaxTTL is that of every client that is not given another. The default is 1 s.
 	MaxTTL time.Duration
-	// Replicated has every server show that it has replicas.
+	// Replicated gives every master a replica, and so every server that NewServer starts.
 	Replicated bool
+	// GroupSize is how many servers such a group has, with its master. Above 1, it implies Replicated.
+	GroupSize int
+	// Uptime is how long the masters have been running when the world begins.
+	Uptime time.Duration
 	// HostNames gives the masters host names, in place of IP addresses.
 	HostNames bool
 }
@@ -32,15 +36,17 @@ type World struct {
 	t       *testing.T
 	config  Config
 	began   time.Time
-	masters []*Master
+	masters []*Master // those that a client lists, unless it is given others
 	journal journal
 
 	// mu guards the rest, and the state of every master, server, link and connection.
 	// Nothing waits under it, as time stands still while a goroutine waits for a mutex.
-	mu      sync.Mutex
-	clients []*Client
-	servers []*Server
-	lua     *interpreter
+	mu        sync.Mutex
+	clients   []*Client
+	servers   []*Server
+	addresses int // made so far
+	replIDs   int // the same
+	lua       *interpreter
 }
 
 var silenceGoRedis = sync.OnceFunc(logging.Disable)
@@ -54,10 +60,13 @@ func Run(t *testing.T, config Config, scenario func(*testing.T, *World)) {
 	if config.MaxTTL == 0 {
 		config.MaxTTL = time.Second
 	}
+	if config.Replicated {
+		config.GroupSize = max(config.GroupSize, 2)
+	}
 	synctest.Test(t, func(t *testing.T) {
 		w := &World{t: t, config: config, began: time.Now(), lua: newInterpreter()}
-		for index := range config.Masters {
-			w.masters = append(w.masters, w.newMaster(index))
+		for range config.Masters {
+			w.masters = append(w.masters, w.NewMaster(w.newGroup(config.Uptime)))
 		}
 		t.Cleanup(w.end)
 		w.Logf("%+v", config)
@@ -75,7 +84,16 @@ func (w *World) end() {
 	}
 }
 
-// Masters returns the masters, in the order in which every client is given them.
+// after calls act under the world's mutex, once d has passed.
+func (w *World) after(d time.Duration, act func()) {
+	time.AfterFunc(d, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		act()
+	})
+}
+
+// Masters returns the masters that the world began with, in the order in which NewClient lists them.
 func (w *World) Masters() []*Master { return slices.Clone(w.masters) }
 
 // Clients returns the clients that have not been closed.
