@@ -51,6 +51,14 @@ func Replica(t testing.TB, primary testbed.Node, opts ...testbed.Option) (*testb
 	return replica, link
 }
 
+// Group starts a primary and its replicas.
+func Group(t testing.TB, replicas int, opts ...testbed.Option) *testbed.Group {
+	t.Helper()
+	group, err := testbed.StartGroup(t.Context(), replicas, opts...)
+	own(t, err, group)
+	return group
+}
+
 // SentinelGroup starts a master, its replicas and three Sentinels.
 func SentinelGroup(t testing.TB, replicas int, opts ...testbed.Option) *testbed.SentinelGroup {
 	t.Helper()
