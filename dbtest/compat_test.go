@@ -1,6 +1,7 @@
 package dbtest
 
 import (
+	"database/sql"
 	"io"
 	"net"
 	"net/rpc"
@@ -19,12 +20,12 @@ import (
 
 const root = ".."
 
-// version is a client of the released version or of the work tree; see package compat.
+// version is a client of a released version or of the work tree; see package compat.
 type version struct{ rpc *rpc.Client }
 
-func runReleased(t *testing.T) io.ReadWriteCloser {
-	release.RequireHistory(t, root)
-	program, err := release.BuildDriver(root, t.TempDir())
+func runReleased(t *testing.T, r release.Release) io.ReadWriteCloser {
+	r.RequireHistory(t, root)
+	program, err := r.BuildDriver(root, t.TempDir())
 	require.NoError(t, err)
 	return release.Run(t, program)
 }
@@ -58,35 +59,62 @@ func (v version) appendToRow(key string, token int64, value string) error {
 	return driver.DecodeError(v.rpc.Call("Driver.AppendToRow", access, nil))
 }
 
-func TestRowsServeBothVersions(t *testing.T) {
+// rows are a fenced and a versioned row of one test.
+type rows struct {
+	db                *sql.DB
+	fenced, versioned string
+}
+
+func insertRows(t *testing.T, db *sql.DB) rows {
+	r := rows{db: db, fenced: t.Name() + " fenced", versioned: t.Name() + " versioned"}
+	_, err := db.ExecContext(t.Context(), `INSERT INTO resources (id) VALUES ($1), ($2)`, r.fenced, r.versioned)
+	require.NoError(t, err)
+	return r
+}
+
+// begin has one version write both rows, with a token above the one that it returns.
+func (r rows) begin(t *testing.T, writer version) (stale int64) {
+	stale = writer.token(t)
+	require.NoError(t, writer.appendToRow(r.fenced, writer.token(t), "a"))
+	require.NoError(t, writer.appendToRow(r.versioned, 0, "a"))
+	return stale
+}
+
+// requireContinued has another version go on where begin stopped.
+func (r rows) requireContinued(t *testing.T, reader version, stale int64) {
+	next := reader.token(t)
+	require.ErrorIs(t, reader.appendToRow(r.fenced, stale, "stale"), fence.ErrStale)
+	require.NoError(t, reader.appendToRow(r.fenced, next, "b"))
+	require.NoError(t, reader.appendToRow(r.versioned, 0, "b"))
+	for key, wantMark := range map[string]int64{r.fenced: next, r.versioned: 2} {
+		var value string
+		var mark int64
+		found := r.db.QueryRowContext(t.Context(), `SELECT value, mark FROM resources WHERE id = $1`, key)
+		require.NoError(t, found.Scan(&value, &mark))
+		require.Equal(t, "ab", value, key)
+		require.Equal(t, wantMark, mark, key)
+	}
+}
+
+func TestRowsServeEveryVersion(t *testing.T) {
 	t.Parallel()
 	db, masters := onPostgres.open(t), rig.New(t, 1, time.Minute)
-	released, current := openVersion(t, runReleased(t), masters), openVersion(t, runCurrent(t), masters)
 	execute(t, db, "DROP TABLE IF EXISTS resources", driver.Schema)
 
+	t.Run("the first release has exited", func(t *testing.T) {
+		release.First.RequireHistory(t, root)
+		r := insertRows(t, db)
+		var stale int64
+		require.True(t, t.Run("it writes", func(t *testing.T) {
+			stale = r.begin(t, openVersion(t, runReleased(t, release.First), masters))
+		}))
+		r.requireContinued(t, openVersion(t, runCurrent(t), masters), stale)
+	})
+
+	released, current := openVersion(t, runReleased(t, release.Latest), masters), openVersion(t, runCurrent(t), masters)
 	share := func(t *testing.T, writer, reader version) {
-		fenced, versioned := t.Name()+" fenced", t.Name()+" versioned"
-		_, err := db.ExecContext(t.Context(), `INSERT INTO resources (id) VALUES ($1), ($2)`, fenced, versioned)
-		require.NoError(t, err)
-		requireRow := func(key, wantValue string, wantMark int64) {
-			t.Helper()
-			var value string
-			var mark int64
-			found := db.QueryRowContext(t.Context(), `SELECT value, mark FROM resources WHERE id = $1`, key)
-			require.NoError(t, found.Scan(&value, &mark))
-			require.Equal(t, wantValue, value)
-			require.Equal(t, wantMark, mark)
-		}
-
-		stale, valid, next := reader.token(t), writer.token(t), reader.token(t)
-		require.NoError(t, writer.appendToRow(fenced, valid, "a"))
-		require.ErrorIs(t, reader.appendToRow(fenced, stale, "stale"), fence.ErrStale)
-		require.NoError(t, reader.appendToRow(fenced, next, "b"))
-		requireRow(fenced, "ab", next)
-
-		require.NoError(t, writer.appendToRow(versioned, 0, "a"))
-		require.NoError(t, reader.appendToRow(versioned, 0, "b"))
-		requireRow(versioned, "ab", 2)
+		r := insertRows(t, db)
+		r.requireContinued(t, reader, r.begin(t, writer))
 	}
 	t.Run("released first", func(t *testing.T) { share(t, released, current) })
 	t.Run("current first", func(t *testing.T) { share(t, current, released) })

@@ -40,7 +40,7 @@ func TestVersionsTakeTurnsOnOneName(t *testing.T) {
 	})
 }
 
-// The current version stores such a ticket on two of its names only.
+// Such a ticket is stored on two of its names only.
 func TestWaiterForManyNamesIsServedBesideTheOtherVersion(t *testing.T) {
 	t.Parallel()
 	wide := driver.Request{Name: nameA}

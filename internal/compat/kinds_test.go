@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"context"
 	"log/slog"
 	"testing"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// These tests are of what the released version cannot ask for, and may yet find in a ledger.
+// These tests are of what the driver cannot ask for, and the released version may yet find in a ledger.
 
 // dialCurrent returns a client with all of the work tree's API, which the driver lacks.
 func dialCurrent(t *testing.T, config driver.Config) *redlock.Client {
@@ -66,25 +65,4 @@ func TestReleasedVersionTakesADowngradedVoteForAReader(t *testing.T) {
 	old.fails(redlock.ErrHeld, "TryLock", exclusive)
 	require.NoError(t, read.Unlock(t.Context()))
 	require.Greater(t, old.cycle(nameA), read.Token())
-}
-
-// The released script clears the record of taken seats when it renews a permit of another size.
-func TestFullSemaphoreRefusesThoughTheReleasedVersionHasAnotherSize(t *testing.T) {
-	t.Parallel()
-	config := version(released).deploy(t, 1)
-	c, old := dialCurrent(t, config), version(released).open(t, config)
-	small := old.lock(permit)
-	for range 2 {
-		_, err := c.TryLock(t.Context(), nameA, redlock.Permits(3))
-		require.NoError(t, err)
-	}
-	old.do("Extend", small)
-
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
-	defer cancel()
-	_, err := c.TryLock(ctx, nameA, redlock.Permits(3))
-	require.ErrorIs(t, err, redlock.ErrHeld)
-	require.NoError(t, ctx.Err(), "it went on asking for seats that only seemed free")
-	old.fails(redlock.ErrConfig, "TryLock", permit)
-	old.awaitInfo(nameA, 3, 0)
 }

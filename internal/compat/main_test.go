@@ -14,8 +14,11 @@ import (
 const root = "../.."
 
 var (
-	buildDir       string // lasts as long as the tests
-	releasedDriver = sync.OnceValues(func() (string, error) { return release.BuildDriver(root, buildDir) })
+	buildDir string // lasts as long as the tests
+	drivers  = map[release.Release]func() (string, error){
+		release.Latest: sync.OnceValues(func() (string, error) { return release.Latest.BuildDriver(root, buildDir) }),
+		release.First:  sync.OnceValues(func() (string, error) { return release.First.BuildDriver(root, buildDir) }),
+	}
 )
 
 func TestMain(m *testing.M) {
@@ -28,11 +31,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// requireReleased returns the path of the driver's program, built on the released commit.
-func requireReleased(t *testing.T) string {
+// requireDriver returns the path of the driver's program, built on a released commit.
+func requireDriver(t *testing.T, r release.Release) string {
 	t.Helper()
-	release.RequireHistory(t, root)
-	program, err := releasedDriver()
+	r.RequireHistory(t, root)
+	program, err := drivers[r]()
 	require.NoError(t, err)
 	return program
 }

@@ -20,7 +20,7 @@ func TestWithoutHistoryTheTestsSaySoAndFailInCI(t *testing.T) {
 		requireNotRun(t, root, "PATH="+t.TempDir())
 	})
 	t.Run("a shallow clone", func(t *testing.T) {
-		release.RequireHistory(t, root)
+		release.Latest.RequireHistory(t, root)
 		clone := t.TempDir()
 		printed, err := exec.Command("git", "clone", "--no-local", "--depth=1", "--no-checkout", root, clone).CombinedOutput()
 		require.NoError(t, err, "%s", printed)

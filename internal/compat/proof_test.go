@@ -1,8 +1,8 @@
 package compat
 
 import (
-	"errors"
-	"strconv"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,99 +14,65 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// promotion is a primary that runs on, and its promoted replica. The released version wrote
-// the ledger. Its quarantine outlasts every wait, so only a proof ends one.
-type promotion struct {
-	old, heir *testbed.Process
-	// prover is a current client that knows the old primary at the address.
-	prover  *client
-	address *testbed.Proxy
+// A plannedFailover is a master, and the operator's way to replace its server.
+type plannedFailover struct {
+	master string
+	heir   testbed.Node
+	run    func()
 }
 
-func startPromotion(t *testing.T) promotion {
+func TestOneProvesAFailoverAtAnAddressForTheOther(t *testing.T) {
 	t.Parallel()
-	requireReleased(t)
-	old := bedtest.Master(t)
-	heir, _ := bedtest.Replica(t, old)
-	version(released).prepare(t, []string{old.Addr()}, longTTL)
-	require.NoError(t, testbed.AwaitReplicated(t.Context(), old, heir))
-	require.NoError(t, testbed.Promote(t.Context(), heir))
+	bothWays(t, func(t *testing.T, first, second version) {
+		g := bedtest.Group(t, 1)
+		address, heir := bedtest.Proxy(t, g.Primary.Addr()), g.Replicas[0]
+		requireProven(t, first, second, plannedFailover{address.Addr(), heir, func() {
+			require.NoError(t, testbed.HandOver(t.Context(), g.Primary, heir))
+			address.Retarget(heir.Addr())
+		}})
+	})
+}
 
-	address, before := bedtest.Proxy(t, old.Addr()), connectionsTo(t, old)
-	prover := openAt(t, current, address.Addr())
-	prover.do("Ready", driver.None{})
-	// A proof needs the connection of a look-up, which runs beside the call.
+func TestOneProvesASentinelFailoverForTheOther(t *testing.T) {
+	t.Parallel()
+	bothWays(t, func(t *testing.T, first, second version) {
+		g := bedtest.SentinelGroup(t, 1)
+		url := "redis+sentinel://" + strings.Join(testbed.FrontAddrs(g.Sentinels), ",") + "?master_name=" + testbed.SentinelMasterName
+		requireProven(t, first, second, plannedFailover{url, g.Servers[1], func() {
+			require.NoError(t, g.Failover(t.Context(), g.Servers[0]))
+		}})
+	})
+}
+
+// requireProven has one version leave a vote, and the other see the failover. The quarantine
+// would outlast every wait, so only a proof lets the heir vote.
+func requireProven(t *testing.T, voting, proving version, failover plannedFailover) {
+	config := voting.prepare(t, []string{failover.master}, longTTL)
+	voter := voting.open(t, config)
+	held := voter.lock(exclusive)
+	detached := ask[string](voter, "Detach", held)
+	voter.close()
+
+	// The renewals of a short lease keep the prover looking the master up.
+	prover := proving.open(t, config)
+	prover.lock(driver.Request{Name: nameC, TTL: 3 * time.Second})
+	time.Sleep(2 * time.Second)
+	failover.run()
+	// The old primary may still grant for a moment, so the prover asks until a vote is on the heir.
+	probes := 0
 	require.NoError(t, testbed.Await(t.Context(), func() error {
-		if connectionsTo(t, old) < before+2 {
-			return errors.New("the client has not looked the address up")
-		}
-		return nil
-	}))
-	return promotion{old, heir, prover, address}
-}
-
-func openAt(t *testing.T, v version, addr string) *client {
-	return v.open(t, driver.Config{Masters: []string{addr}, MaxTTL: longTTL})
-}
-
-func connectionsTo(t *testing.T, server testbed.Node) int {
-	field, err := testbed.Info(t.Context(), server, "stats", "total_connections_received")
-	require.NoError(t, err)
-	count, err := strconv.Atoi(field)
-	require.NoError(t, err)
-	return count
-}
-
-// moveAddress returns once the prover has left the old primary.
-func (p promotion) moveAddress(t *testing.T) {
-	before := connectionsTo(t, p.heir)
-	p.address.Retarget(p.heir.Addr())
-	require.Eventually(t, func() bool {
-		_ = p.prover.try("TryLock", exclusive) // it is held, and the call has the address looked up
-		return connectionsTo(t, p.heir) > before
-	}, time.Minute, 50*time.Millisecond)
-}
-
-func TestReleasedClientTakesPartInAProvenFailover(t *testing.T) {
-	p := startPromotion(t)
-	stayer := openAt(t, released, p.old.Addr())
-	held := stayer.lock(driver.Request{Name: nameA, TTL: longTTL})
-	token := stayer.cycle(nameB)
-	p.moveAddress(t)
-
-	p.prover.awaitAllVoting()
-	mover := openAt(t, released, p.heir.Addr())
-	mover.fails(redlock.ErrHeld, "TryLock", exclusive)
-	require.Equal(t, held.Token, mover.awaitInfo(nameA, 1, 0).Holders[0].Token)
-	for _, c := range []*client{mover, p.prover} {
-		next := c.cycle(nameB)
-		require.Greater(t, next, token)
-		token = next
-	}
-
-	// It takes the retired ledger for one in quarantine.
-	stayer.fails(redlock.ErrNoQuorum, "TryLock", driver.Request{Name: nameB})
-	stayer.fails(redlock.ErrNoQuorum, "Extend", held)
-	require.Equal(t, redlock.Quarantined, stayer.status()[0].State)
-}
-
-// Its stamp does not say whether the ledger had been flushed.
-func TestStampOfAReleasedClientAllowsNoProof(t *testing.T) {
-	p := startPromotion(t)
-	openAt(t, released, p.old.Addr()).lock(driver.Request{Name: nameA, TTL: longTTL})
-	first := openAt(t, released, p.heir.Addr())
-	require.NoError(t, testbed.Await(t.Context(), func() error {
-		first.fails(redlock.ErrNoQuorum, "TryLock", exclusive)
-		if first.status()[0].Unmarked {
-			return errors.New("the quarantine has not begun")
-		}
-		return nil
+		probes++
+		probe := prover.lock(driver.Request{Name: fmt.Sprint("probe ", probes)})
+		time.Sleep(50 * time.Millisecond)
+		return failover.heir.Admin().Get(t.Context(), probe.Name).Err()
 	}))
 
-	p.moveAddress(t)
-	for range 20 {
-		require.Error(t, p.prover.try("TryLock", exclusive))
-		require.Equal(t, redlock.Quarantined, first.status()[0].State)
-		time.Sleep(100 * time.Millisecond)
+	voter = voting.open(t, config)
+	voter.awaitAllVoting()
+	for _, c := range []*client{voter, prover} {
+		c.fails(redlock.ErrHeld, "TryLock", exclusive)
+		require.Equal(t, held.Token, c.awaitInfo(nameA, 1, 0).Holders[0].Token)
 	}
+	voter.do("Unlock", ask[driver.Lease](voter, "Resume", detached))
+	requireTokensAbove(t, held.Token, prover, voter)
 }

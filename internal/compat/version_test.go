@@ -25,8 +25,16 @@ const (
 // A version starts a driver, which ends when the returned connection is closed.
 type version func(t *testing.T) io.ReadWriteCloser
 
-// released runs the driver as a program.
-func released(t *testing.T) io.ReadWriteCloser { return release.Run(t, requireReleased(t)) }
+// released runs the driver of the latest release as a program.
+func released(t *testing.T) io.ReadWriteCloser {
+	return release.Run(t, requireDriver(t, release.Latest))
+}
+
+// requireReleased builds that program, so that no lease or look-up runs out during the build.
+func requireReleased(t *testing.T) {
+	t.Helper()
+	requireDriver(t, release.Latest)
+}
 
 // current runs the driver in this process, where the race detector sees it.
 func current(t *testing.T) io.ReadWriteCloser {

@@ -1,4 +1,4 @@
-// Package release builds the driver's program on the released commit, which it takes from git.
+// Package release builds the driver's program on a released commit, which it takes from git.
 package release
 
 import (
@@ -14,15 +14,29 @@ import (
 )
 
 const (
-	releasedCommit = "6c4a4c5292341814fccabed48463f9c7436fae3e"
-	driverPath     = "internal/compat/testdata/driver"
+	modulePath = "github.com/quorate/quorate"
+	driverPath = "internal/compat/testdata/driver"
+)
+
+// A Release is a version that users may have run.
+type Release struct {
+	commit string
+	// module is the folder whose go.mod requires the SQL driver that the program links.
+	module string
+}
+
+var (
+	// Latest may run beside the work tree.
+	Latest = Release{commit: "4805b6ac2aa17d1ebc41829f7092a1e00fa2cda5", module: "dbtest"}
+	// First may not, but the work tree must read what it has left behind.
+	First = Release{commit: "6c4a4c5292341814fccabed48463f9c7436fae3e", module: "."}
 )
 
 // RequireHistory skips the test if the clone at root lacks the released commit, or fails
 // it if CI is set.
-func RequireHistory(t *testing.T, root string) {
+func (r Release) RequireHistory(t *testing.T, root string) {
 	t.Helper()
-	_, err := output(exec.Command("git", "-C", root, "cat-file", "-e", releasedCommit+"^{commit}"))
+	_, err := output(exec.Command("git", "-C", root, "cat-file", "-e", r.commit+"^{commit}"))
 	if err == nil {
 		return
 	}
@@ -33,18 +47,18 @@ func RequireHistory(t *testing.T, root string) {
 	t.Skipf("this compatibility test did not run, as the released commit is missing; %s: %v", mend, err)
 }
 
-// extractReleased returns the released source. Its path is the same in every run, so
+// extract returns the released source. Its path is the same in every run, so
 // that Go's build cache knows it.
-func extractReleased(root string) (source string, err error) {
+func (r Release) extract(root string) (source string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	source = filepath.Join(cache, "quorate", releasedCommit)
+	source = filepath.Join(cache, "quorate", r.commit)
 	if _, err := os.Stat(source); err == nil {
 		return source, nil
 	}
-	archive, err := output(exec.Command("git", "-C", root, "archive", "--format=zip", releasedCommit))
+	archive, err := output(exec.Command("git", "-C", root, "archive", "--format=zip", r.commit))
 	if err != nil {
 		return "", err
 	}
@@ -62,8 +76,8 @@ func extractReleased(root string) (source string, err error) {
 }
 
 // BuildDriver builds the driver of the work tree at root into buildDir.
-func BuildDriver(root, buildDir string) (program string, err error) {
-	source, err := extractReleased(root)
+func (r Release) BuildDriver(root, buildDir string) (program string, err error) {
+	source, err := r.extract(root)
 	if err != nil {
 		return "", err
 	}
@@ -72,9 +86,9 @@ func BuildDriver(root, buildDir string) (program string, err error) {
 		return "", err
 	}
 	// A flag for the compiler, such as -trimpath, would have every dependency compiled once more.
-	program = filepath.Join(buildDir, "driver.exe")
-	build := exec.Command("go", "build", "-overlay", overlay, "-buildvcs=false", "-ldflags=-s", "-o", program, "./"+driverPath+"/cmd")
-	build.Dir = source
+	program = filepath.Join(buildDir, r.commit+".exe")
+	build := exec.Command("go", "build", "-overlay", overlay, "-buildvcs=false", "-ldflags=-s", "-o", program, modulePath+"/"+driverPath+"/cmd")
+	build.Dir = filepath.Join(source, r.module)
 	build.Env = append(build.Environ(), "GOWORK=off")
 	_, err = output(build)
 	return program, err
@@ -97,7 +111,7 @@ func overlayDriver(root, source, buildDir string) (path string, err error) {
 		return "", err
 	}
 	text, _ := json.Marshal(struct{ Replace map[string]string }{replace}) // cannot fail
-	path = filepath.Join(buildDir, "overlay.json")
+	path = filepath.Join(buildDir, filepath.Base(source)+".json")
 	return path, os.WriteFile(path, text, 0o600)
 }
 

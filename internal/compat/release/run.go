@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/internal/testbed"
 )
 
-// Run starts a program that [BuildDriver] made, until the test ends, and returns its standard streams.
+// Run starts a program that [Release.BuildDriver] made, until the test ends, and returns its standard streams.
 func Run(t *testing.T, program string) io.ReadWriteCloser {
 	cmd := exec.Command(program)
 	cmd.Stderr = os.Stderr

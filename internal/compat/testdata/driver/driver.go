@@ -1,5 +1,5 @@
 // Package driver turns JSON-RPC commands into calls of Quorate's public API. It is
-// compiled against both versions, so it may use only what has been released.
+// compiled against every version, so it may use only what the first release has.
 package driver
 
 import (

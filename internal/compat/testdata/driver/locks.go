@@ -91,6 +91,9 @@ func (d *Driver) Unlock(lease Lease, _ *None) error { return run(d.find(lease).U
 
 func (d *Driver) Extend(lease Lease, _ *None) error { return run(d.find(lease).Extend) }
 
+// Err fails if the lease has ended.
+func (d *Driver) Err(lease Lease, _ *None) error { return encodeError(d.find(lease).Err()) }
+
 func (d *Driver) Detach(lease Lease, detached *string) (err error) {
 	*detached, err = d.find(lease).Detach()
 	return encodeError(err)

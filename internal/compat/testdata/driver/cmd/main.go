@@ -6,7 +6,7 @@ import (
 	"log"
 	"os"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // in the released commit's go.mod
+	_ "github.com/jackc/pgx/v5/stdlib" // each release has a go.mod that requires it
 
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
 )
