@@ -33,16 +33,22 @@ func (w *World) NewClient(name string, opts ...redlock.Option) *Client {
 // NewClientOf is NewClient with a list of masters of its own.
 func (w *World) NewClientOf(name string, masters []*Master, opts ...redlock.Option) *Client {
 	c := &Client{world: w, name: name}
+	defaults := []redlock.Option{redlock.WithMaxTTL(w.config.MaxTTL), redlock.WithLogger(c.logger())}
 	for _, master := range masters {
 		link := newLink(c, master)
 		c.links = append(c.links, link)
-		c.borrowed = append(c.borrowed, redis.NewClient(&redis.Options{
+		borrowed := redis.NewClient(&redis.Options{
 			Addr: master.address, Dialer: link.dial, Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1,
 			// Otherwise go-redis asks the real DNS about a host name.
 			MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-		}))
+		})
+		c.borrowed = append(c.borrowed, borrowed)
+		if w.config.Sentinels {
+			// The borrowed client goes by the first Sentinel, as a failover client may. The others are discovered.
+			group := &redis.FailoverOptions{MasterName: master.String(), SentinelAddrs: master.sentinelAddresses()[:1], Dialer: link.dialInGroup}
+			defaults = append(defaults, redlock.WithSentinels(borrowed, group))
+		}
 	}
-	defaults := []redlock.Option{redlock.WithMaxTTL(w.config.MaxTTL), redlock.WithLogger(c.logger())}
 	var err error
 	c.Client, err = redlock.New(c.borrowed, append(defaults, opts...)...)
 	require.NoError(w.t, err)

@@ -33,6 +33,8 @@ type conn struct {
 	written  int64 // the offset of its last write
 }
 
+var helloReply = []reply{"server", "redis", "proto", int64(2)}
+
 func newConn(link *Link, server *Server) *conn {
 	c := &conn{world: server.world, link: link, server: server, process: server.process, changed: make(chan struct{}, 1)}
 	c.process.conns = append(c.process.conns, c)
@@ -50,7 +52,7 @@ func (c *conn) Write(data []byte) (int, error) {
 	switch {
 	case len(commands) == 0:
 	case commands[0].name() == "HELLO": // it is a part of the dial, which takes no time
-		c.unread.Write(appendReply(nil, []reply{"server", "redis", "proto", int64(2)}))
+		c.unread.Write(appendReply(nil, helloReply))
 	case commands[0].name() == "SUBSCRIBE":
 		c.link.send(&c.up, c.link.lateSubscriptions, func() { c.serve(commands) })
 	default:

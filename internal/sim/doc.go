@@ -12,7 +12,7 @@
 // A [Master] is an address, a [Server] is what it leads to, and a [Link] is the network
 // between one [Client] and one address. Servers replicate as Redis 7 does, and
 // know only the commands that the client uses.
-// Real ones remain the evidence for INFO, ACLs, eviction, Sentinel and
+// Real ones remain the evidence for INFO, ACLs, eviction, what Sentinels decide, and
 // Cluster. All clients share one true clock, so none drifts or is suspended.
 //
 // The scripted tests of waiters, wake-ups, renewal, HoldAtLeast, reclaims and proofs share

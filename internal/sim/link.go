@@ -154,7 +154,11 @@ func (l *Link) dial(context.Context, string, string) (net.Conn, error) {
 	world := l.client.world
 	world.mu.Lock()
 	defer world.mu.Unlock()
-	server := cmp.Or(l.route, l.master.serverFor(l.client))
+	seen, _ := l.master.moveFor(l.client)
+	return l.connect(cmp.Or(l.route, seen.to))
+}
+
+func (l *Link) connect(server *Server) (net.Conn, error) {
 	if l.refusing || server.process == nil {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: server.peer(), Err: syscall.ECONNREFUSED}
 	}

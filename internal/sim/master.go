@@ -13,13 +13,16 @@ type Master struct {
 	index   int
 	address string
 	moves   []move // the first is to the server that it began with
+
+	sentinelReset bool
 }
 
 // move is a change of the server that an address leads to.
 type move struct {
-	to   *Server
-	at   time.Time
-	lags Lags
+	to    *Server
+	at    time.Time
+	lags  Lags
+	epoch int // how many failovers Sentinels would have counted
 }
 
 // Lags says how much later each client sees an address move. One that is not in it
@@ -43,7 +46,7 @@ func (w *World) NewMaster(server *Server) *Master {
 		host = fmt.Sprintf("m%d.example", index)
 	}
 	m := &Master{world: w, index: index, address: fmt.Sprintf("%s:%d", host, port)}
-	m.moves = []move{{to: server, at: w.began}}
+	m.moves = []move{{to: server, at: w.began.Add(-w.config.Uptime)}}
 	return m
 }
 
@@ -60,17 +63,18 @@ func (m *Master) MoveTo(server *Server, lags Lags) {
 	m.world.Logf("%v moves to %v, with lags %v", m, server, lags.sorted())
 	m.world.mu.Lock()
 	defer m.world.mu.Unlock()
-	m.moves = append(m.moves, move{to: server, at: time.Now(), lags: lags})
+	m.moves = append(m.moves, move{to: server, at: time.Now(), lags: lags, epoch: len(m.moves)})
 }
 
-// serverFor returns the server that a client's new connection reaches now.
-func (m *Master) serverFor(client *Client) *Server {
-	for _, move := range slices.Backward(m.moves[1:]) {
-		if time.Since(move.at) >= move.lags[client] {
-			return move.to
+// moveFor returns the last move that a client has seen, and whether there is a later one.
+func (m *Master) moveFor(client *Client) (seen move, stale bool) {
+	last := len(m.moves) - 1
+	for i := last; i > 0; i-- {
+		if move := m.moves[i]; time.Since(move.at) >= move.lags[client] {
+			return move, i < last
 		}
 	}
-	return m.moves[0].to
+	return m.moves[0], last > 0
 }
 
 func (m *Master) String() string { return fmt.Sprintf("m%d", m.index) }

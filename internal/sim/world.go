@@ -28,6 +28,8 @@ type Config struct {
 	Uptime time.Duration
 	// HostNames gives the masters host names, in place of IP addresses.
 	HostNames bool
+	// Sentinels makes each master a group under Sentinels, in place of an address; see sentinel.go.
+	Sentinels bool
 }
 
 // World is some masters, their clients and the network between them. All methods
