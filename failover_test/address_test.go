@@ -11,19 +11,22 @@ import (
 	"github.com/quorate/quorate/internal/testbed/rig"
 )
 
-// startPrimary starts a master behind an address that moves on failover, while
-// open connections stay where they are.
+// startPrimary starts a master with two replicas, behind an address that moves on failover,
+// while open connections stay where they are.
 func startPrimary(t *testing.T) *replicated {
 	t.Helper()
 	t.Parallel()
-	old := bedtest.Master(t)
-	replica, _ := bedtest.Replica(t, old)
-	rig.Admit(t, "", shortTTL, old)
-	address := bedtest.Proxy(t, old.Addr())
-	return &replicated{t: t, url: address.Addr(), old: old, replica: replica, failOver: func() {
-		require.NoError(t, testbed.Promote(t.Context(), replica))
-		address.Retarget(replica.Addr())
-	}}
+	group := bedtest.Group(t, 2)
+	rig.Admit(t, "", shortTTL, group.Primary)
+	address := bedtest.Proxy(t, group.Primary.Addr())
+	r := &replicated{t: t, url: address.Addr(), old: group.Primary, replica: group.Replicas[0], cutReplica: group.Links[0].Cut}
+	r.failOver = func() {
+		heir, err := group.Elect(t.Context())
+		require.NoError(t, err)
+		address.Retarget(heir.Addr())
+	}
+	r.countServers(3)
+	return r
 }
 
 func TestAddressFailover(t *testing.T) {
@@ -33,12 +36,10 @@ func TestAddressFailover(t *testing.T) {
 
 func TestAddressMovesFromAMasterThatIsAliveAndWell(t *testing.T) {
 	r := startPrimary(t)
-	r.ruleOutProof()
 	holder := r.borrow(redis.NewClient(&redis.Options{Addr: r.url}))
 	r.requireFollows(holder, r.requireSafeFailover(holder, r.failOver))
 }
 
-// This holder renews on the old master for as long as any can.
 func TestAddressMovesAndTheHolderGetsNoNewConnection(t *testing.T) {
 	r := startPrimary(t)
 	link, nowhere := bedtest.Proxy(t, r.url), bedtest.Proxy(t, r.url)
@@ -60,7 +61,7 @@ func TestAddressMovesAndTheOldMasterKeepsItsConnectionsAsAReplica(t *testing.T) 
 	r.requireFollows(holder, lock(t, r.client()))
 }
 
-func TestAddressNeedsNoReplica(t *testing.T) {
+func TestAddressNeedsOneOfTwoReplicas(t *testing.T) {
 	r := startPrimary(t)
 	r.requireUndisturbed(r.replica.Kill)
 }

@@ -3,7 +3,6 @@ package failover
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -45,8 +44,8 @@ type lineage struct {
 func startLineage(t *testing.T, maxTTL time.Duration, opts ...testbed.Option) *lineage {
 	t.Helper()
 	t.Parallel()
-	old := bedtest.Master(t, opts...)
-	heir, _ := bedtest.Replica(t, old, opts...)
+	group := bedtest.Group(t, 1, opts...)
+	old, heir := group.Primary, group.Replicas[0]
 	rig.Admit(t, "", maxTTL, old)
 	require.NoError(t, testbed.AwaitReplicated(t.Context(), old, heir))
 	return &lineage{t: t, maxTTL: maxTTL, old: old, heir: heir}
@@ -65,12 +64,7 @@ func (l *lineage) swapRoles() { failOverTo(l.t, l.old, l.heir) }
 // failOverTo runs FAILOVER, and waits until the primary follows its replica.
 func failOverTo(t *testing.T, primary, replica testbed.Node) {
 	t.Helper()
-	host, port, _ := strings.Cut(replica.Addr(), ":")
-	// It is refused until the primary takes the replica to be online.
-	require.NoError(t, testbed.Await(t.Context(), func() error {
-		return primary.Admin().Do(t.Context(), "FAILOVER", "TO", host, port).Err()
-	}))
-	awaitReplicationField(t, primary, "master_link_status", "up")
+	require.NoError(t, testbed.HandOver(t.Context(), primary, replica))
 }
 
 func replicationField(t *testing.T, server testbed.Node, field string) string {
@@ -111,53 +105,59 @@ func repeatPaced(t *testing.T, pause time.Duration, step func(context.Context)) 
 	return stop
 }
 
-// party is a client with its own view of the address, so a test says when it sees a move.
+// party is a client with a Sentinel of its own, so a test says when it sees a failover.
 type party struct {
 	*redlock.Client
-	t    *testing.T
-	link *testbed.Proxy
+	t        *testing.T
+	sentinel *mockSentinel
+	links    map[testbed.Node]*testbed.Proxy
 }
 
 // newcomer returns a client that has met no server yet. No trap makes it time out.
 func (l *lineage) newcomer(server testbed.Node) *party {
-	link := bedtest.Proxy(l.t, server.Addr())
-	return &party{rig.Dial(l.t, []string{link.Addr()}, l.maxTTL, redlock.WithRoundTimeout(rig.Patience)), l.t, link}
+	p := &party{t: l.t, sentinel: startMockSentinel(l.t), links: map[testbed.Node]*testbed.Proxy{}}
+	p.sentinel.name(p.link(server).Addr())
+	p.Client = rig.Dial(l.t, []string{p.sentinel.url()}, l.maxTTL, redlock.WithRoundTimeout(rig.Patience))
+	return p
 }
 
 // prover returns a client that knows the old primary, and so can try a proof.
 func (l *lineage) prover() *party {
 	l.t.Helper()
-	before := connectionsTo(l.t, l.old)
 	p := l.newcomer(l.old)
 	require.NoError(l.t, p.Ready(rig.Context(l.t)))
-	// A proof needs the connection of a look-up, which runs beside the call.
-	awaitPaced(l.t, "the client has looked the address up", func() bool { return connectionsTo(l.t, l.old) >= before+2 })
 	return p
 }
 
-func connectionsTo(t *testing.T, server testbed.Node) int {
-	t.Helper()
-	field, err := testbed.Info(t.Context(), server, "stats", "total_connections_received")
-	require.NoError(t, err)
-	count, err := strconv.Atoi(field)
-	require.NoError(t, err)
-	return count
+// link returns the proxy through which the client reaches a server.
+func (p *party) link(server testbed.Node) *testbed.Proxy {
+	if p.links[server] == nil {
+		p.links[server] = bedtest.Proxy(p.t, server.Addr())
+	}
+	return p.links[server]
 }
 
-// moveTo moves the address, and keeps the client asking whether it could lock.
+// cutOff closes the client's links to all servers that it has known so far.
+func (p *party) cutOff() {
+	for _, link := range p.links {
+		link.Cut()
+	}
+}
+
+// moveTo has the Sentinel name a server, and keeps the client asking whether it could lock.
 func (p *party) moveTo(server testbed.Node) {
-	p.link.Retarget(server.Addr())
+	p.sentinel.name(p.link(server).Addr())
 	repeatPaced(p.t, 2*proofPace, func(ctx context.Context) { _ = p.Ready(ctx) }) // the ledger tells
 }
 
-// jumpTo also closes the client's connections, which leaves it no way to prove anything.
+// jumpTo also cuts the client off from the other servers, which leaves it no way to prove anything.
 func (p *party) jumpTo(server testbed.Node) {
-	p.link.Cut()
+	p.cutOff()
+	p.link(server).Heal()
 	p.moveTo(server)
-	p.link.Heal()
 }
 
-// moveUntil moves the address, and returns once the client's proof has run into the trap.
+// moveUntil is moveTo, and returns once the client's proof has run into the trap.
 func (p *party) moveUntil(server testbed.Node, trap *testbed.Trap) {
 	p.t.Helper()
 	p.moveTo(server)

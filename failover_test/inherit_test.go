@@ -39,10 +39,10 @@ func TestTwoClientsProveAtOnce(t *testing.T) {
 	l.promoteHeir()
 	lease := provers[0].hold()
 	for _, p := range provers {
-		p.moveUntil(l.heir, p.link.HoldRequest(copyStep))
+		p.moveUntil(l.heir, p.link(l.heir).HoldRequest(copyStep))
 	}
 	for _, p := range provers {
-		p.link.Release()
+		p.link(l.heir).Release()
 	}
 	awaitStanding(t, l.heir, "admitted")
 	provers[1].requireHeld(lockName)
@@ -54,10 +54,10 @@ func TestAnotherClientCompletesAProof(t *testing.T) {
 	t.Parallel()
 	// More than are read in one page, or copied in one batch.
 	const leases = 1200
-	for name, arm := range map[string]func(*testbed.Proxy) *testbed.Trap{
-		"after retiring":    func(link *testbed.Proxy) *testbed.Trap { return link.HoldReplyTo(retireStep) },
-		"after some copies": func(link *testbed.Proxy) *testbed.Trap { return link.HoldReplyTo(copyStep) },
-		"before admitting":  func(link *testbed.Proxy) *testbed.Trap { return link.HoldRequest(admitStep) },
+	for name, arm := range map[string]func(old, heir *testbed.Proxy) *testbed.Trap{
+		"after retiring":    func(old, _ *testbed.Proxy) *testbed.Trap { return old.HoldReplyTo(retireStep) },
+		"after some copies": func(_, heir *testbed.Proxy) *testbed.Trap { return heir.HoldReplyTo(copyStep) },
+		"before admitting":  func(_, heir *testbed.Proxy) *testbed.Trap { return heir.HoldRequest(admitStep) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := startLineage(t, proofTTL)
@@ -70,16 +70,16 @@ func TestAnotherClientCompletesAProof(t *testing.T) {
 				_, err := holder.Lock(t.Context(), names[i], redlock.TTL(proofTTL), redlock.ManualRenewal())
 				require.NoError(t, err)
 			}
-			// No client stays with the old primary: after the lag it would take that for a fail-back.
-			holder.link.Cut()
-			question := other.link.HoldRequest(examineStep)
+			// No client stays with the old primary: after the window it would take that for a fail-back.
+			holder.cutOff()
+			question := other.link(l.old).HoldRequest(examineStep)
 			other.moveUntil(l.heir, question)
-			dying.moveUntil(l.heir, arm(dying.link))
+			dying.moveUntil(l.heir, arm(dying.link(l.old), dying.link(l.heir)))
 			awaitStanding(t, l.old, "retired")
 			if name == "after some copies" {
 				awaitPaced(t, "a vote is copied", func() bool { return l.heir.Admin().Exists(t.Context(), names...).Val() > 0 })
 			}
-			dying.link.Cut()
+			dying.cutOff()
 			require.Equal(t, "quarantined", standingOf(t, l.heir))
 
 			question.Release()
@@ -95,7 +95,7 @@ func TestVoteThatIsReleasedDuringAProofDoesNotComeBack(t *testing.T) {
 	prover, holder := l.prover(), l.prover()
 	l.promoteHeir()
 	lease := holder.hold()
-	copying := prover.link.HoldRequest(copyStep)
+	copying := prover.link(l.heir).HoldRequest(copyStep)
 	prover.moveUntil(l.heir, copying)
 
 	holder.jumpTo(l.heir)
@@ -111,7 +111,7 @@ func TestLateCopyDoesNotBringAVoteBack(t *testing.T) {
 	slow, holder := l.prover(), l.prover()
 	l.promoteHeir()
 	lease := holder.hold()
-	copying := slow.link.HoldRequest(copyStep)
+	copying := slow.link(l.heir).HoldRequest(copyStep)
 	slow.moveUntil(l.heir, copying)
 
 	holder.moveTo(l.heir)
@@ -134,7 +134,7 @@ func TestReleaseOnARetiredLedgerReachesTheHeir(t *testing.T) {
 	require.Error(t, lease.Unlock(brief), "a retired ledger confirmed the release")
 	awaitPaced(t, "the old primary has the release", func() bool { return l.old.Admin().Exists(t.Context(), lockName).Val() == 0 })
 	prover.requireHeld(lockName)
-	holder.link.Retarget(l.heir.Addr())
+	holder.sentinel.name(holder.link(l.heir).Addr())
 	require.Greater(t, prover.hold().Token(), lease.Token())
 }
 
@@ -177,7 +177,7 @@ func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
 	prover, operator := l.prover(), l.prover()
 	prover.hold()
 	l.promoteHeir()
-	revocation := operator.link.HoldRequest("\r\nV001")
+	revocation := operator.link(l.old).HoldRequest("\r\nV001")
 	result := make(chan error, 1)
 	go func() {
 		_, err := operator.Revoke(rig.Context(t), lockName)
@@ -202,7 +202,7 @@ func TestHeirsTokensAreAboveThePredecessorsTopMark(t *testing.T) {
 	early := l.newcomer(l.old)
 	lease := early.hold()
 	require.NoError(t, lease.Unlock(t.Context()))
-	early.link.Cut()
+	early.cutOff()
 	require.NoError(t, l.old.StepClock(-farStep))
 
 	prover := l.prover()
@@ -232,7 +232,7 @@ func TestHeirWhoseClockIsAheadEndsNoLeaseEarly(t *testing.T) {
 			prover := l.prover()
 			lease := lock(t, l.newcomer(l.old).Client, redlock.TTL(ttl), redlock.ManualRenewal())
 			l.swapRoles()
-			reading := prover.link.HoldRequest(listStep)
+			reading := prover.link(l.heir).HoldRequest(listStep)
 			prover.moveUntil(l.heir, reading)
 			time.Sleep(time.Until(lease.Until().Add(-leftAtProof)))
 			reading.Release()

@@ -37,6 +37,31 @@ func TestNewServerTakesTheAddressOfOneThatRunsOn(t *testing.T) {
 	r.requireFollows(holder, requireSuccession(t, lease, r.client()))
 }
 
+// A firewall may keep the holder from the new server, while its connection to the old one works.
+func TestHostNameMovesToAServerThatTheHolderCannotReach(t *testing.T) {
+	r, _ := startUnreplicated(t)
+	name, nowhere := nameOf(r.old.Addr()), bedtest.Proxy(t, r.url)
+	nowhere.Cut()
+	lease := lock(t, name.client(t))
+	name.moveTo(nowhere.Addr())
+	requireSuccession(t, lease, nameOf(bedtest.Master(t).Addr()).client(t))
+}
+
+func TestLeaseOutlastsAnOutageOfDNS(t *testing.T) {
+	r := startPrimary(t)
+	var down atomic.Bool
+	holder := r.borrow(redis.NewClient(&redis.Options{Addr: r.url, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if down.Load() {
+			return nil, &net.OpError{Op: "dial", Err: &net.DNSError{IsTimeout: true}}
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}}))
+	lease := lock(t, holder)
+	down.Store(true)
+	time.Sleep(shortTTL + deposedWithin)
+	require.NoError(t, lease.Unlock(t.Context()))
+}
+
 // The holder may never learn of the move, so its lease must end in time by itself.
 func TestLeaseFromAReplacedServerEndsBeforeItsSuccessorVotes(t *testing.T) {
 	t.Parallel()
@@ -70,13 +95,15 @@ func TestClientThatWasIdleDoesNotLockOnAReplacedServer(t *testing.T) {
 	require.Error(t, err, "two holders")
 }
 
+// The group has never been counted, so the old primary takes itself for a lone server.
 func TestCrashedPrimaryComesBackEmptyBeforeItsAddressMoves(t *testing.T) {
-	r := startPrimary(t)
+	r, address := startUnreplicated(t)
+	r.replica, _ = bedtest.Replica(t, r.old)
 	require.NoError(t, testbed.Promote(t.Context(), r.replica))
 	require.NoError(t, r.old.Restart(testbed.Empty))
 	early := r.client()
 	lease := lock(t, early)
-	r.failOver()
+	address.Retarget(r.replica.Addr())
 	r.requireFollows(early, requireSuccession(t, lease, r.client()))
 }
 
@@ -119,20 +146,9 @@ func quarantineSeenBy(t *testing.T, client *redlock.Client) (left time.Duration)
 	return left
 }
 
-// awaitOlderReplica keeps the replica from looking like a primary that has restarted since
-// a client's first look-up. Its uptime is up to a second off.
-func (r *replicated) awaitOlderReplica() {
-	awaitPaced(r.t, "the replica is not just started", func() bool {
-		uptime, err := testbed.Info(r.t.Context(), r.replica, "server", "uptime_in_seconds")
-		require.NoError(r.t, err)
-		return uptime != "0" && uptime != "1"
-	})
-}
-
 func TestHolderSeesAHostNameMoveLate(t *testing.T) {
 	const lag = 8 * time.Second
 	r := startPrimary(t)
-	r.ruleOutProof()
 	holdersView := nameOf(r.old.Addr())
 	holder := holdersView.client(t, redlock.WithAddressLag(lag))
 	r.stopReplication()
@@ -146,59 +162,40 @@ func TestQuarantineAtAHostName(t *testing.T) {
 	t.Parallel()
 	// Less than slack passes between a stamp and the look at it.
 	const lag, slack = 30 * time.Second, 2 * time.Second
-	const whole = shortTTL + 2*lag + 2*time.Second
-	t.Run("a promoted server waits for every client to see the move", func(t *testing.T) {
+	const promoted = shortTTL + deposedWithin
+	stated := redlock.WithAddressLag(lag)
+	t.Run("a promoted server waits one window more than a lease", func(t *testing.T) {
 		r := startPrimary(t)
 		r.failOver()
-		require.Greater(t, quarantineSeenBy(t, nameOf(r.replica.Addr()).client(t)), whole-slack)
+		require.InDelta(t, promoted, quarantineSeenBy(t, nameOf(r.replica.Addr()).client(t)), float64(slack))
 	})
-	t.Run("so does one that a client of its address began", func(t *testing.T) {
-		r := startPrimary(t)
-		r.failOver()
-		quarantineSeenBy(t, r.client())
-		byName := nameOf(r.replica.Addr()).client(t)
-		require.Eventually(t, func() bool { return quarantineSeenBy(t, byName) > lag/2 }, rig.Patience, 50*time.Millisecond)
-	})
-	t.Run("so does an empty server, where the name has shown replicas", func(t *testing.T) {
+	t.Run("an empty server beside one that runs on waits for every client to see the move", func(t *testing.T) {
 		r := startPrimary(t)
 		name := nameOf(r.old.Addr())
 		client := name.client(t)
 		require.NoError(t, client.Ready(rig.Context(t)))
-		name.moveTo(bedtest.Master(t).Addr())
-		require.Greater(t, quarantineSeenBy(t, client), whole-slack)
+		name.moveTo(bedtest.Group(t, 2).Primary.Addr())
+		require.Greater(t, quarantineSeenBy(t, client), promoted+lag-slack)
 	})
-	t.Run("a primary that restarts in place outwaits the lag", func(t *testing.T) {
-		r := startPrimary(t)
-		client := nameOf(r.old.Addr()).client(t)
-		require.NoError(t, client.Ready(rig.Context(t)))
-		require.NoError(t, r.old.Restart(testbed.Empty))
-		require.Greater(t, quarantineSeenBy(t, client), lag)
-	})
-	t.Run("a name that leads to the same peer has not moved", func(t *testing.T) {
-		r := startPrimary(t)
-		r.ruleOutProof()
-		r.awaitOlderReplica()
-		client := nameOf(r.url).client(t)
-		require.NoError(t, client.Ready(rig.Context(t)))
-		r.failOver()
-		require.Less(t, quarantineSeenBy(t, client), lag/2)
-		lock(t, nameOf(r.url).client(t)) // a client that did not see that goes by it too
-	})
-	t.Run("a stated lag holds for any new server, and behind a proxy", func(t *testing.T) {
+	t.Run("a stated lag holds for any new server", func(t *testing.T) {
 		t.Parallel()
-		stated := redlock.WithAddressLag(lag)
-		require.Greater(t, quarantineSeenBy(t, nameOf(bedtest.Master(t).Addr()).client(t, stated)), whole-slack)
+		require.Greater(t, quarantineSeenBy(t, nameOf(bedtest.Master(t).Addr()).client(t, stated)), promoted+lag-slack)
 	})
-	t.Run("a stated lag lengthens the wait of a name that seemed not to move", func(t *testing.T) {
+	t.Run("a stated lag lengthens the wait that another client began", func(t *testing.T) {
 		r := startPrimary(t)
-		r.ruleOutProof()
-		r.awaitOlderReplica()
-		client := nameOf(r.url).client(t)
-		require.NoError(t, client.Ready(rig.Context(t)))
 		r.failOver()
-		quarantineSeenBy(t, client)
-		stating := nameOf(r.url).client(t, redlock.WithAddressLag(lag))
+		quarantineSeenBy(t, r.client())
+		stating := r.client(stated)
 		require.Eventually(t, func() bool { return quarantineSeenBy(t, stating) > lag/2 }, rig.Patience, 50*time.Millisecond)
+	})
+	t.Run("a lag that another client has stated holds too", func(t *testing.T) {
+		r := startPrimary(t)
+		stating := r.client(stated)
+		require.NoError(t, stating.Ready(rig.Context(t)))
+		require.NoError(t, stating.Close())
+		require.NoError(t, testbed.AwaitReplicated(t.Context(), r.old, r.replica))
+		r.failOver()
+		require.Greater(t, quarantineSeenBy(t, r.client()), promoted+lag-slack)
 	})
 	t.Run("a new server without replicas waits no lag", func(t *testing.T) {
 		t.Parallel()

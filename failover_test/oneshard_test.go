@@ -2,7 +2,6 @@ package failover
 
 import (
 	"context"
-	"errors"
 	"net"
 	"strings"
 	"testing"
@@ -17,16 +16,27 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// oneShardOptions are given to every client of a Cluster with one shard. These tests move
-// their seeds at once.
-var oneShardOptions = []redlock.Option{redlock.WithAddressLag(0)}
+// promptSeeds is the promise of a test that moves its seeds at once.
+var promptSeeds = redlock.WithAddressLag(time.Second)
 
-func oneShardClient(t *testing.T, seeds ...string) *redlock.Client {
-	return rig.Dial(t, []string{"redis+cluster://" + strings.Join(seeds, ",")}, shortTTL, oneShardOptions...)
+func oneShardClient(t *testing.T, seed string, opts ...redlock.Option) *redlock.Client {
+	return rig.Dial(t, []string{"redis+cluster://" + seed}, shortTTL, opts...)
+}
+
+// startOneShard returns a pair whose replica may take over.
+func startOneShard(t *testing.T) replicatedCluster {
+	c := startShards(t, 1)
+	awaitPaced(t, "the replica is not just started", func() bool {
+		uptime, err := testbed.Info(t.Context(), c.heir, "server", "uptime_in_seconds")
+		require.NoError(t, err)
+		return uptime != "0" && uptime != "1" && uptime != "2"
+	})
+	c.countServers(2)
+	return c
 }
 
 func TestOneShardIsTakenOver(t *testing.T) {
-	c := startShards(t, 1)
+	c := startOneShard(t)
 	ctx, holder := t.Context(), oneShardClient(t, c.owner.Front.Addr())
 	// Redis 7.0 marks a node as failed only on the word of another master, which needs no slots.
 	spare, err := c.AddNode(ctx)
@@ -41,7 +51,9 @@ func TestOneShardIsTakenOver(t *testing.T) {
 	require.Eventually(t, func() bool {
 		return strings.Contains(c.owner.Admin().ClusterNodes(ctx).Val(), "slave,fail ")
 	}, rig.Patience, 50*time.Millisecond)
-	// A new client asks the old master first, and the new one is slow to answer.
+	c.requireShutOut(oneShardClient(t, c.owner.Front.Addr()))
+
+	// A new client hears the old master first, as the new one is slow to answer.
 	slow := bedtest.Proxy(t, c.heir.Addr())
 	slow.Delay(400 * time.Millisecond)
 	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -50,8 +62,8 @@ func TestOneShardIsTakenOver(t *testing.T) {
 		}
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}
-	seedsOld := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{c.owner.Front.Addr()}, Dialer: dial})
-	late := c.borrow(seedsOld, redlock.WithAddressLag(0), redlock.WithRoundTimeout(5*time.Second))
+	seeds := []string{c.owner.Front.Addr(), c.heir.Front.Addr()}
+	late := c.borrow(redis.NewClusterClient(&redis.ClusterOptions{Addrs: seeds, Dialer: dial}), redlock.WithRoundTimeout(5*time.Second))
 	_, err = late.TryLock(ctx, lockName)
 	slow.Delay(0)
 	require.NoError(t, rival.Err())
@@ -66,52 +78,46 @@ func TestOneShardIsTakenOver(t *testing.T) {
 	c.requireShutOut(late)
 }
 
-// The holder cannot reach the replica, and has only its seed to go by.
-func TestOneShardWithASilentReplicaAsksTheSeeds(t *testing.T) {
+// The holder's seed goes on leading to the old master, and the holder reaches no other node.
+func TestOneShardIsCutOffWithTheHolder(t *testing.T) {
+	c := startOneShard(t)
+	holder := c.clientBesideOwner([]string{c.owner.Addr()})
+	lease := lock(t, holder)
+	c.seize("TAKEOVER")
+	requireSuccession(t, lease, oneShardClient(t, c.heir.Front.Addr()))
+	c.requireShutOut(holder)
+}
+
+// The holder calls no roll, and has only its seed to go by.
+func TestOneShardWithAStatedLagAsksTheSeeds(t *testing.T) {
 	t.Parallel()
 	for name, move := range map[string]func(seed *testbed.Proxy, heir *testbed.Member){
 		"the seed leads to the new master": func(seed *testbed.Proxy, heir *testbed.Member) { seed.Retarget(heir.Addr()) },
 		"the seed does not answer":         func(seed *testbed.Proxy, _ *testbed.Member) { seed.Blackhole() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := startShards(t, 1)
+			c := startOneShard(t)
 			seed := bedtest.Proxy(t, c.owner.Addr())
-			holder := c.clientBesideOwner([]string{seed.Addr()}, oneShardOptions...)
+			holder := c.clientBesideOwner([]string{seed.Addr()}, promptSeeds)
 			lease := lock(t, holder)
 
 			c.seize("TAKEOVER")
 			move(seed, c.heir)
-			requireSuccession(t, lease, oneShardClient(t, c.heir.Front.Addr()))
+			requireSuccession(t, lease, oneShardClient(t, c.heir.Front.Addr(), promptSeeds))
 			c.requireShutOut(holder)
 		})
 	}
 }
 
-func TestOneShardNeedsNoReplica(t *testing.T) {
+func TestOneShardWithAStatedLagNeedsNoReplica(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]func(*testbed.Process) error{
 		"killed": (*testbed.Process).Kill,
 		"frozen": (*testbed.Process).Pause,
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := startShards(t, 1)
-			c.requireUndisturbed(func() error { return fault(c.heir.Process) })
+			c := startOneShard(t)
+			c.requireUndisturbed(func() error { return fault(c.heir.Process) }, promptSeeds)
 		})
 	}
-}
-
-func TestOneShardCountsAsAHostName(t *testing.T) {
-	c := startShards(t, 1)
-	c.seize("TAKEOVER")
-	client := rig.Dial(t, []string{"redis+cluster://" + c.heir.Front.Addr()}, shortTTL)
-	var left time.Duration
-	require.Eventually(t, func() bool {
-		_, err := client.TryLock(t.Context(), lockName)
-		quarantine, found := errors.AsType[*redlock.QuarantineError](err)
-		if found {
-			left = quarantine.Left
-		}
-		return found
-	}, rig.Patience, 50*time.Millisecond)
-	require.Greater(t, left, 30*time.Second)
 }

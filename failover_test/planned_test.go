@@ -46,7 +46,7 @@ func planAtHostName(t *testing.T, maxTTL time.Duration) maintenance {
 		}))
 	}
 	return maintenance{l.heir, []func() *redlock.Client{borrow, borrow}, func() {
-		l.promoteHeir()
+		l.swapRoles()
 		name.moveTo(l.heir.Addr())
 	}}
 }

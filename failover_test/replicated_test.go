@@ -28,10 +28,24 @@ type replicated struct {
 	old, replica testbed.Node
 	// failOver returns once the replica is the master.
 	failOver func()
+	// cutReplica is set where another replica must go on answering the old master's roll calls.
+	cutReplica func()
 }
 
-func (r *replicated) client() *redlock.Client {
-	return rig.Dial(r.t, []string{r.url}, shortTTL)
+func (r *replicated) client(opts ...redlock.Option) *redlock.Client {
+	return rig.Dial(r.t, []string{r.url}, shortTTL, opts...)
+}
+
+// countServers has a client record the size of the master's group, on every server of it.
+func (r *replicated) countServers(servers int) {
+	client := r.client()
+	awaitPaced(r.t, "the servers are counted", func() bool {
+		_ = client.Ready(r.t.Context()) // the status tells
+		status, err := client.Status(r.t.Context())
+		return err == nil && status.Masters[0].Servers == servers
+	})
+	require.NoError(r.t, client.Close())
+	require.NoError(r.t, testbed.AwaitAnswers(r.t.Context(), r.old, servers-1))
 }
 
 // borrow returns a client made by New.
@@ -43,6 +57,10 @@ func (r *replicated) borrow(borrowed redis.UniversalClient, opts ...redlock.Opti
 func (r *replicated) stopReplication() {
 	ctx := r.t.Context()
 	require.NoError(r.t, testbed.AwaitReplicated(ctx, r.old, r.replica))
+	if r.cutReplica != nil {
+		r.cutReplica()
+		return
+	}
 	require.NoError(r.t, r.old.Admin().ACLSetUser(ctx, "default", "-psync", "-sync").Err())
 	require.NoError(r.t, r.old.Admin().ClientKillByFilter(ctx, "TYPE", "replica").Err())
 }
@@ -109,15 +127,15 @@ func (r *replicated) requireShutOut(client *redlock.Client) {
 
 // requireUndisturbed checks that a lease outlives a fault by more than any look-up
 // from before it counts, and that a new client can lock.
-func (r *replicated) requireUndisturbed(fault func() error) {
+func (r *replicated) requireUndisturbed(fault func() error, opts ...redlock.Option) {
 	t := r.t
 	t.Helper()
-	lease := lock(t, r.client())
+	lease := lock(t, r.client(opts...))
 	require.NoError(t, fault())
 	enough := time.Now().Add(shortTTL + deposedWithin)
 	require.Eventually(t, func() bool { return lease.Err() != nil || lease.Until().After(enough) }, rig.Patience, 50*time.Millisecond)
 	require.NoError(t, lease.Unlock(t.Context()))
-	require.NoError(t, lock(t, r.client()).Unlock(t.Context()))
+	require.NoError(t, lock(t, r.client(opts...)).Unlock(t.Context()))
 }
 
 // testOutages runs the failovers that every kind of replicated master has.

@@ -78,7 +78,7 @@ func TestNoProofOnceASiblingMayHaveVoted(t *testing.T) {
 
 	l.promoteHeir()
 	holder.jumpTo(l.heir)
-	idle.link.Retarget(l.heir.Addr())
+	idle.sentinel.name(idle.link(l.heir).Addr())
 	requireSuccession(t, lease, idle.Client)
 	require.Equal(t, "admitted", standingOf(t, l.old), "it was retired")
 }
@@ -111,7 +111,7 @@ func TestHeirThatHasVotedAndForgetsIsNotProvenAgain(t *testing.T) {
 				awaitStanding(t, l.heir, "admitted")
 				holder := l.newcomer(l.heir)
 				holder.hold()
-				holder.link.Cut()
+				holder.cutOff()
 
 				require.NoError(t, forget(l))
 				prover.requireUnproven(l.heir)
@@ -125,7 +125,7 @@ func TestHeirThatIsFlushedDuringAProofIsNotAdmitted(t *testing.T) {
 	prover := l.prover()
 	l.newcomer(l.old).hold()
 	l.promoteHeir()
-	admission := prover.link.HoldRequest(admitStep)
+	admission := prover.link(l.heir).HoldRequest(admitStep)
 	prover.moveUntil(l.heir, admission)
 
 	require.NoError(t, testbed.Flush(t.Context(), l.heir))
@@ -161,14 +161,14 @@ func TestHeirWithALowerMaxTTLIsNotProven(t *testing.T) {
 			}
 			// The prover hears of the raise neither way, and so stamps the lower MaxTTL.
 			if proof == "follows" {
-				prover.link.HoldRequests()
+				prover.link(l.old).HoldRequests()
 				raise()
 				replace(l)
 				prover.moveTo(l.heir)
-				prover.link.Release()
+				prover.link(l.old).Release()
 			} else {
 				replace(l)
-				retirement := prover.link.HoldRequest(retireStep)
+				retirement := prover.link(l.old).HoldRequest(retireStep)
 				prover.moveUntil(l.heir, retirement)
 				raise()
 				retirement.Release()
@@ -186,10 +186,10 @@ func TestPredecessorWhoseClockSteppedProvesNothing(t *testing.T) {
 			l := startLineage(t, proofTTL, testbed.WithSteppableClock())
 			prover, holder := l.prover(), l.newcomer(l.old)
 			holder.hold()
-			holder.link.Cut()
+			holder.cutOff()
 			replace(l)
 			// The client has left the old primary by then, so only the proof can see the step.
-			question := prover.link.HoldRequest(steps[proof])
+			question := prover.link(l.old).HoldRequest(steps[proof])
 			prover.moveUntil(l.heir, question)
 			require.NoError(t, l.old.StepClock(farStep))
 			question.Release()
@@ -199,14 +199,13 @@ func TestPredecessorWhoseClockSteppedProvesNothing(t *testing.T) {
 }
 
 func TestQuarantineRunsOutIfTheOnlyProverDies(t *testing.T) {
-	// A proof must begin within MaxTTL, which shortTTL would not ensure on a busy machine.
 	l := startLineage(t, redlock.DefaultMaxTTL)
 	prover := l.prover()
 	l.promoteHeir()
 	lease := lock(t, prover.Client)
 	moved := time.Now()
-	prover.moveUntil(l.heir, prover.link.HoldRequest(copyStep))
-	prover.link.Cut()
+	prover.moveUntil(l.heir, prover.link(l.heir).HoldRequest(copyStep))
+	prover.cutOff()
 	require.Equal(t, "retired", standingOf(t, l.old))
 
 	requireSuccession(t, lease, l.newcomer(l.heir).Client)

@@ -20,6 +20,7 @@ const (
 	CausePersistence Cause = "persistence"   // it refuses writes, as it cannot save to disk
 	CauseMinReplicas Cause = "min-replicas"  // it refuses writes, for min-replicas-to-write
 	CauseUnconfirmed Cause = "unconfirmed"   // no look-up names it as the master
+	CauseReplicas    Cause = "replicas"      // too few of its replicas answer, so one may have been promoted
 	CauseSentinels   Cause = "sentinels"     // no majority of its Sentinels names a master
 )
 

@@ -233,13 +233,6 @@ func TestNewClusterUnderTheSmallestACL(t *testing.T) {
 	}
 }
 
-func TestClusterOfOneShardNamesTheCommandThatItsACLLacks(t *testing.T) {
-	t.Parallel()
-	node := admittedCluster(t, 1, longTTL).Nodes[0]
-	require.NoError(t, node.Admin().ACLSetUser(t.Context(), "locker", "on", ">"+groupPassword, "~*", "+@all", "-cluster|nodes").Err())
-	requireMisconfigured(t, "+cluster|nodes", "redis+cluster://locker:"+groupPassword+"@"+node.Front.Addr())
-}
-
 // requireWorksLikeGoRedis checks that go-redis reaches a key with these options, and that it can be locked.
 func requireWorksLikeGoRedis(t *testing.T, options *redis.ClusterOptions, names ...string) *redlock.Client {
 	t.Helper()

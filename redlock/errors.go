@@ -49,14 +49,18 @@ func (e *MasterError) Unwrap() error { return e.Err }
 // new, or was restarted, flushed or promoted.
 type QuarantineError struct {
 	Left time.Duration // until it can vote again
+
+	stranger bool
 }
 
-func (e *QuarantineError) Error() string { return (&faults.QuarantineError{Left: e.Left}).Error() }
+func (e *QuarantineError) Error() string {
+	return (&faults.QuarantineError{Left: e.Left, Stranger: e.stranger}).Error()
+}
 
 // public returns a master's error as callers see it.
 func public(err error) error {
 	if quarantine, ok := errors.AsType[*faults.QuarantineError](err); ok {
-		return &QuarantineError{Left: quarantine.Left}
+		return &QuarantineError{Left: quarantine.Left, stranger: quarantine.Stranger}
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/faults"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -53,12 +54,14 @@ type MasterEvent struct {
 // health is what has been reported of the masters, so that nothing is said twice.
 type health struct {
 	last       [MaxMasters]MasterEvent // each touched only by its master's heartbeat
+	saidPair   [MaxMasters]bool        // likewise
 	lastWaitAt atomic.Int64
 	lowLimit   atomic.Int64 // the stored MaxTTL that was last said to be below the client's
 }
 
 func (c *Client) noteHealth(index int, fault error) {
 	c.noteLimit(c.fleet.TTLCap())
+	c.notePair(index)
 	was := c.health.last[index]
 	now := MasterEvent{Addr: c.fleet.Masters()[index].Name, State: stateOf(fault), Cause: Cause(faults.CauseOf(fault)), Err: public(fault)}
 	// A wait goes through several causes, of which the first says enough.
@@ -76,6 +79,15 @@ func (c *Client) noteHealth(index int, fault error) {
 	}
 	if c.observer != nil {
 		c.observer.MasterChanged(now)
+	}
+}
+
+// notePair says once that a master cannot vote while its one replica is away.
+func (c *Client) notePair(index int) {
+	m := c.fleet.Masters()[index]
+	if !c.health.saidPair[index] && errors.Is(m.Warning(), safety.ErrPair) {
+		c.health.saidPair[index] = true
+		c.logger.Warn("redlock: master depends on one replica", "master", m.Name, "reason", safety.ErrPair.Error())
 	}
 }
 

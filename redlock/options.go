@@ -43,7 +43,7 @@ type settings struct {
 	prefix       string
 	drift        clock.Drift
 	roundTimeout *time.Duration // nil: derived from MaxTTL
-	addressLag   *time.Duration // nil: by the kind of address
+	addressLag   *time.Duration // nil: none is stated
 	logger       *slog.Logger
 	observer     Observer
 	sentinels    map[*redis.Client]*redis.FailoverOptions
@@ -76,10 +76,14 @@ func WithDriftFactor(factor float64) Option {
 // its master. The default is a third of MaxTTL, between 250 ms and 1 s.
 func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
 
-// WithAddressLag states how long after the first client the last one may see a
-// master's address lead to another server, as when a DNS record changes. A server that
-// may have replaced a primary waits that much longer. The default is 30 s for a host
-// name and for a Cluster of one shard, and for an IP address 1 s, which is also the least.
+// WithAddressLag promises that when a master's address moves to another server, as at a
+// failover, the last client sees that no later than d after the first. The least is 1 s.
+//
+// Without it, a primary votes only while enough of its replicas answer, and so a primary with
+// one replica stops while that is away. With it, the client goes by where the address leads, and
+// every quarantine is d longer. If a route is ever staler than d, two clients may hold one lock.
+// The masters store the largest lag that any client has stated; see [Client.SetServers].
+// It means nothing under Sentinel, or in a Cluster of several shards.
 func WithAddressLag(d time.Duration) Option { return func(s *settings) { s.addressLag = &d } }
 
 // WithLogger sets where the client reports lost leases, masters that stop or

@@ -78,6 +78,8 @@ func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
 	}
 	if outcome.Won {
 		outcome.Grant, round = grantOf(round, start, h.TTL), nil
+	} else {
+		outcome.RetryAt = round.ReclaimAt()
 	}
 	h.step(func(now time.Time) hold.Effects {
 		h.lastRenewal = round

@@ -20,7 +20,7 @@ type Settings struct {
 	MaxTTL       time.Duration
 	DriftFactor  float64
 	RoundTimeout time.Duration
-	AddressLag   time.Duration // 0 if it goes by the kind of address
+	AddressLag   time.Duration // 0 if none was stated
 	BestEffort   bool
 }
 

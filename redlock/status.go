@@ -54,8 +54,12 @@ type MasterStatus struct {
 	State MasterState
 	Cause Cause // empty for Voting
 	Err   error // the reason for State; nil for Voting
-	// Warning is what may keep it from voting later: Sentinels that are down, and still counted.
+	// Warning is what may keep it from voting later: Sentinels that are down, and still counted;
+	// or a primary whose one replica has to answer.
 	Warning error
+	// Servers is how many the master's group has had, itself included; see [Client.SetServers]. It is 0
+	// under Sentinel and in a Cluster of several shards, where they are not counted.
+	Servers int
 
 	// The rest is known only if the server answered, which is when RunID is set. A
 	// best-effort client reads no INFO: it makes RunID up, and has no Version or EvictionPolicy.
@@ -71,8 +75,8 @@ type MasterStatus struct {
 	Denied         []string // commands that Quorate uses and the ACL denies; needs Redis 7
 }
 
-// Status asks every master for its state. It changes nothing on them, and fails
-// only if ctx has ended or the client is closed.
+// Status asks every master for its state. It changes nothing on them, but for the record of a
+// group's size and lag, which any strict call keeps up to date. It fails only if ctx has ended or the client is closed.
 func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	err = c.call(ctx, "", func(ctx context.Context) *failure {
 		status = Status{Masters: make([]MasterStatus, len(c.fleet.Masters())), Majority: c.fleet.Majority()}
@@ -91,7 +95,11 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 }
 
 func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
-	s := MasterStatus{Addr: c.fleet.Masters()[index].Name, Err: exam.Err, Warning: c.fleet.Masters()[index].Warning()}
+	m := c.fleet.Masters()[index]
+	s := MasterStatus{Addr: m.Name, Err: exam.Err, Warning: m.Warning()}
+	if m.KeepsRecord() && !c.bestEffort {
+		s.Servers = m.Servers()
+	}
 	if id := exam.Server; id != nil {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied

@@ -45,7 +45,7 @@ func newDeployment(flags *pflag.FlagSet) *deployment {
 	flags.StringArrayVar(&d.masters, "masters", nil, "`list` of host:port or URLs, separated by commas or spaces ($"+mastersVar+")")
 	flags.StringVar(&d.prefix, "prefix", "", "prefix of every key ($"+prefixVar+")")
 	flags.Var(&d.maxTTLFlag, "max-ttl", "the deployment's longest TTL, if it is not 10s ($"+maxTTLVar+")")
-	flags.Var(&d.lag, "address-lag", "how far apart clients see an address move; 30s for a host name ($"+lagVar+")")
+	flags.Var(&d.lag, "address-lag", "promise that all clients see a primary's address move within this time, so that no replica need answer ($"+lagVar+")")
 	flags.Var(&d.roundTimeout, "round-timeout", "how long to wait for the masters' answers; 1s unless MaxTTL is under 3s ($"+roundTimeoutVar+")")
 	flags.VarPF(&d.bestEffort, "best-effort", "",
 		"no quarantine and long TTLs, but maybe two holders after a restart or failover ($"+bestEffortVar+")").NoOptDefVal = "true"

@@ -20,6 +20,7 @@ var advice = map[redlock.Cause]struct{ check, mend string }{
 	redlock.CausePersistence: {"writes", "mend its disk, or turn persistence off: locks need none"},
 	redlock.CauseMinReplicas: {"writes", "bring its replicas back, or lower min-replicas-to-write: locks need none"},
 	redlock.CauseUnconfirmed: {"look-up", "see that it takes new connections, and that its Sentinels or the Cluster's masters can be reached"},
+	redlock.CauseReplicas:    {"replicas", "keep its replicas running, and have two, or set REDLOCK_ADDRESS_LAG; after removing some for good, run `redlock init --servers N`"},
 	redlock.CauseSentinels:   {"sentinels", "bring the Sentinels back; if some are gone for good, run SENTINEL RESET on each of the others, 30 s apart"},
 	redlock.CauseQuarantine:  {"quarantine", "wait; `redlock init` returns when it can vote"},
 	redlock.CauseClockStep:   {"clock", "wait, and set NTP to slew and not to step"},

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
@@ -20,6 +21,9 @@ import (
 type preparer struct {
 	*deployment
 	patience  duration
+	servers   *pflag.Flag
+	size      int
+	isNew     bool
 	countdown countdown
 }
 
@@ -29,17 +33,28 @@ func initCommand(d *deployment) *cobra.Command {
 		Use:   "init",
 		Short: "Prepare the masters, and wait until they can vote",
 		Long: `Start the quarantine of every master that is new or has lost its data, and wait
-until it is over. No quarantine is ever shortened, so this is safe at any time.
+until it is over. Without --servers and --new, this is safe at any time.
 
 With --max-ttl, store that value, which needs an answer from every master and
 ends no lease. To raise it, first give all clients the new MaxTTL. To lower it,
-give it to them afterwards. Without the flag it is kept.`,
+give it to them afterwards. Without the flag it is kept.
+
+A primary at a plain address votes only while enough of the replicas that it has
+had answer. After you have stopped some for good, --servers says how many servers
+are left, the primary included. That costs a quarantine. It also lowers the stored
+address lag to this command's own.
+
+A server behind a host name that has run for long waits 30 s more at first, in case
+another still serves clients whose DNS is late. --new says that there is no other.`,
 		Annotations: map[string]string{changesMaxTTL: "yes"},
-		Example:     "  redlock init\n  redlock init --max-ttl 30s",
+		Example:     "  redlock init\n  redlock init --max-ttl 30s\n  redlock init --servers 1",
 		Args:        cobra.NoArgs,
 		RunE:        d.connected(p.run),
 	}
 	cmd.Flags().VarP(&p.patience, "wait", "w", "how many `seconds` to wait for a majority to answer")
+	cmd.Flags().IntVar(&p.size, "servers", 0, "how many servers each primary's group has now, at most; those removed must be stopped")
+	cmd.Flags().BoolVar(&p.isNew, "new", false, "state that no other server has been behind the masters' host names")
+	p.servers = cmd.Flag("servers")
 	return cmd
 }
 
@@ -50,6 +65,9 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	}
 	status, err := p.awaitAnswers(ctx)
 	if err != nil {
+		return err
+	}
+	if err := p.declare(ctx); err != nil {
 		return err
 	}
 	// A variable that a shell has long had must not change a live deployment.
@@ -70,6 +88,19 @@ func (p *preparer) run(ctx context.Context, _ []string) error {
 	out := newPage()
 	out.line(green, "Ready: %s. MaxTTL is %v.", voters(status), storedMaxTTL(status))
 	return out.print()
+}
+
+// declare passes on what the operator has said of the masters.
+func (p *preparer) declare(ctx context.Context) error {
+	if p.servers.Changed {
+		if err := p.client.SetServers(ctx, p.size); err != nil {
+			return err
+		}
+	}
+	if p.isNew {
+		return p.client.DeclareNew(ctx)
+	}
+	return nil
 }
 
 // awaitAnswers returns the masters' state once a majority answers. They may be starting.

@@ -19,6 +19,7 @@ const (
 	CausePersistence Cause = "persistence"
 	CauseMinReplicas Cause = "min-replicas"
 	CauseUnconfirmed Cause = "unconfirmed"
+	CauseReplicas    Cause = "replicas"
 	CauseSentinels   Cause = "sentinels"
 
 	CauseQuarantine Cause = "quarantine"

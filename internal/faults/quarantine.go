@@ -10,12 +10,19 @@ import (
 // some: it is new, or was restarted, flushed or promoted.
 type QuarantineError struct {
 	Left time.Duration // until it may vote
-	Due  bool          // a client has to start it, amend it or end it
+	// Stranger is set if it is longer because a host name may have moved to another deployment.
+	Stranger bool
+	Due      bool // a client has to start it, amend it or end it
 }
 
 func (e *QuarantineError) Error() string {
-	return fmt.Sprintf("in quarantine for another %v, as it is new or may have lost its data",
+	msg := fmt.Sprintf("in quarantine for another %v, as it is new or may have lost its data",
 		(e.Left + 99*time.Millisecond).Truncate(100*time.Millisecond))
+	if e.Stranger {
+		msg += "; that includes 30s in which its host name may still lead other clients to another server: " +
+			"if no other has ever had this name, `redlock init --new` spares them"
+	}
+	return msg
 }
 
 // QuarantineDue reports whether err is a quarantine that has to be started or ended.

@@ -20,7 +20,7 @@ import (
 
 // Config is what a fleet needs to know. The callbacks must not block.
 type Config struct {
-	server.Config // Start sets Masters, OnIdentity and OnStep
+	server.Config // Start sets Masters, OnIdentity, OnNewServer and OnStep
 	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
 	GuessedMaxTTL time.Duration
 
@@ -65,6 +65,8 @@ func Start(sources []master.Source, cfg Config) *Fleet {
 	f := &Fleet{cfg: cfg, upkeep: newUpkeep()}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.cfg.Masters, f.cfg.OnIdentity, f.cfg.OnStep = len(sources), f.compareIdentities, f.noteStep
+	// An heir is stamped, and proven, before any caller needs it: both must come promptly.
+	f.cfg.OnNewServer = func(shard int) { f.upkeep.want(shard) }
 	f.comparing.Lock()
 	defer f.comparing.Unlock()
 	for i, source := range sources {

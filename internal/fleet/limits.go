@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/quorum"
 )
 
 // SetMaxTTL changes the stored MaxTTL on every master. At each moment, every
@@ -85,17 +86,22 @@ func (f *Fleet) stampAll(ctx context.Context, shards []int) []survey {
 }
 
 func (f *Fleet) storeLimits(ctx context.Context, limits ledger.Limits) (missed *Round) {
+	return f.tellEveryShard(ctx, f.All(), func(shard int) ledger.Request { return ledger.SetLimits(shard, limits) })
+}
+
+// tellEveryShard puts a request to each ledger of some masters. It stops at the first round that one misses.
+func (f *Fleet) tellEveryShard(ctx context.Context, masters quorum.Set, request func(shard int) ledger.Request) (missed *Round) {
 	for chunk := range slices.Chunk(f.cfg.Layout.Shards(), surveyChunk) {
-		whom := f.All()
+		whom := masters
 		if ctx.Err() != nil {
-			whom = 0 // the wait for longer leases may have been cut short
+			whom = 0 // a wait that had to come first may have been cut short
 		}
 		var rounds []*Round
 		for _, shard := range chunk {
-			rounds = append(rounds, f.Tell(ledger.SetLimits(shard, limits), whom))
+			rounds = append(rounds, f.Tell(request(shard), whom))
 		}
 		for _, round := range rounds {
-			if round.heardAll(ctx).Tally().Yes != f.All() {
+			if round.heardAll(ctx).Tally().Yes != masters {
 				return round
 			}
 		}

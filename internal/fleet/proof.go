@@ -64,6 +64,11 @@ func (p *proof) run(ctx context.Context) (admitted bool) {
 	if !p.evidence.Follows && !p.evidence.RunsOn || p.heir.MaxTTL < p.heir.ReplacedMaxTTL {
 		return false
 	}
+	if p.evidence.RunsOn {
+		if _, claimed := p.askHeir(ctx, []ledger.Request{ledger.ClaimCopy(p.shard)}); !claimed {
+			return false
+		}
+	}
 	own, ok := p.readVotes(ctx, p.askHeir)
 	inherited := own
 	if ok && p.evidence.RunsOn {

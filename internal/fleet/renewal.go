@@ -51,3 +51,17 @@ func (r *Round) countUnanimity() {
 	}
 	r.tally = quorum.Tally{N: r.tally.N, Yes: r.fleet.All()}
 }
+
+// ReclaimAt returns the earliest time at which a master of this sealed round waits to count
+// a reclaim, or the zero time.
+func (r *Round) ReclaimAt() (earliest time.Time) {
+	for _, ballot := range r.ballots {
+		if view := ballot.Reply.View; view != nil {
+			at := view.ReclaimAt(&r.fleet.cfg.Settings)
+			if earliest.IsZero() || !at.IsZero() && at.Before(earliest) {
+				earliest = at
+			}
+		}
+	}
+	return earliest
+}

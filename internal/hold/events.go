@@ -48,9 +48,10 @@ func (h *Hold) Tick(now time.Time, onlySlow bool) Effects {
 
 // Renewal is the outcome of one.
 type Renewal struct {
-	Won, Refused bool  // by a majority; neither if there was none
-	Grant        Grant // if it was won
-	ByHolder     bool  // it is an Extend, not the watchdog's
+	Won, Refused bool      // by a majority; neither if there was none
+	Grant        Grant     // if it was won
+	RetryAt      time.Time // if it was neither, and is known to fare better from then on
+	ByHolder     bool      // it is an Extend, not the watchdog's
 }
 
 // Renewed takes the outcome of a renewal. A majority that answers after the old
@@ -68,7 +69,11 @@ func (h *Hold) Renewed(now time.Time, r Renewal) Effects {
 	case r.Refused:
 		effects = h.Lose(Refused)
 	default:
-		if retry := now.Add(min(h.ttl/20, longestRetryPause)); retry.Before(h.renewAt) {
+		retry := now.Add(min(h.ttl/20, longestRetryPause))
+		if r.RetryAt.After(now) && r.RetryAt.Before(retry) {
+			retry = r.RetryAt
+		}
+		if retry.Before(h.renewAt) {
 			h.renewAt = retry
 		}
 	}

@@ -27,6 +27,10 @@ const (
 	VerbLimits   Verb = 'M'
 	VerbRetire   Verb = 'Y'
 	VerbInherit  Verb = 'C'
+	VerbCopy     Verb = 'K'
+	VerbShorten  Verb = 'U'
+	VerbGroup    Verb = 'G'
+	VerbRestart  Verb = 'Z'
 )
 
 // Request is one thing asked of one shard's ledger. The same value goes to every master.
@@ -77,8 +81,18 @@ func Sweep(shard int, cursor uint64) Request {
 
 // Stamp starts or amends a quarantine, if the ledger is still as it was seen.
 func Stamp(shard int, seen State, terms QuarantineTerms) Request {
-	arguments := fmt.Sprintf("%s %d %s %s %d", seen.Version, terms.Length.Microseconds(), terms.wire(), terms.Basis, digit(terms.Unmoved))
+	arguments := fmt.Sprintf("%s %d %s %s %d", seen.Version, terms.Length.Microseconds(), terms.wire(), terms.Basis, strangerFlag*digit(terms.Stranger))
 	return ledgerRequest(VerbStamp, shard, arguments)
+}
+
+// RestartQuarantine has a ledger wait its MaxTTL and a window from now on, whatever its standing.
+func RestartQuarantine(shard int, window time.Duration) Request {
+	return ledgerRequest(VerbRestart, shard, strconv.FormatInt(window.Microseconds(), 10))
+}
+
+// Shorten takes the time that a Stranger waits off the quarantine that was seen.
+func Shorten(shard int, seen State, by time.Duration) Request {
+	return ledgerRequest(VerbShorten, shard, fmt.Sprintf("%s %d", seen.Version, by.Microseconds()))
 }
 
 // Admit ends the quarantine that was seen, and puts a floor under all tokens.
@@ -100,6 +114,10 @@ const leastRetirement = time.Minute
 func Retire(shard int, heir string, wait time.Duration) Request {
 	return ledgerRequest(VerbRetire, shard, fmt.Sprintf("%s %d %d", heir, wait.Microseconds(), max(wait, leastRetirement).Microseconds()))
 }
+
+// ClaimCopy asks to be the one client that copies a predecessor's votes for the next second.
+// It is Blocked while another is.
+func ClaimCopy(shard int) Request { return ledgerRequest(VerbCopy, shard, "") }
 
 // Inherit has a vote stand on a key for its Left at least, if the ledger is still as it was
 // seen and the vote was not released there. With no Left it removes the vote.

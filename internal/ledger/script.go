@@ -28,7 +28,9 @@ var Script = sync.OnceValues(func() (source, hash *string) {
 })
 
 // constants are those that Go and the Lua share. Times are in milliseconds.
-var constants = map[string]int64{"HandOffLife": HandOffLife.Milliseconds(), "FarLives": FarLives}
+var constants = map[string]int64{
+	"HandOffLife": HandOffLife.Milliseconds(), "FarLives": FarLives, "ProofTime": ProofTime.Milliseconds(), "StrangerFlag": strangerFlag,
+}
 
 func fill(name string) string {
 	if value, found := constants[name]; found {

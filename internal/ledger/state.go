@@ -41,9 +41,12 @@ type QuarantineTerms struct {
 	Length time.Duration
 	Limits // zero if none are stored
 	Basis  Basis
-	// Unmoved says that a client saw the address lead to the same peer before the loss.
-	Unmoved bool
+	// Stranger says that Length includes the time in which a host name may lead to another deployment.
+	Stranger bool
 }
+
+// strangerFlag stores Stranger in a stamp. The last release wrote 1 in that place, for something else.
+const strangerFlag = 2
 
 // State is that of one ledger on one master.
 type State struct {
@@ -60,6 +63,12 @@ type State struct {
 	ReplacedMaxTTL time.Duration // of that ledger
 }
 
+// ProofTime is how long after its stamp a renewal leaves a quarantine open to a proof.
+const ProofTime = 4 * time.Second
+
+// MayBeProven reports whether the stamp leaves room for a proof to end the quarantine.
+func (s State) MayBeProven() bool { return s.Replaced != none }
+
 // ParseOutputState reads an Output's State, for a client with this MaxTTL.
 func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 	if text == "" {
@@ -71,8 +80,8 @@ func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 // ParseState reads what describe in the Lua returns.
 func ParseState(text string) (State, error) {
 	var s State
-	var left, length, maxTTL, ttlCap, unmoved, replacedMaxTTL int64
-	_, err := fmt.Sscan(text, &s.Standing, &left, &length, &maxTTL, &ttlCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &unmoved,
+	var left, length, maxTTL, ttlCap, stranger, replacedMaxTTL int64
+	_, err := fmt.Sscan(text, &s.Standing, &left, &length, &maxTTL, &ttlCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &stranger,
 		&s.Replaced, &replacedMaxTTL)
 	if err != nil {
 		return State{}, ErrMalformed
@@ -80,7 +89,7 @@ func ParseState(text string) (State, error) {
 	s.Left, s.Length = time.Duration(left)*time.Microsecond, time.Duration(length)*time.Microsecond
 	s.MaxTTL, s.TTLCap = time.Duration(maxTTL)*time.Millisecond, time.Duration(ttlCap)*time.Millisecond
 	s.ReplacedMaxTTL = time.Duration(replacedMaxTTL) * time.Millisecond
-	s.Listed, s.OtherList, s.Unmoved = s.OtherList >= 0, max(s.OtherList, 0), unmoved == 1
+	s.Listed, s.OtherList, s.Stranger = s.OtherList >= 0, max(s.OtherList, 0), stranger == strangerFlag
 	return s, nil
 }
 

@@ -40,9 +40,8 @@ type cluster struct {
 	latest atomic.Pointer[clusterMap]
 	// thorough has the next look-up wait for every master: a quarantine cannot begin
 	// without the slower ones.
-	thorough  atomic.Bool
-	oneShard  atomic.Bool
-	lastViews lastViews
+	thorough atomic.Bool
+	oneShard atomic.Bool
 
 	mu        sync.Mutex
 	nodes     map[string]*server.Lane // by address
@@ -70,7 +69,6 @@ func clusterSource(options *redis.ClusterOptions) (Source, error) {
 		c.connect = func(addr string) *redis.Client { return connectNode(m, node, addr, newClient) }
 		m.InGroup = true
 		c.peers = newPeers(m, c.connect)
-		c.lastViews.byID = map[string]clusterView{}
 		c.latest.Store(&clusterMap{err: errNoMap})
 		m.Running.Go(c.run)
 		return c
@@ -138,7 +136,7 @@ func (c *cluster) Moved(slot int) {
 	c.ask()
 }
 
-func (c *cluster) Reach(_ *safety.Identity, addr string) *redis.Client { return c.peers.client(addr) }
+func (c *cluster) Reach(named *safety.LookUp) *redis.Client { return c.peers.client(named.Addr) }
 
 func (c *cluster) Failed() {
 	for _, l := range c.lanes() {
@@ -204,6 +202,7 @@ func (c *cluster) publish(found *clusterMap) {
 
 // route gives each slot its lane, and stops the lanes that have none left, under mu.
 func (c *cluster) route(ranges slotRanges, addrs map[string]string) {
+	known := maps.Clone(c.nodes)
 	owners, slots := make([]*server.Lane, ledger.Slots), map[*server.Lane][]int{}
 	for _, r := range ranges {
 		l := c.node(addrs[r.owner])
@@ -219,6 +218,12 @@ func (c *cluster) route(ranges slotRanges, addrs map[string]string) {
 		if slots[l] == nil {
 			delete(c.nodes, addr)
 			l.Stop()
+		}
+	}
+	for _, shard := range c.master.Layout.Shards() {
+		if l := owners[shard]; l != nil && len(known) > 0 && known[l.Addr] == nil {
+			known[l.Addr] = l
+			c.master.OnNewServer(shard)
 		}
 	}
 }

@@ -48,10 +48,9 @@ func (c *cluster) run() {
 
 func (c *cluster) readMap(addrs []string) *clusterMap {
 	began, thorough := time.Now(), c.thorough.Swap(false)
-	outOfTouch := began.Sub(c.latest.Load().began) > safety.DeposedWithin
 	var refusals atomic.Int64
 	answers, failure := askPeers(c.peers, addrs, countingRefusals(&refusals, c.askNode), func(answers map[string]clusterView) time.Duration {
-		return c.patience(newClusterMap(answers), thorough, outOfTouch)
+		return c.patience(newClusterMap(answers), thorough)
 	})
 	m := newClusterMap(answers)
 	m.began = began
@@ -75,15 +74,13 @@ func (c *cluster) readMap(addrs []string) *clusterMap {
 	return m
 }
 
-// patience says how long a look-up that has got so far waits for its next answer. A
-// client that is out of touch may have missed a takeover and its whole quarantine, so it
-// gives every node the time of a call.
-func (c *cluster) patience(soFar *clusterMap, thorough, outOfTouch bool) time.Duration {
+// patience says how long a look-up that has got so far waits for its next answer.
+func (c *cluster) patience(soFar *clusterMap, thorough bool) time.Duration {
 	switch {
-	case soFar.size == 1 && !soFar.allAnswered() && outOfTouch:
+	case soFar.size == 1 && c.hasNewClaimant(soFar):
+		return 0
+	case soFar.size == 1:
 		return server.Forever
-	case soFar.size == 1 && !soFar.allAnswered():
-		return c.nodePatience()
 	case soFar.settled():
 		return 0
 	case soFar.agreeing() >= quorum.Majority(soFar.size) && !thorough:
@@ -98,7 +95,6 @@ func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string
 	if err != nil {
 		return view, nil, err
 	}
-	c.lastViews.note(view)
 	next = slices.Collect(maps.Values(view.masters))
 	if len(view.masters) == 1 {
 		next = slices.AppendSeq(next, maps.Values(view.others))
@@ -108,11 +104,17 @@ func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string
 
 // LookUp confirms a lane's server if every slot that it would serve is confirmed as
 // its own. The map alone is not enough: the lane may hold operations from an older one.
-func (c *cluster) LookUp(l *server.Lane, id *safety.Identity) (safety.LookUp, error) {
-	needsFinal := l.NeedsFinal()
+func (c *cluster) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (safety.LookUp, error) {
 	found := c.latest.Load() // the lanes share a recent one
-	if found.err != nil || time.Since(found.began) >= safety.LookAgainAt/2 || needsFinal && !found.final {
-		found = c.nextMap(l, needsFinal)
+	if found.err != nil || time.Since(found.began) >= safety.LookAgainAt/2 || need.Final && !found.final {
+		found = c.nextMap(l, need.Final)
+	}
+	for found.err == nil && found.began.Before(need.After) {
+		found = c.nextMap(l, need.Final)
+	}
+	// A map from before the node last changed its role says nothing of it.
+	if found.size == 1 && found.err == nil && !found.roll.Names(id) {
+		found = c.nextMap(l, false)
 	}
 	disputed, err := c.checkNode(l, id, found)
 	if err == nil && len(disputed) > 0 {
@@ -121,9 +123,12 @@ func (c *cluster) LookUp(l *server.Lane, id *safety.Identity) (safety.LookUp, er
 	if err != nil {
 		return safety.LookUp{}, err
 	}
+	named := found.roll
+	named.Since, named.Server, named.Final, named.Arbitrated, named.Addr = found.began, id, found.final, true, l.Addr
 	// Any node may be handed the slots of a deposed master, and one that has restarted
 	// does not remember that it was promoted.
-	return safety.LookUp{Since: found.began, Server: id, Final: found.final, Promoted: !found.hasOneNode()}, nil
+	named.Promoted = true
+	return named, nil
 }
 
 // nextMap asks for a look-up, and waits for it.
@@ -154,7 +159,7 @@ func (c *cluster) checkNode(l *server.Lane, id *safety.Identity, m *clusterMap) 
 	case node.runID != id.RunID:
 		c.reconnect(l)
 		return nil, safety.ErrDeposed
-	case m.addrs[node.self] != l.Addr:
+	case m.addrs[node.self] != l.Addr, m.size == 1 && !m.roll.Names(id):
 		return nil, safety.ErrDeposed
 	}
 	return m.disputed(node), nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/faults"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/quorum"
 )
 
@@ -25,6 +26,10 @@ type clusterMap struct {
 	addrs     map[string]string // of each node in confirmed, by id
 	// final is set if no later look-up can confirm a master that was deposed before this one.
 	final bool
+
+	// With one master, roll is the look-up that confirmed it, and rejected has the nodes that failed one.
+	roll     safety.LookUp
+	rejected []string
 }
 
 // newClusterMap chooses the masters that most nodes list. It confirms nothing yet.
@@ -131,6 +136,3 @@ func (m *clusterMap) whyNoLane(slot int) error {
 	}
 	return cmp.Or(m.err, errUncovered)
 }
-
-// hasOneNode reports whether no other node can have had this Cluster's slots.
-func (m *clusterMap) hasOneNode() bool { return m.size == 1 && len(m.view.others) == 0 }

@@ -7,9 +7,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/faults"
-	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
@@ -29,20 +26,6 @@ func TestNodeAddressIsRewrittenAsInGoRedis(t *testing.T) {
 	} {
 		require.Equal(t, c.want, nodeAddr(c.announced, c.via), "%s through %s", c.announced, c.via)
 	}
-}
-
-func TestParseNodes(t *testing.T) {
-	nodes, err := parseNodes("a 10.0.0.1:7000@17000,one.example,tls-port=0 myself,master - 0 0 7 connected 0-16383\n" +
-		"b fd00::2:7001@17001 slave,fail a 1 2 7 disconnected\n" +
-		"c 10.0.0.3:7002@17002 handshake - 0 0 0 disconnected\n")
-	require.NoError(t, err)
-	require.Equal(t, map[string]listedNode{
-		"a": {ip: "10.0.0.1", port: "7000", hostname: "one.example", epoch: 7},
-		"b": {ip: "fd00::2", port: "7001"},
-	}, nodes)
-
-	_, err = parseNodes("a 10.0.0.1:7000@17000 master\n")
-	require.ErrorIs(t, err, ledger.ErrMalformed)
 }
 
 // mapOf confirms the answers of nodes whose ids are letters. Each answer has the
@@ -91,13 +74,13 @@ func TestClusterKnowsWhileItHasOneShard(t *testing.T) {
 	bed := bedtest.Cluster(t, 1, 0)
 	source, err := Access{}.Parse("redis+cluster://" + bed.Nodes[0].Front.Addr())
 	require.NoError(t, err)
-	m := Start(source, 0, &server.Config{Timeout: 10 * time.Second})
+	m := Start(source, 0, &server.Config{Timeout: 10 * time.Second, OnNewServer: func(int) {}})
 	t.Cleanup(m.Stop)
 	c := m.topology.(*cluster)
 	awaitOneShard := func(want bool) {
 		require.Eventually(t, func() bool {
 			c.ask()
-			return (c.Lag() == safety.HostNameLag) == want
+			return c.CallsRoll() == want
 		}, 30*time.Second, lookUpPause)
 	}
 	awaitOneShard(true)
@@ -106,21 +89,4 @@ func TestClusterKnowsWhileItHasOneShard(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, bed.MoveSlot(t.Context(), 0, added))
 	awaitOneShard(false)
-}
-
-func TestOneShardNeedsOneNewestMaster(t *testing.T) {
-	confirm := func(epochOfA, epochOfB uint64) *clusterMap {
-		claim := func(self, other string, epoch uint64) clusterView {
-			return clusterView{
-				self: self, masterIDs: self, epoch: epoch, ranges: slotRanges{{0, ledger.Slots - 1, self}},
-				masters: map[string]string{self: self}, others: map[string]string{other: other},
-			}
-		}
-		m := newClusterMap(map[string]clusterView{"a": claim("a", "b", epochOfA), "b": claim("b", "a", epochOfB)})
-		new(cluster).confirmOneShard(m)
-		return m
-	}
-	require.Equal(t, "a", confirm(2, 1).confirmed.owner(0))
-	require.Equal(t, "b", confirm(1, 2).confirmed.owner(0))
-	require.Equal(t, faults.CauseUnconfirmed, faults.CauseOf(confirm(1, 1).err))
 }

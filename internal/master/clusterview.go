@@ -19,12 +19,10 @@ import (
 type clusterView struct {
 	self, runID string            // of the node that answered
 	masters     map[string]string // the address of each node that has slots, by id
-	others      map[string]string // the same for replicas; with one master, for all other nodes
+	others      map[string]string // the same for replicas
 	ranges      slotRanges
 	// masterIDs is equal for views that have the same masters.
 	masterIDs string
-	// epoch is known only with one master. It is that master's, and a takeover raises it.
-	epoch uint64
 }
 
 // slotRanges is sorted, and has each slot at most once.
@@ -69,10 +67,7 @@ func (c *cluster) readView(ctx context.Context, client *redis.Client, addr strin
 		return clusterView{}, err
 	}
 	view.self, view.runID = self.Val(), server.InfoField(info.Val(), "run_id")
-	if len(view.masters) == 1 {
-		err = view.addNodes(ctx, client, addr)
-	}
-	return view, err
+	return view, nil
 }
 
 // parseSlots reads the answer to CLUSTER SLOTS of the node that was reached at via.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -23,6 +24,8 @@ type topology interface {
 	sampleShards(turn int) []int
 	// park keeps an operation that has no lane until there may be one, if it can.
 	park(*server.Op) bool
+	// keepsRecord reports whether the size and the lag of its group are stored in a ledger.
+	keepsRecord() bool
 	// warning returns what may stop look-ups later, or nil.
 	warning() error
 }
@@ -89,7 +92,15 @@ func (m *Master) ConnectedSince(shard int, t time.Time) bool {
 }
 
 // Warning returns what does not keep the master from voting yet, or nil.
-func (m *Master) Warning() error { return m.topology.warning() }
+func (m *Master) Warning() error {
+	if m.topology.CallsRoll() && m.Servers() == 2 {
+		return safety.ErrPair
+	}
+	return m.topology.warning()
+}
+
+// KeepsRecord reports whether the master is a plain address, or a Cluster of one shard.
+func (m *Master) KeepsRecord() bool { return m.topology.keepsRecord() }
 
 // AnySilent reports whether any of the master's servers is failing or overdue.
 func (m *Master) AnySilent() bool {

@@ -69,17 +69,10 @@ func sentinelSource(options *redis.FailoverOptions, borrowed redis.UniversalClie
 	return Source{Name: name + "@" + options.SentinelAddrs[0], open: func(m *Master) topology {
 		group := newSentinels(m, name, given, sentinel)
 		located, dial := data, m.baseDialer(data)
-		located.Dialer = func(_ context.Context, network, _ string) (net.Conn, error) {
-			addr, err := group.locate()
-			if err != nil {
-				return nil, err
-			}
-			return dial(m.Ctx, network, addr) // with a timeout of its own
-		}
-		connect := func() connection {
-			return connection{m.connect(located, "sentinel", redis.NewClient), new(atomic.Pointer[string])}
-		}
-		return (&single{master: m, group: group, connect: connect}).open(borrowed)
+		located.Addr = "sentinel"
+		connect := func() connection { return m.newConnection(located, dial, group.locate) }
+		servers := newPeers(m, func(addr string) *redis.Client { return m.connect(data, addr, redis.NewClient) })
+		return (&single{master: m, group: group, connect: connect, named: servers}).open(borrowed)
 	}}, nil
 }
 

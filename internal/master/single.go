@@ -1,13 +1,8 @@
 package master
 
 import (
-	"context"
 	"errors"
-	"net"
-	"net/netip"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,78 +13,36 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// single is a master that is one server at a time: whichever a new connection
-// reaches. That is the look-up, for an address that may move and for a Sentinel
-// group alike.
+// single is a master that is one server at a time. Its look-up is a new connection: to the server
+// that a majority of Sentinels names, or to a plain address, where the roll is then called.
 type single struct {
 	master  *Master
 	connect func() connection
-	lag     time.Duration // of a plain address
-	group   *sentinels    // nil for a plain address
+	group   *sentinels // nil for a plain address
 	// misled is the lane on a borrowed failover client, which follows any one Sentinel.
 	misled *server.Lane
-	// named has the last look-up's connection to each replaceable server, by run id. Once
-	// the address has moved, no new one would reach it.
+	// named is how a proof reaches a server that has been replaced. At a plain address no new
+	// connection would, so it has that of the last look-up, by run id. Under Sentinel it dials.
 	named *peers
 
 	current   atomic.Pointer[server.Lane]
 	changing  sync.Mutex
 	searching atomic.Bool // for a successor
-}
-
-// connection is a client that has not dialled yet, and then the peer that it last reached.
-type connection struct {
-	*redis.Client
-	peer *atomic.Pointer[string]
-}
-
-// addressSource is a master that is a plain address.
-func addressSource(options redis.Options, borrowed redis.UniversalClient) Source {
-	return Source{Name: options.Addr, open: func(m *Master) topology {
-		dial := m.baseDialer(options)
-		connect := func() connection {
-			peer, noting := new(atomic.Pointer[string]), options
-			noting.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-				conn, err := dial(ctx, network, addr)
-				if err == nil {
-					peer.Store(new(directPeer(conn, addr)))
-				}
-				return conn, err
-			}
-			return connection{m.connect(noting, options.Addr, redis.NewClient), peer}
-		}
-		return (&single{master: m, lag: lagOf(options.Addr, m.Lag), connect: connect}).open(borrowed)
-	}}
-}
-
-func lagOf(addr string, stated time.Duration) time.Duration {
-	host, _, _ := net.SplitHostPort(addr) // a socket's path has none
-	_, notIP := netip.ParseAddr(host)
-	switch {
-	case stated > 0:
-		return stated
-	case notIP != nil && host != "" && !strings.EqualFold(host, "localhost"):
-		return safety.HostNameLag
-	}
-	return safety.IPLag
-}
-
-// directPeer returns where a connection to addr leads, or "" if it seems to go through
-// a tunnel, whose address says nothing of the server's.
-func directPeer(conn net.Conn, addr string) string {
-	_, port, _ := net.SplitHostPort(addr)
-	if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && strconv.Itoa(peer.Port) == port {
-		return peer.String()
-	}
-	return ""
+	// route is the dial of the last look-up that named a server. It is nil once another has answered.
+	route atomic.Pointer[dialled]
 }
 
 // open starts on the borrowed client if there is one.
 func (s *single) open(borrowed redis.UniversalClient) *single {
 	m := s.master
-	m.Movable, m.InGroup, s.named = true, s.group != nil, newPeers(m, nil)
+	m.Movable, m.InGroup = true, s.group != nil
 	if borrowed == nil {
-		s.startLane(s.connect(), server.LaneOptions{})
+		conn := s.connect()
+		opened := func(found safety.LookUp) safety.LookUp {
+			s.route.Store(conn.last.Load())
+			return s.complete(conn, found)
+		}
+		s.current.Store(m.StartLane(conn.Client, server.LaneOptions{Opened: opened}))
 		return s
 	}
 	if plain, ok := borrowed.(*redis.Client); ok {
@@ -102,17 +55,10 @@ func (s *single) open(borrowed redis.UniversalClient) *single {
 	return s
 }
 
-// startLane goes on with a lane whose first look-up is its own connection.
-func (s *single) startLane(conn connection, options server.LaneOptions) {
-	options.Opened = func(since time.Time, id *safety.Identity) safety.LookUp { return s.reached(conn, since, id) }
-	s.current.Store(s.master.StartLane(conn.Client, options))
-}
-
-// reached returns the look-up that a new connection has made.
-func (s *single) reached(conn connection, since time.Time, id *safety.Identity) safety.LookUp {
-	found := safety.LookUp{Since: since, Server: id, Final: true, Promoted: s.group != nil && s.group.failedOver.Load()}
-	if peer := conn.peer.Load(); peer != nil {
-		found.Peer = *peer
+// complete adds what the Sentinels said when a connection was dialled to the look-up that it makes.
+func (s *single) complete(conn connection, found safety.LookUp) safety.LookUp {
+	if addr := conn.last.Load().addr; s.group != nil && addr != "" {
+		found.Arbitrated, found.Addr, found.Promoted = true, addr, s.group.failedOver.Load()
 	}
 	return found
 }
@@ -122,9 +68,16 @@ func (s *single) lanes() []*server.Lane          { return []*server.Lane{s.curre
 func (s *single) sampleShards(int) []int         { return []int{0} }
 func (s *single) park(*server.Op) bool           { return false }
 func (s *single) Moved(int)                      {}
-func (s *single) Lag() time.Duration             { return s.lag }
+func (s *single) keepsRecord() bool              { return s.group == nil }
+func (s *single) CallsRoll() bool                { return s.keepsRecord() && s.master.Lag == 0 }
 
-func (s *single) Reach(id *safety.Identity, _ string) *redis.Client { return s.named.kept(id.RunID) }
+func (s *single) Reach(named *safety.LookUp) *redis.Client {
+	if s.group == nil {
+		return s.named.kept(named.Server.RunID)
+	}
+	s.named.forget(forgetPeerAfter)
+	return s.named.client(named.Addr)
+}
 
 func (s *single) warning() error {
 	if s.group == nil {
@@ -147,7 +100,7 @@ func (s *single) Failed() {
 		return
 	}
 	s.master.Running.Go(func() {
-		_, _ = s.LookUp(l, l.LastMet()) // the lane reports its own failure
+		_, _ = s.LookUp(l, l.LastMet(), server.Need{}) // the lane reports its own failure
 		server.Sleep(l.Context(), server.LongestBackoff)
 		s.searching.Store(false)
 	})
@@ -162,52 +115,71 @@ func stuck(l *server.Lane) bool {
 
 // LookUp succeeds if a new connection reaches the lane's server. If it reaches a
 // master that the lane does not, a lane on that connection takes the old one's place.
-func (s *single) LookUp(l *server.Lane, id *safety.Identity) (safety.LookUp, error) {
+func (s *single) LookUp(l *server.Lane, id *safety.Identity, _ server.Need) (safety.LookUp, error) {
 	since, conn := time.Now(), s.connect()
-	reached, err := server.ReadIdentity(l.Context(), conn.Client, false)
-	if err == nil && (reached.RunID != id.RunID || stuck(l)) {
-		follows := s.followsByItself(l, id, reached)
-		if !follows {
-			s.replace(l, conn, server.LaneOptions{Follows: l, OpenedSince: since})
-			return safety.LookUp{}, safety.ErrDeposed
+	found, err := s.ask(server.LinkTo(l.Context(), conn.Client), conn)
+	if err != nil {
+		conn.hangUp()
+		if errors.Is(err, server.ErrReplica) {
+			err = safety.ErrDeposed
 		}
+		return s.confirmOtherwise(l, id, since, conn, found.Server, err)
 	}
-	if err == nil && reached.Replaceable {
-		s.named.keep(reached.RunID, conn.Client)
-	} else {
-		_ = conn.Close() // fails only the second time
+	s.route.Store(conn.last.Load())
+	switch elsewhere := found.Server.RunID != id.RunID || stuck(l); {
+	case elsewhere && !s.followsByItself(l, id, found):
+		s.replace(l, conn, found)
+		return safety.LookUp{}, safety.ErrDeposed
+	case found.Replaceable() && s.group == nil:
+		s.named.keep(found.Server.RunID, conn.Client)
+	default:
+		conn.hangUp()
 	}
-	if err != nil && reached != nil {
-		err = safety.ErrDeposed // a server answers there, and is no master
-	}
-	return s.reached(conn, since, reached), err
+	return found, nil
 }
 
-// followsByItself reports whether the lane reaches the new server too, as after a
-// restart. If it still reaches the old one, that is a rival as a deposed primary is.
-func (s *single) followsByItself(l *server.Lane, old, next *safety.Identity) bool {
-	if old.Replaceable || l.Failure() != nil {
+// ask returns the look-up that a link makes, given the connection that has found the master's address.
+// Beside an error it has only its Server, if one has said who it is.
+func (s *single) ask(link server.Link, conn connection) (safety.LookUp, error) {
+	if s.group == nil {
+		return s.master.CallRoll(link)
+	}
+	since := time.Now()
+	id, err := link.Identity(false)
+	return s.complete(conn, safety.LookUp{Since: since, Server: id, Final: true}), err
+}
+
+// followsByItself reports whether the lane reaches the new server too, as after a restart. If it
+// still reaches the old one as a master, the address has moved from one deployment to another.
+func (s *single) followsByItself(l *server.Lane, old *safety.Identity, next safety.LookUp) bool {
+	failover := next.Arbitrated || next.Member || next.Lag > 0
+	if failover || l.Failure() != nil {
 		return false
 	}
-	reached, err := l.Reaches()
+	var reached *safety.Identity
+	err := l.LendLink(func(open server.Link) (err error) {
+		reached, err = open.Identity(false)
+		return err
+	})
 	if reached == nil {
 		// A connection that the restart has closed fails once.
-		return !errors.Is(err, os.ErrDeadlineExceeded)
+		return !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, server.ErrSilent)
 	}
-	if reached.RunID == old.RunID {
-		s.master.Replicated.Store(true)
+	if err == nil && reached.RunID == old.RunID {
+		s.master.Displacing.Store(next.Server)
 	}
-	return reached.RunID == next.RunID
+	return reached.RunID == next.Server.RunID
 }
 
 // replace leaves the old lane's connection for one that reaches the master.
-func (s *single) replace(old *server.Lane, conn connection, options server.LaneOptions) {
+func (s *single) replace(old *server.Lane, conn connection, found safety.LookUp) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if old.Context().Err() != nil {
-		_ = conn.Close() // fails only the second time
+		conn.hangUp()
 		return
 	}
-	s.startLane(conn, options)
+	s.current.Store(s.master.StartLane(conn.Client, server.LaneOptions{Follows: old, Named: &found}))
 	old.Stop()
+	s.master.OnNewServer(0)
 }

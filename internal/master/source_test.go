@@ -39,17 +39,6 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func FuzzClusterNodes(f *testing.F) {
-	f.Add("a 127.0.0.1:1@2,host myself,master - 0 0 7 connected 0-16383\nb :0@0 slave,fail a 0 0 7 disconnected\n")
-	f.Add("a ::1:1@2 handshake - 0 0 x")
-	f.Fuzz(func(t *testing.T, text string) {
-		nodes, err := parseNodes(text)
-		if err == nil {
-			require.LessOrEqual(t, len(nodes), 1+strings.Count(text, "\n"))
-		}
-	})
-}
-
 func TestParseNamesAMasterByItsAddress(t *testing.T) {
 	t.Parallel()
 	for address, name := range map[string]string{

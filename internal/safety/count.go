@@ -14,6 +14,7 @@ type View struct {
 	Server       *Identity
 	ledger.State // with no Top or Version where the script had no need to describe it
 
+	Movable       bool    // the master is whichever server a new connection reaches
 	LookUp        *LookUp // the last that named any server; may be nil
 	LookUpFailure error   // of the last look-up, if it failed
 	LookUpOld     bool    // it began over ConfirmedFor before the reply
@@ -21,7 +22,7 @@ type View struct {
 	Refusal       error   // why the last probe found that the server takes no writes
 
 	// The rest is set only for a ledger that is not admitted.
-	Takeover   Takeover
+	Arrival    Arrival
 	Forgetting Forgetting
 	Provable   bool // it is time to try a proof that ends the quarantine
 }
@@ -60,10 +61,11 @@ func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error
 	case v.Standing == ledger.Retired && v.Left > 0:
 		return ErrDeposed
 	case v.Standing == ledger.Unstamped || v.Standing == ledger.Retired:
-		return &faults.QuarantineError{Left: v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL)).Length, Due: true}
+		wait := v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL))
+		return &faults.QuarantineError{Left: wait.Length, Stranger: wait.Stranger, Due: true}
 	case v.Standing == ledger.Quarantined:
 		hindersReclaim := op.Verb == ledger.VerbRenew && v.Basis == ledger.Guessed
-		return &faults.QuarantineError{Left: v.Left, Due: v.Left == 0 || v.Provable || hindersReclaim}
+		return &faults.QuarantineError{Left: v.Left, Stranger: v.Stranger, Due: v.Left == 0 || v.Provable || hindersReclaim}
 	case v.Distrust != nil:
 		return v.Distrust
 
@@ -76,22 +78,27 @@ func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error
 // mayBeDeposed says why another server may be the master by now, or returns nil.
 func (v *View) mayBeDeposed() error {
 	confirmed := v.LookUp.Names(v.Server) && !v.LookUpOld
-	if !v.Server.Replaceable { // the age of its look-up bounds the lease instead
+	if !v.LookUp.Replaceable() { // the age of its look-up bounds the lease instead
 		confirmed = v.LookUp.Names(v.Server) && v.LookUpFailure == nil
 	}
-	unstamped := v.Standing == ledger.Unstamped
 	switch {
 	case v.Server.Unread:
 	case !confirmed && v.LookUpFailure != nil:
 		return v.LookUpFailure
 	case !confirmed:
 		return errLapsed
-	case unstamped && v.Server.Promoted && !v.LookUp.Final:
+	case v.Standing == ledger.Unstamped && !v.LookUp.Final:
 		return errNotFinal
-	case unstamped && v.LookUp.Promoted && !v.Server.Promoted:
-		return errLapsed // the look-up ended during the call, and the next call knows of it
 	}
 	return nil
+}
+
+// named returns the last look-up if that named this server, and otherwise an empty one.
+func (v *View) named() LookUp {
+	if !v.LookUp.Names(v.Server) {
+		return LookUp{}
+	}
+	return *v.LookUp
 }
 
 // limitsBind reports whether the limits may refuse a client. Stale or guessed ones may not.
@@ -127,7 +134,7 @@ func (v *View) SeenAdmitted() bool {
 func (v *View) ValidUntil(cfg *Settings, start time.Time, ttl time.Duration) (time.Time, time.Duration) {
 	ttl = min(ttl, v.TTLCap)
 	until := cfg.Drift.ValidUntil(start, ttl)
-	if v.Server.Movable {
+	if v.Movable {
 		// A server that has taken the address since the look-up gives no vote before this.
 		limit := cfg.Drift.ValidUntil(v.LookUp.Since, v.TTLCap+LookUpMargin(v.TTLCap))
 		if limit.Before(until) {

@@ -5,6 +5,7 @@
 // Read it in this order:
 //
 //   - identity.go and lookup.go: who a server is, and how a client knows that it is the master
+//   - group.go: how a primary at a plain address shows that by its replicas
 //   - count.go: whether a reply counts as a vote, and how long a lease on it is valid
 //   - quarantine.go: how long a server that may lack votes has to wait
 //   - plan.go and floor.go: what is written when that wait begins and ends

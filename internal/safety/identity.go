@@ -18,14 +18,16 @@ type Identity struct {
 	Former string
 	// FormerEnd is the offset at which the former history ended.
 	FormerEnd string
-	Started   time.Time // no later than this; zero if it does not tell
 
-	Replaceable bool // another server may be promoted in its place
-	// Promoted is set if it may have been promoted. A primary that restarts from a snapshot
-	// looks the same, and so does any node that may be given a deposed one's slots.
+	// These are as of when the identity was read.
+	Started     time.Time     // it was running by then; zero if it does not tell
+	Uptime      time.Duration // in whole seconds, and up to one too many or too few
+	Replicas    int           // that it lists as online
+	Attachments int64         // how often a replica has attached to it; negative if it does not tell
+
+	// Promoted is set if this process has been a replica. Where the server does not tell, it is
+	// set for any that has a former history, as one has too that restarts from a snapshot.
 	Promoted bool
-	// Movable is set if the master is whichever server a new connection reaches.
-	Movable bool
 	// Unread is set for whatever server answers a best-effort lane.
 	Unread bool
 }

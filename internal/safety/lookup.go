@@ -39,9 +39,27 @@ type LookUp struct {
 	Promoted bool
 	// Server is the one that it names. One that was demoted and promoted again needs a new look-up.
 	Server *Identity
-	// Peer is the IP address and port that a host name led to, if that is known.
-	Peer string
+	// Arbitrated is set if Sentinels or a Cluster say which server is the master.
+	Arbitrated bool
+	// Addr is where they say that it is.
+	Addr string
+
+	// The rest comes from the record of the server's group, which is kept only where no majority
+	// of Sentinels or of a Cluster's masters can say who was deposed; see Roll.
+	Servers                 int
+	Lag                     time.Duration // the largest that any client has stated
+	Member, BroughtReplicas bool
 }
+
+// SoonAfterLookUp returns the time from the start of a look-up in which no other server can have
+// counted a vote, not even a reclaim: that one's stamp came later, and a reclaim waits a window more.
+func SoonAfterLookUp(drift clock.Drift) time.Duration {
+	return DeposedWithin - drift.Over(DeposedWithin)
+}
+
+// Replaceable reports whether another server may be promoted in place of the one that a
+// look-up, which may be nil, has named.
+func (l *LookUp) Replaceable() bool { return l != nil && (l.Arbitrated || l.Servers > 1 || l.Lag > 0) }
 
 // Names reports whether a look-up, which may be nil, is of this server.
 func (l *LookUp) Names(id *Identity) bool {

@@ -6,67 +6,66 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// How far apart clients see an address move, unless the user states it.
-const (
-	IPLag       = DeposedWithin - ConfirmedFor
-	HostNameLag = 30 * time.Second
-)
+// HostNameLag is how long after the first client the last one is taken to see a host name move.
+const HostNameLag = 30 * time.Second
 
-// DeposedAfter returns how long a server's votes may count once a look-up has named another.
-func DeposedAfter(lag time.Duration) time.Duration { return ConfirmedFor + max(lag, IPLag) }
-
-// afterAMove returns the quarantine of a server to which an address may have moved. It
-// outlasts the leases from its predecessor. It also outlasts its own time at the address, should a
-// client that saw this move late, and the next one at once, prove a sibling; see predecessorOf.
-func afterAMove(maxTTL, lag time.Duration) time.Duration {
-	return maxTTL + DeposedAfter(lag) + max(lag-IPLag, 0)
+// Arrival is what a client knows of how a server came to be at its address.
+type Arrival struct {
+	HostName    bool // the address is one
+	LongRunning bool // the server has been up for over HostNameLag
+	// Displacing is set if this client saw the server before it go on as a master, though this one
+	// was never its replica.
+	Displacing bool
 }
 
-// Takeover is what a client knows of the server that an unadmitted one may have replaced.
-type Takeover struct {
-	Lag        time.Duration
-	InGroup    bool
-	Replicated bool // the master has shown replicas or has a stated lag, so another server may run on
-	Unmoved    bool // the address leads to the peer that it led to before
-	// InPlace says that the server is also the one from before, or has started since. The
-	// address may then have moved for other clients, where a proof has let them vote at once.
-	InPlace bool
-}
-
-// Compare sets Unmoved and InPlace from the last view of an admitted ledger, which may be nil.
-func (t *Takeover) Compare(cfg *Settings, before *View, id *Identity, now *LookUp) {
-	// A stated lag may be that of a proxy, whose own address never changes.
-	if before == nil || before.LookUp == nil || now == nil || cfg.Lag != 0 {
-		return
+// Window returns how long after a ledger's stamp another server may still give votes that count.
+func (v *View) Window() time.Duration {
+	window := DeposedWithin + v.named().Lag
+	if v.isStranger() {
+		window += HostNameLag
 	}
-	// With more time, or another server's history, the address may have been away and back.
-	recent := now.Since.Sub(before.LookUp.Since) < before.MaxTTL+ConfirmedFor
-	direct := id.Former == "" || id.Former == before.Server.Former || id.Former == before.Server.History
-	t.Unmoved = recent && now.Peer != "" && now.Peer == before.LookUp.Peer && direct
-	t.InPlace = t.Unmoved && (id.RunID == before.Server.RunID || id.Started.After(before.LookUp.Since))
+	return window
 }
 
-// QuarantineFor returns the Length and Unmoved of the quarantine that this ledger needs,
-// if no lease is valid for longer than maxTTL.
-func (v *View) QuarantineFor(cfg *Settings, maxTTL time.Duration) ledger.QuarantineTerms {
-	id, lag, unmoved := v.Server, v.Takeover.Lag, v.Takeover.Unmoved || v.Unmoved && cfg.Lag == 0
-	length := maxTTL + LookUpMargin(maxTTL)
+// mayHavePredecessor reports whether another server of the same master may be running, and does not
+// know yet that this one has taken its place. A server that was promoted and has restarted since
+// shows no sign of it, so any server of a group counts that has no Sentinels to remember.
+func (v *View) mayHavePredecessor() bool {
+	named := v.named()
+	return v.Server.Promoted || named.Promoted || named.Servers > 1 || named.Lag > 0 || v.Arrival.Displacing
+}
+
+// isStranger reports whether the server may belong to another deployment than the one that its host
+// name led to before. Both would pass their own roll calls, while the old one still serves the clients
+// whose DNS is late. A server that has only just started is taken for a restart of the old one, since
+// every restart would cost the longer wait otherwise. A stated lag is in the window already.
+func (v *View) isStranger() bool {
+	named := v.named()
 	switch {
-	case v.Standing == ledger.Retired: // its heir may have voted until now
-		length, unmoved = afterAMove(maxTTL, lag), false
-	case id.Promoted && v.Takeover.InPlace:
-		length = max(maxTTL+DeposedWithin, ConfirmedFor+lag)
-	case id.Promoted && unmoved:
-		length = maxTTL + DeposedWithin
-	case id.Promoted:
-		length = afterAMove(maxTTL, lag)
-	case !v.Takeover.Replicated || lag == 0:
-	case unmoved:
-		// Its replica may have taken over, and all clients must see that before it votes.
-		length = max(length, ConfirmedFor+lag)
-	default:
-		// It may have been promoted and then restarted, which leaves no sign.
-		length = afterAMove(maxTTL, lag)
+	case v.Stranger: // its stamp says so, or the one that it has from its predecessor
+		return true
+	case !v.Arrival.HostName || named.Lag > 0:
+		return false
+	case v.Arrival.Displacing:
+		return true
+	case v.Standing != ledger.Unstamped || v.Forgetting.SameServer:
+		return false
 	}
-	return ledger.QuarantineTerms{Length: cfg.Drift.Quarantine(length), Unmoved: unmoved}
+	tookOverALedger := named.Member && v.MaxTTL > 0 // every stamp stores limits
+	return v.Arrival.LongRunning && !tookOverALedger || named.BroughtReplicas
+}
+
+// QuarantineFor returns the Length and Stranger of the quarantine that this ledger needs, if no
+// lease is valid for longer than maxTTL. A predecessor may grant a whole lease at the last moment
+// of the window. A lone server's leases end within a margin of its last look-up; see ValidUntil.
+func (v *View) QuarantineFor(cfg *Settings, maxTTL time.Duration) ledger.QuarantineTerms {
+	stranger := v.isStranger()
+	length := maxTTL + LookUpMargin(maxTTL)
+	if stranger {
+		length += HostNameLag
+	}
+	if v.mayHavePredecessor() || v.Standing == ledger.Retired {
+		length = maxTTL + v.Window()
+	}
+	return ledger.QuarantineTerms{Length: cfg.Drift.Quarantine(length), Stranger: stranger}
 }

@@ -18,10 +18,10 @@ import (
 // PromptWin is how long the round of a new lease may take and need no confirmation.
 const PromptWin = time.Second
 
-// WinsWithin returns how long after its start a look-up of a server still serves for a new
+// WinsWithin returns how long after its start a look-up, which may be nil, still serves for a new
 // lease. It is at least PromptWin, and leaves a busy lane time for the next look-up.
-func WinsWithin(id *Identity, maxTTL time.Duration) time.Duration {
-	if id.Replaceable {
+func (l *LookUp) WinsWithin(maxTTL time.Duration) time.Duration {
+	if l.Replaceable() {
 		return ConfirmedFor
 	}
 	return LookUpMargin(maxTTL) + 2*LapseMargin
@@ -29,7 +29,7 @@ func WinsWithin(id *Identity, maxTTL time.Duration) time.Duration {
 
 // NamedLately reports whether the server's look-up was recent enough for a win at t.
 func (v *View) NamedLately(t time.Time) bool {
-	return v.Server.Unread || !v.LookUp.OlderThan(WinsWithin(v.Server, v.TTLCap), t)
+	return v.Server.Unread || !v.LookUp.OlderThan(v.LookUp.WinsWithin(v.TTLCap), t)
 }
 
 // Reclaim says when a renewal counts that a quarantined ledger has stored.
@@ -69,10 +69,10 @@ func (v *View) Reclaim(cfg *Settings, valid time.Time) Reclaim {
 	forgot := v.Forgetting
 	outlasts := func(window time.Duration) bool { return !valid.Before(forgot.By.Add(cfg.Drift.Quarantine(window))) }
 	switch {
-	case v.Server.Replaceable || v.Server.Promoted || v.Takeover.Replicated:
-		return v.reclaimBesideReplicas(outlasts)
+	case v.sharesItsPlace():
+		return v.reclaimAfterWindow(cfg)
 	// No client can tell a restart from a new server beside one that still gives votes.
-	case !forgot.SameServer && !outlasts(WinsWithin(v.Server, max(cfg.MaxTTL, v.MaxTTL))):
+	case !forgot.SameServer && !outlasts(v.LookUp.WinsWithin(max(cfg.MaxTTL, v.MaxTTL))):
 		return NoReclaim
 	case outlasts(PromptWin):
 		return ReclaimWithMajority
@@ -80,22 +80,28 @@ func (v *View) Reclaim(cfg *Settings, valid time.Time) Reclaim {
 	return ReclaimWithAll
 }
 
-func (v *View) reclaimBesideReplicas(outlasts func(time.Duration) bool) Reclaim {
-	var lag time.Duration
-	if v.Server.Promoted || v.Takeover.Replicated {
-		lag = v.Takeover.Lag
-	}
-	// A group turns to a server that was never promoted only as it restarts, or gets a slot.
-	keptItsPlace := v.Forgetting.SameServer || v.Takeover.InGroup && v.Server.Former == ""
-	switch {
-	// A replica of the server before it may be admitted by a proof, and lack this vote.
-	case !keptItsPlace:
-		return NoReclaim
-	// What it forgot may be that it was retired. Only a look-up from then on tells.
-	case v.LookUp.Since.Before(v.Forgetting.By.Add(lag)):
-		return NoReclaim
-	case !outlasts(DeposedAfter(lag)):
+// sharesItsPlace reports whether another server than this one may have given, or may yet give, the
+// master's vote.
+func (v *View) sharesItsPlace() bool {
+	return v.LookUp.Replaceable() || v.mayHavePredecessor() || v.isStranger()
+}
+
+// reclaimAfterWindow judges a renewal on a server that shares its place. Once the holder renews
+// here, its vote on the other server runs out, and a rival could win there. So the other must have
+// stopped voting for good, and no proof may let a sibling vote without this vote. Both are so if
+// a look-up that began a whole window after the stamp still names this server.
+func (v *View) reclaimAfterWindow(cfg *Settings) Reclaim {
+	if _, awaited := v.AwaitsLookUpFrom(cfg); awaited || v.MayBeProven() {
 		return NoReclaim
 	}
 	return ReclaimWithMajority
+}
+
+// AwaitsLookUpFrom reports whether a reclaim has to wait for a look-up that begins at from or later.
+func (v *View) AwaitsLookUpFrom(cfg *Settings) (from time.Time, awaited bool) {
+	if v.Standing != ledger.Quarantined || !v.sharesItsPlace() {
+		return from, false
+	}
+	from = v.Forgetting.By.Add(cfg.Drift.Quarantine(v.Window()))
+	return from, v.named().Since.Before(from)
 }

@@ -21,33 +21,24 @@ func quarantinedView(id *Identity, lookedUp time.Time) *View {
 	}
 }
 
-// The cases are the table in docs/protocol.md.
-func TestValidityThatAReclaimOnAMajorityNeeds(t *testing.T) {
+func TestValidityThatAReclaimOnALoneServerNeeds(t *testing.T) {
 	t.Parallel()
-	const lag, never = 30 * time.Second, 0
+	const never = 0
 	cfg, forgot := &Settings{MaxTTL: 4 * time.Second, Drift: clock.DefaultDrift}, time.Now()
-	unseen := func(v *View) { v.Server.Replaceable, v.Forgetting.SameServer = true, false }
 	for name, c := range map[string]struct {
 		change func(*View)
 		needs  time.Duration
 	}{
-		"the same process":   {func(*View) {}, time.Second},
-		"another process":    {func(v *View) { v.Forgetting.SameServer = false }, 2 * time.Second},
-		"replaceable":        {func(v *View) { v.Server.Replaceable = true }, 4 * time.Second},
-		"promoted":           {func(v *View) { v.Server.Promoted = true }, 3*time.Second + lag},
-		"has shown replicas": {func(v *View) { v.Takeover.Replicated = true }, 3*time.Second + lag},
-		"new in a group":     {func(v *View) { unseen(v); v.Takeover.InGroup = true }, 4 * time.Second},
+		"the same process": {func(*View) {}, time.Second},
+		"another process":  {func(v *View) { v.Forgetting.SameServer = false }, 2 * time.Second},
 
-		"promoted in a group": {func(v *View) { unseen(v); v.Takeover.InGroup, v.Server.Former = true, "former" }, never},
-		"new at an address":   {unseen, never},
-		"early look-up":       {func(v *View) { v.Server.Promoted, v.LookUp.Since = true, forgot.Add(lag-1) }, never},
-		"deposed":             {func(v *View) { v.LookUpFailure = ErrDeposed }, never},
-		"unstamped":           {func(v *View) { v.Standing = ledger.Unstamped }, never},
-		"retired":             {func(v *View) { v.Standing = ledger.Retired }, never},
-		"another list":        {func(v *View) { v.OtherList = 3 }, never},
+		"deposed":      {func(v *View) { v.LookUpFailure = ErrDeposed }, never},
+		"unstamped":    {func(v *View) { v.Standing = ledger.Unstamped }, never},
+		"retired":      {func(v *View) { v.Standing = ledger.Retired }, never},
+		"another list": {func(v *View) { v.OtherList = 3 }, never},
 	} {
-		v := quarantinedView(&Identity{RunID: "run"}, forgot.Add(lag))
-		v.Takeover.Lag, v.Forgetting = lag, Forgetting{By: forgot, SameServer: true}
+		v := quarantinedView(&Identity{RunID: "run"}, forgot)
+		v.Forgetting = Forgetting{By: forgot, SameServer: true}
 		c.change(v)
 		if c.needs == never {
 			require.Equal(t, NoReclaim, v.Reclaim(cfg, forgot.Add(time.Hour)), name)
@@ -59,11 +50,42 @@ func TestValidityThatAReclaimOnAMajorityNeeds(t *testing.T) {
 	}
 }
 
+func TestReclaimBesideAnotherServerWaitsForALookUpAfterTheWindow(t *testing.T) {
+	t.Parallel()
+	const window = 4 * time.Second
+	cfg, forgot := &Settings{MaxTTL: 10 * time.Second, Drift: clock.DefaultDrift}, time.Now()
+	valid := forgot.Add(time.Hour)
+	for name, c := range map[string]struct {
+		change func(*View)
+		waits  time.Duration
+	}{
+		"promoted":       {func(v *View) { v.Server.Promoted = true }, window},
+		"under Sentinel": {func(v *View) { v.LookUp.Arbitrated = true }, window},
+		"in a pair":      {func(v *View) { v.LookUp.Servers = 2 }, window},
+		"a stated lag":   {func(v *View) { v.LookUp.Lag = time.Minute }, window + time.Minute},
+		"a stranger":     {func(v *View) { v.Stranger = true }, window + HostNameLag},
+	} {
+		from := forgot.Add(cfg.Drift.Quarantine(c.waits))
+		v := quarantinedView(&Identity{RunID: "run"}, from)
+		v.Forgetting, v.Replaced = Forgetting{By: forgot}, "-"
+		c.change(v)
+		require.Equal(t, ReclaimWithMajority, v.Reclaim(cfg, valid), name)
+
+		provable := *v
+		provable.Replaced = "predecessor"
+		require.Equal(t, NoReclaim, provable.Reclaim(cfg, valid), "%s, with an open stamp", name)
+
+		v.LookUp.Since = from.Add(-1)
+		require.Equal(t, NoReclaim, v.Reclaim(cfg, valid), "%s, too early", name)
+	}
+}
+
 func TestLookUpServesForAWinNoLongerThanAReclaimOutlasts(t *testing.T) {
 	t.Parallel()
 	since := time.Now()
 	for replaceable, serves := range map[bool]time.Duration{false: 2 * time.Second, true: 3 * time.Second} {
-		v := quarantinedView(&Identity{Replaceable: replaceable}, since)
+		v := quarantinedView(&Identity{}, since)
+		v.LookUp.Arbitrated = replaceable
 		require.True(t, v.NamedLately(since.Add(serves-1)))
 		require.False(t, v.NamedLately(since.Add(serves)))
 	}

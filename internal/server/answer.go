@@ -23,7 +23,7 @@ func (l *Lane) answer(ops []*Op, values []string, id *safety.Identity, sent, rec
 	if err != nil {
 		return err
 	}
-	l.lookUps.react(view)
+	l.lookUps.react(view, ops)
 	for i, op := range ops {
 		if op.Verb == ledger.VerbRelease && view.Standing == ledger.Retired {
 			l.keepForHeir(op)

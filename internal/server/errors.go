@@ -19,7 +19,7 @@ var (
 	errExpired      = errors.New("not sent in time")
 	errOvertaken    = errors.New("not sent, as the vote was released first")
 	errBacklog      = errors.New("too many operations are waiting for this master")
-	errSilent       = errors.New("not answering")
+	ErrSilent       = errors.New("not answering")
 )
 
 // unwritable returns why a probed server would store no vote, or nil.
@@ -87,6 +87,14 @@ func Explain(err error) error {
 	return faults.Faultf(faults.CauseServerError, "%s", msg)
 }
 
+// explainReply is Explain for an error that may also be the network's.
+func explainReply(err error) error {
+	if IsReply(err) {
+		return Explain(err)
+	}
+	return err
+}
+
 // Advise adds the mend to an error of connecting, where one is known.
 func (s *Shared) Advise(err error) error {
 	if s.LoginAdvice != "" && faults.CauseOf(err) == faults.CauseAccess && ofLogin.MatchString(err.Error()) {
@@ -114,6 +122,8 @@ func ExplainInfo(err error) error {
 	return faults.Misconfigured("INFO is needed to notice a restart, and the server or a proxy withholds it (%s): use one that has it, %s",
 		msg, BestEffortAdvice)
 }
+
+var errSeveralServers = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
 
 // ErrReplica is the fault of a server that is not a master at present.
 var ErrReplica = faults.Faultf(faults.CauseReplica, "it is a replica, not a master")

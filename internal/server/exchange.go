@@ -73,7 +73,7 @@ func (l *Lane) serve(batch []*Op, err error) error {
 		l.noteRetry(&tried, err)
 	}
 	if tried.identities == maxSends {
-		err = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
+		err = errSeveralServers
 	}
 	l.witness.lose()
 	l.connectedAt.Store(0)
@@ -111,9 +111,11 @@ func (l *Lane) dropObsolete(batch []*Op) []*Op {
 
 // call sends one pipeline, which go-redis keeps on one connection.
 func (l *Lane) call(pipe redis.Pipeliner) (sent, received time.Time, err error) {
+	l.expectReply(time.Now())
+	l.calling <- struct{}{}
 	sent = time.Now()
-	l.expectReply(sent)
 	err = l.exec(pipe)
+	<-l.calling
 	received = time.Now()
 	l.overdueAt.Store(0)
 	if err == nil {
@@ -236,6 +238,9 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 		return x.batch, err
 	}
 
+	if !x.id.Unread {
+		l.lookUps.hasReplicas = InfoField(x.info.Val(), "connected_slaves") != "0"
+	}
 	for n, ops := range x.shards {
 		values, scriptErr := x.scripts[n].Result()
 		if scriptErr == nil {

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"os"
 	"time"
@@ -13,44 +11,6 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// infoCall asks for one section of INFO.
-type infoCall struct{ *redis.StringCmd }
-
-// NoRetry is as for scriptCall.
-func (infoCall) NoRetry() bool { return true }
-
-func newInfoCall(ctx context.Context, section string) infoCall {
-	return infoCall{redis.NewStringCmd(ctx, "info", section)}
-}
-
-// ReadIdentity asks a client which server it reaches. With ErrReplica, and with any
-// error about what the server is, it returns the identity as well.
-func ReadIdentity(ctx context.Context, client *redis.Client, cluster bool) (*safety.Identity, error) {
-	return readIdentity(ctx, client, cluster, func(pipe redis.Pipeliner) error {
-		_, err := pipe.Exec(ctx)
-		return err
-	})
-}
-
-// Reaches is ReadIdentity on the lane's own client, from any goroutine.
-func (l *Lane) Reaches() (*safety.Identity, error) {
-	return readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, l.exec)
-}
-
-func readIdentity(ctx context.Context, client redis.UniversalClient, cluster bool, exec func(redis.Pipeliner) error) (*safety.Identity, error) {
-	pipe := client.Pipeline()
-	server, replication := newInfoCall(ctx, "server"), newInfoCall(ctx, "replication")
-	_ = pipe.BatchProcess(ctx, server, replication) // only queues
-	err := exec(pipe)
-	if !errors.Is(err, ErrNoConnection) {
-		err = cmp.Or(server.Err(), replication.Err())
-	}
-	if err != nil {
-		return nil, ExplainInfo(err)
-	}
-	return parseIdentity("\n"+server.Val()+"\n"+replication.Val(), cluster)
-}
-
 // identify learns which server answers on this lane: for the first time, or after a call
 // that failed with cause. Rounds allow for the time, unless the server has just been silent.
 func (l *Lane) identify(cause error) error {
@@ -58,18 +18,15 @@ func (l *Lane) identify(cause error) error {
 	if l.Failure() == nil && !errors.Is(cause, os.ErrDeadlineExceeded) {
 		l.connectedAt.Store(int64(Forever))
 	}
-	if l.Opened != nil && l.OpenedSince.IsZero() {
-		l.OpenedSince = time.Now()
+	if l.Opened != nil && l.openedSince.IsZero() {
+		l.openedSince = time.Now()
 	}
 	id, err := l.readIdentity()
 	if err != nil {
 		return s.Advise(err)
 	}
 	l.witness.meet(id)
-	if l.Opened != nil {
-		l.lookUps.accept(l.Opened(l.OpenedSince, id))
-		l.Opened = nil
-	}
+	l.Opened = nil
 	l.noteConnected()
 	s.OnIdentity()
 	return nil
@@ -93,16 +50,41 @@ func (l *Lane) readIdentity() (id *safety.Identity, err error) {
 }
 
 func (l *Lane) askIdentity() (*safety.Identity, error) {
-	memory := newInfoCall(l.ctx, "memory")
-	id, err := readIdentity(l.ctx, l.client, l.shared.Layout.Cluster, func(pipe redis.Pipeliner) error {
-		_ = pipe.Process(l.ctx, memory) // only queues; a server may lack the section
+	s := l.shared
+	link := Link{l.ctx, l.client, func(pipe redis.Pipeliner) error {
 		_, _, err := l.call(pipe)
 		return err
-	})
-	if id != nil && InfoField(memory.Val(), "maxmemory") != "0" {
+	}}
+	memory, record := newInfoCall(l.ctx, "memory"), s.newRecordRead(l.ctx) // a server may lack the section
+	further := []redis.Cmder{memory}
+	if l.Opened != nil && !s.InGroup {
+		further = append(further, record.fields, record.now)
+	}
+	id, err := link.Identity(s.Layout.Cluster, further...)
+	if err != nil {
+		return id, err
+	}
+	if InfoField(memory.Val(), "maxmemory") != "0" {
 		id.EvictionPolicy = InfoField(memory.Val(), "maxmemory_policy")
 	}
-	return id, err
+	if l.Opened != nil {
+		l.takeOpeningAsLookUp(link, id, record)
+	}
+	return id, nil
+}
+
+// takeOpeningAsLookUp spares a new client a second connection before its first lock, unless
+// the roll has to be called.
+func (l *Lane) takeOpeningAsLookUp(link Link, id *safety.Identity, record recordRead) {
+	found := safety.LookUp{Since: l.openedSince, Server: id, Final: true}
+	if !l.shared.InGroup {
+		call, err := l.shared.beginRollCall(link, id, record)
+		if err != nil || !call.hasPassedAlready() {
+			return
+		}
+		found = call.LookUp(l.openedSince)
+	}
+	l.lookUps.accept(l.Opened(found))
 }
 
 // hasIdleConnection also looks at the pool that go-redis may keep for pipelines alone.

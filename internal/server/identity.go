@@ -10,7 +10,7 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// parseIdentity reads the server and replication sections of INFO.
+// parseIdentity reads the server, replication and stats sections of INFO.
 func parseIdentity(info string, cluster bool) (*safety.Identity, error) {
 	id := &safety.Identity{
 		RunID:   InfoField(info, "run_id"),
@@ -18,13 +18,15 @@ func parseIdentity(info string, cluster bool) (*safety.Identity, error) {
 		History: InfoField(info, "master_replid"),
 	}
 	id.Former, id.FormerEnd = formerHistory(info), InfoField(info, "second_repl_offset")
-	if seconds, err := strconv.ParseUint(InfoField(info, "uptime_in_seconds"), 10, 32); err == nil {
-		id.Started = time.Now().Add(time.Second - time.Duration(seconds)*time.Second) // it is up to a second off
+	if seconds, told := infoNumber(info, "uptime_in_seconds"); told {
+		id.Uptime = time.Duration(seconds) * time.Second
+		id.Started = time.Now().Add(time.Second - id.Uptime)
 	}
+	id.Replicas, id.Attachments = strings.Count(info, "state=online"), attachments(info)
 	id.Promoted = id.Former != ""
-	// A server keeps its backlog for an hour after its last replica has left. A first
-	// replica changes the replication id, and so has all this read again.
-	id.Replaceable = InfoField(info, "repl_backlog_active") == "1"
+	if received, told := infoNumber(info, "total_net_repl_input_bytes"); told {
+		id.Promoted = received > 0
+	}
 
 	switch mode := cmp.Or(InfoField(info, "redis_mode"), InfoField(info, "server_mode")); {
 	case mode == "sentinel":
@@ -63,4 +65,19 @@ func InfoField(info, name string) string {
 	_, rest, _ := strings.Cut(info, "\n"+name+":")
 	value, _, _ := strings.Cut(rest, "\n")
 	return strings.TrimSpace(value)
+}
+
+func infoNumber(info, name string) (n int64, told bool) {
+	n, err := strconv.ParseInt(InfoField(info, name), 10, 64)
+	return n, err == nil
+}
+
+// attachments returns how often a replica has attached to the server, or -1 if it does not tell.
+func attachments(stats string) int64 {
+	full, toldFull := infoNumber(stats, "sync_full")
+	partial, toldPartial := infoNumber(stats, "sync_partial_ok")
+	if !toldFull || !toldPartial {
+		return -1
+	}
+	return full + partial
 }

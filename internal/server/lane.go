@@ -31,11 +31,12 @@ const (
 // its acquire, and a silent server holds up few goroutines however many callers there are.
 type Lane struct {
 	LaneOptions
-	shared *Shared
-	client redis.UniversalClient
-	ctx    context.Context    // ends the lane
-	Stop   context.CancelFunc // it then passes what it has queued on to the one in its place
-	kick   chan struct{}
+	shared  *Shared
+	client  redis.UniversalClient
+	ctx     context.Context    // ends the lane
+	Stop    context.CancelFunc // it then passes what it has queued on to the one in its place
+	kick    chan struct{}
+	calling chan struct{} // has an entry during a call that is not one of several; see LendLink
 
 	mu       sync.Mutex
 	renewals []*Op // go first, but leave half of a batch to the others
@@ -53,10 +54,11 @@ type Lane struct {
 	connectedAt atomic.Int64
 
 	// Only the lane's goroutine touches the rest.
-	repeat    []*Op // releases that failed, and go again at repeatAt
-	repeatAt  time.Time
-	slowCalls int       // in a row; see distant
-	troubleAt time.Time // with several batches in flight
+	repeat      []*Op     // releases that failed, and go again at repeatAt
+	openedSince time.Time // from before it first dialled
+	repeatAt    time.Time
+	slowCalls   int       // in a row; see distant
+	troubleAt   time.Time // with several batches in flight
 }
 
 // LaneOptions say where a lane's client comes from.
@@ -64,17 +66,21 @@ type LaneOptions struct {
 	Addr     string // of a Cluster node
 	Borrowed bool   // the client is the caller's, and is not closed
 	Follows  *Lane  // the one that it takes the place of, or nil
-	// Opened is set if the client's first connection is a look-up, and gives that.
-	// OpenedSince is from before it dialled, or zero if it has not yet. Both are the lane's own.
-	Opened      func(since time.Time, reached *safety.Identity) safety.LookUp
-	OpenedSince time.Time
+	// Opened is set if the client has not dialled yet, so that its first connection is a look-up.
+	// It completes that look-up.
+	Opened func(safety.LookUp) safety.LookUp
+	// Named is the look-up that has just named the server which the client is connected to, or nil.
+	Named *safety.LookUp
 }
 
 // StartLane starts a lane. It does no I/O before the first operation.
 func (s *Shared) StartLane(client redis.UniversalClient, o LaneOptions) *Lane {
-	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1)}
+	l := &Lane{LaneOptions: o, shared: s, client: client, kick: make(chan struct{}, 1), calling: make(chan struct{}, 1)}
 	l.connectedAt.Store(int64(Forever))
 	l.lookUps.lane = l
+	if o.Named != nil {
+		l.lookUps.accept(*o.Named)
+	}
 	l.witness.begin(s, o)
 	l.Follows = nil // or all earlier lanes would stay in memory
 	l.ctx, l.Stop = context.WithCancel(s.Ctx)
@@ -113,7 +119,7 @@ func (l *Lane) Submit(op *Op) {
 	if op.Needless(l.shared.Index) {
 		reply := neverHeld
 		if l.Silent() { // confirmations stand for masters that are ready for the next holder
-			reply = Reply{Err: errSilent}
+			reply = Reply{Err: ErrSilent}
 		}
 		l.shared.Deliver(op, reply)
 		return
@@ -145,9 +151,11 @@ func (l *Lane) Submit(op *Op) {
 }
 
 // Silent reports whether the last exchange failed or the current one is overdue.
-func (l *Lane) Silent() bool {
+func (l *Lane) Silent() bool { return l.silentSince(time.Now()) }
+
+func (l *Lane) silentSince(t time.Time) bool {
 	overdueAt := l.overdueAt.Load()
-	return l.failure.Load() != nil || overdueAt != 0 && int64(Monotonic(time.Now())) > overdueAt
+	return l.failure.Load() != nil || overdueAt != 0 && int64(Monotonic(t)) > overdueAt
 }
 
 func (l *Lane) run() {

@@ -2,8 +2,8 @@ package server
 
 import (
 	"cmp"
-	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,19 +12,43 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
+const (
+	// watchEvery is how often a server that can be replaced is looked up while it is silent. A
+	// holder has about 2.5 s to reach the heir, and each call to a frozen server takes a whole timeout.
+	watchEvery = 250 * time.Millisecond
+	// mostLookUps bounds those of a lane that hang at the same time.
+	mostLookUps = 8
+	// reclaimSlack is added to the time for a reclaim, which moves a little from reply to reply.
+	reclaimSlack = 20 * time.Millisecond
+)
+
+// Need is what a lane needs of a look-up, where a recent one might otherwise be shared.
+type Need struct {
+	Final bool
+	After time.Time // it must begin no sooner
+}
+
 // lookUps keeps a lane's look-up fresh, and only while the lane is in use.
 type lookUps struct {
 	lane *Lane
 
 	last       atomic.Pointer[safety.LookUp]
 	failure    atomic.Pointer[error] // of the last one
-	running    atomic.Bool
-	needsFinal atomic.Bool  // a quarantine waits for a final one
-	took       atomic.Int64 // how long the last one that named a server did
+	needsFinal atomic.Bool           // a quarantine waits for a final one
+	took       atomic.Int64          // how long the last one that named a server did
+	usedAt     atomic.Int64          // monotonic; of the last batch that needed one
+	watching   atomic.Bool
+
+	mu      sync.Mutex
+	running int
+	started time.Time     // when the newest one did
+	done    chan struct{} // closed when that has ended
+	decided time.Time     // the start of the newest one that has ended
 
 	// Only the lane's goroutine touches the rest.
-	done    chan struct{} // closed when the last one has ended
-	started time.Time
+	reclaimAt    time.Time // from then on, one would let a renewal count
+	reclaimShard int       // the one that it is for; the earliest, if several wait
+	hasReplicas  bool      // as of the last reply
 }
 
 // lookUpOutcome is what a lane's look-ups have found so far.
@@ -37,18 +61,32 @@ func (u *lookUps) outcome() lookUpOutcome {
 	return lookUpOutcome{u.last.Load(), orNil(u.failure.Load())}
 }
 
+// ReclaimAt returns when a renewal that this view refuses should be sent again, or the zero time.
+func (v *View) ReclaimAt(cfg *safety.Settings) time.Time {
+	if v.AwaitsFinalLookUp() { // the window begins only with the stamp that a later renewal brings about
+		return time.Now().Add(LongestBackoff)
+	}
+	from, awaited := v.AwaitsLookUpFrom(cfg)
+	if !awaited {
+		return time.Time{}
+	}
+	return from.Add(reclaimSlack)
+}
+
 // react asks for the look-up that a reply has shown to be needed.
-func (u *lookUps) react(view *View) {
+func (u *lookUps) react(view *View, ops []*Op) {
 	switch {
 	case view.AwaitsFinalLookUp():
 		u.needsFinal.Store(true)
 	case view.Standing == ledger.Retired:
-		u.start(view.Server, false)
+		u.startUnlessRecent(view.Server)
+	case view.Standing == ledger.Quarantined && slices.ContainsFunc(ops, renews):
+		at := view.ReclaimAt(&u.lane.shared.Settings)
+		if u.reclaimAt.IsZero() || !at.IsZero() && at.Before(u.reclaimAt) || ops[0].Shard == u.reclaimShard {
+			u.reclaimAt, u.reclaimShard = at, ops[0].Shard
+		}
 	}
 }
-
-// NeedsFinal reports whether a quarantine waits for a final look-up.
-func (l *Lane) NeedsFinal() bool { return l.lookUps.needsFinal.Load() }
 
 // refresh starts a look-up if the batch will need one. It waits for it only
 // if there is nothing to go on, so a failing look-up does not hold up releases.
@@ -56,95 +94,113 @@ func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
 	if id.Unread {
 		return
 	}
-	l := u.lane
-	now, last, failing := time.Now(), u.last.Load(), u.failure.Load() != nil
-	defer u.notePromotion(id)
-	renewAt, waitAt := u.ages()
-	if slices.ContainsFunc(batch, confirmsAWin) {
-		waitAt = min(waitAt, safety.WinsWithin(id, u.longestLease())-safety.LapseMargin)
+	now, last := time.Now(), u.last.Load()
+	needed := slices.ContainsFunc(batch, (*Op).needsLookUp)
+	renewAt, waitAt := u.ages(batch)
+	stale := !last.Names(id) || last.OlderThan(renewAt, now) || u.needsFinal.Load()
+	switch {
+	case u.failure.Load() != nil:
+		u.startUnlessRecent(id)
+	case needed && !u.reclaimAt.IsZero() && !now.Before(u.reclaimAt):
+		u.await(id, u.reclaimAt)
+		u.reclaimAt = time.Time{}
+	case needed && (!last.Names(id) || last.OlderThan(waitAt, now)):
+		u.await(id, time.Time{})
+	case needed && stale:
+		u.startUnlessRecent(id)
+	case stale && u.hasReplicas && u.lane.shared.Topology.CallsRoll():
+		// Even an idle client keeps the record up to date. A replica that it does not count, or
+		// that has restarted since, could not safely take over.
+		u.startUnlessRecent(id)
 	}
-	fresh := last.Names(id) && !last.OlderThan(renewAt, now) && !u.needsFinal.Load()
-	if id.Replaceable && u.started.IsZero() {
-		fresh = false // a look-up of its own leaves the connection that a proof needs
+	if needed {
+		u.noteUse(now)
 	}
-	if !failing && (fresh || !slices.ContainsFunc(batch, (*Op).needsLookUp)) {
-		return
-	}
-	lapsed := !failing && (!last.Names(id) || last.OlderThan(waitAt, now))
-	u.start(id, lapsed)
-	if lapsed {
-		l.overdueAt.Store(int64(Monotonic(now) + OverdueAfter))
-		l.connectedAt.Store(int64(Forever))
-		<-u.done
-		l.noteConnected()
-		l.overdueAt.Store(0)
-	}
-}
-
-// start starts one, unless one runs, or has just begun and this one is not urgent.
-func (u *lookUps) start(id *safety.Identity, urgent bool) {
-	if u.running.Load() || !urgent && time.Since(u.started) < LongestBackoff {
-		return
-	}
-	done := make(chan struct{})
-	u.done, u.started = done, time.Now()
-	u.running.Store(true)
-	u.lane.shared.Running.Go(func() {
-		defer close(done)
-		defer u.running.Store(false)
-		u.lookUp(id)
-	})
 }
 
 // ages returns the age of a look-up at which the next begins, and that at which
-// calls wait for it.
-func (u *lookUps) ages() (renewAt, waitAt time.Duration) {
-	l := u.lane
-	waitAt = safety.ConfirmedFor - safety.LapseMargin - 2*l.Latency()
-	if !l.shared.Movable {
-		return safety.LookAgainAt, waitAt
+// the batch waits for it.
+func (u *lookUps) ages(batch []*Op) (renewAt, waitAt time.Duration) {
+	l, s := u.lane, u.lane.shared
+	longest := min(s.MaxTTL, cmp.Or(s.Limits().TTLCap, Forever))
+	renewAt, waitAt = safety.LookAgainAt, safety.ConfirmedFor-safety.LapseMargin-2*l.Latency()
+	if s.Movable {
+		renewAt = safety.LookUpMargin(longest)
+		// Where look-ups are slow, waiting for the next would gain nothing.
+		waitAt = min(waitAt, renewAt+longest/6+time.Duration(u.took.Load()))
 	}
-	longest := u.longestLease()
-	margin := safety.LookUpMargin(longest)
-	// Where look-ups are slow, waiting for the next would gain nothing.
-	return margin, min(waitAt, margin+longest/6+time.Duration(u.took.Load()))
-}
-
-func (u *lookUps) longestLease() time.Duration {
-	s := u.lane.shared
-	return min(s.MaxTTL, cmp.Or(s.Limits().TTLCap, Forever))
+	if slices.ContainsFunc(batch, confirmsAWin) {
+		waitAt = min(waitAt, u.last.Load().WinsWithin(longest)-safety.LapseMargin)
+	}
+	return renewAt, waitAt
 }
 
 func confirmsAWin(op *Op) bool { return op.Verb == ledger.VerbRaise }
+func renews(op *Op) bool       { return op.Verb == ledger.VerbRenew }
 
-// notePromotion adds to the lane's identity a promotion that only a look-up shows.
-func (u *lookUps) notePromotion(id *safety.Identity) {
-	if last := u.last.Load(); last != nil && last.Promoted && !id.Promoted {
-		promoted := *id
-		promoted.Promoted = true
-		u.lane.witness.identity.Store(&promoted)
+// await holds the lane up until a look-up has ended that began no sooner than after.
+func (u *lookUps) await(id *safety.Identity, after time.Time) {
+	u.mu.Lock()
+	if u.running == 0 || u.started.Before(after) {
+		u.start(id, after)
+	}
+	done := u.done
+	u.mu.Unlock()
+
+	l := u.lane
+	l.overdueAt.Store(int64(Monotonic(time.Now()) + OverdueAfter))
+	l.connectedAt.Store(int64(Forever))
+	select {
+	case <-done:
+	case <-l.ctx.Done():
+	}
+	l.noteConnected()
+	l.overdueAt.Store(0)
+}
+
+// startUnlessRecent starts one, unless one runs or has just begun.
+func (u *lookUps) startUnlessRecent(id *safety.Identity) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.running == 0 && time.Since(u.started) >= LongestBackoff {
+		u.start(id, time.Time{})
 	}
 }
 
-func (u *lookUps) lookUp(id *safety.Identity) {
-	found, err := u.lane.shared.Topology.LookUp(u.lane, id)
-	u.needsFinal.Store(false) // the next reply says whether it still does
-	switch {
-	case err == nil:
-		u.accept(found)
-	case id.Replaceable || errors.Is(err, safety.ErrDeposed) || u.failure.Load() != nil:
-		u.failure.Store(new(unconfirmed(err)))
-	default:
-		// Nothing is promoted in place of a server that never had a replica. So it may
-		// go on voting while it only takes no new connection.
-		u.accept(safety.LookUp{Since: time.Now(), Final: true, Server: id})
+// start is called under mu.
+func (u *lookUps) start(id *safety.Identity, after time.Time) {
+	done, started := make(chan struct{}), time.Now()
+	u.running, u.started, u.done = u.running+1, started, done
+	l, need := u.lane, Need{Final: u.needsFinal.Load(), After: after}
+	l.shared.Running.Go(func() {
+		defer close(done)
+		found, err := l.shared.Topology.LookUp(l, id, need)
+		u.finish(started, found, err)
+	})
+}
+
+// finish takes the outcome of a look-up, unless a later one has overtaken it.
+func (u *lookUps) finish(started time.Time, found safety.LookUp, err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.running--
+	if started.Before(u.decided) {
+		return
 	}
+	u.decided = started
+	u.needsFinal.Store(false) // the next reply says whether it still does
+	if err != nil {
+		u.failure.Store(new(unconfirmed(err)))
+		return
+	}
+	u.accept(found)
 }
 
 func (u *lookUps) accept(found safety.LookUp) {
 	u.took.Store(int64(time.Since(found.Since)))
 	u.last.Store(&found)
 	u.failure.Store(nil)
+	u.lane.shared.sightings.renew(&found)
 }
 
 // unconfirmed explains a failed look-up, and keeps its cause if that is a particular one.

@@ -25,10 +25,9 @@ const (
 	firstProofPause = 50 * time.Millisecond
 )
 
-// sighting is a server as it was when it last voted.
+// sighting is a server whose ledger this client has seen admitted.
 type sighting struct {
-	view  *View
-	addr  string
+	named *safety.LookUp // the last that named it
 	clock clock.Tracker
 }
 
@@ -38,10 +37,9 @@ type sightings struct {
 	byHistory map[string]sighting
 }
 
-// note takes the sighting of an admitted ledger.
-func (s *sightings) note(seen sighting) {
-	view := seen.view
-	if !view.Server.Replaceable || !view.LookUp.Names(view.Server) || view.OtherList > 0 {
+// note takes the view of an admitted ledger.
+func (s *sightings) note(view *View, tracked clock.Tracker) {
+	if !view.LookUp.Replaceable() || !view.LookUp.Names(view.Server) || view.OtherList > 0 {
 		return
 	}
 	s.mu.Lock()
@@ -49,10 +47,21 @@ func (s *sightings) note(seen sighting) {
 	if s.byHistory == nil {
 		s.byHistory = map[string]sighting{}
 	}
-	if _, known := s.byHistory[view.Server.History]; !known {
-		maps.DeleteFunc(s.byHistory, func(_ string, old sighting) bool { return old.view.LookUp.OlderThan(keepSightings, time.Now()) })
+	history := view.LookUp.Server.History
+	if _, known := s.byHistory[history]; !known {
+		maps.DeleteFunc(s.byHistory, func(_ string, old sighting) bool { return old.named.OlderThan(keepSightings, time.Now()) })
 	}
-	s.byHistory[view.Server.History] = seen
+	s.byHistory[history] = sighting{view.LookUp, tracked}
+}
+
+// renew takes a look-up, which may name a server that has been sighted.
+func (s *sightings) renew(named *safety.LookUp) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen, found := s.byHistory[named.Server.History]
+	if found && seen.named.Names(named.Server) {
+		s.byHistory[named.Server.History] = sighting{named, seen.clock}
+	}
 }
 
 func (s *sightings) find(history string) (seen sighting, found bool) {
@@ -69,7 +78,7 @@ type Predecessor struct {
 	shared    *Shared
 	heir      *safety.Identity
 	heirClock clock.Tracker
-	named     time.Time // by when a look-up had named the heir
+	heirNamed time.Time // by when a look-up had named the heir
 
 	followed atomic.Pointer[Evidence] // once seen, it holds for every shard
 	nextTry  atomic.Int64             // as a time since named
@@ -86,14 +95,14 @@ func (w *witness) predecessorOf(view View, now time.Time) *Predecessor {
 	}
 	if w.predecessor == nil || w.predecessor.heir.Marker() != heir.Marker() {
 		seen, found := w.shared.sightings.find(heir.Former)
-		// With more time between the two look-ups, another replica may have voted meanwhile.
-		// Its quarantine allows for the lag at either end; see afterAMove.
-		if !found || seen.view.LookUp.OlderThan(seen.view.MaxTTL-min(view.Takeover.Lag, safety.IPLag), now) {
+		// With more time between the two look-ups, another replica may have been promoted
+		// meanwhile, and have counted a reclaim that this heir knows nothing of.
+		if !found || seen.named.OlderThan(safety.SoonAfterLookUp(w.shared.Drift), now) {
 			return nil
 		}
-		w.predecessor = &Predecessor{sighting: seen, shared: w.shared, heir: heir, heirClock: w.clock, named: now, asking: make(chan struct{}, 1)}
+		w.predecessor = &Predecessor{sighting: seen, shared: w.shared, heir: heir, heirClock: w.clock, heirNamed: now, asking: make(chan struct{}, 1)}
 	}
-	if int64(now.Sub(w.predecessor.named)) < w.predecessor.nextTry.Load() {
+	if int64(now.Sub(w.predecessor.heirNamed)) < w.predecessor.nextTry.Load() {
 		return nil
 	}
 	return w.predecessor
@@ -102,7 +111,7 @@ func (w *witness) predecessorOf(view View, now time.Time) *Predecessor {
 // mayBeProven reports whether the ledger's stamp found the Predecessor's ledger admitted.
 // Otherwise it was flushed, or has been admitted once before, and may have voted.
 func (v *View) mayBeProven() bool {
-	return v.Predecessor != nil && v.Standing == ledger.Quarantined && v.Predecessor.view.Server.Wrote(v.Replaced)
+	return v.Predecessor != nil && v.Standing == ledger.Quarantined && v.Predecessor.named.Server.Wrote(v.Replaced)
 }
 
 // Evidence is what a predecessor shows. The zero value proves nothing.
@@ -122,19 +131,15 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 	if followed := p.followed.Load(); followed != nil {
 		return *followed
 	}
-	old, cluster := p.view.Server, p.shared.Layout.Cluster
-	client := p.shared.Topology.Reach(old, p.addr)
+	old, cluster := p.named.Server, p.shared.Layout.Cluster
+	client := p.shared.Topology.Reach(p.named)
 	if client == nil {
 		return Evidence{}
 	}
 	sent, serverTime := time.Now(), redis.NewTimeCmd(ctx, "time")
-	id, err := readIdentity(ctx, client, cluster, func(pipe redis.Pipeliner) error {
-		_ = pipe.Process(ctx, serverTime) // only queues
-		_, err := pipe.Exec(ctx)
-		return err
-	})
+	id, err := LinkTo(ctx, client).Identity(cluster, serverTime)
 	tracked, steady := p.trackClock(time.Duration(serverTime.Val().UnixNano()), sent)
-	ahead := max(p.heirClock.AheadOf(&tracked), 0) + p.shared.Drift.Over(time.Since(p.named))
+	ahead := max(p.heirClock.AheadOf(&tracked), 0) + p.shared.Drift.Over(time.Since(p.heirNamed))
 
 	switch {
 	case id == nil || id.RunID != old.RunID || serverTime.Err() != nil || !steady:
@@ -142,8 +147,9 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 		evidence = Evidence{Follows: true, Ahead: ahead}
 		p.followed.Store(&evidence)
 		return evidence
-	// A Cluster's deposed node gives its slots up as soon as it can be reached.
-	case err == nil && !cluster:
+	// Only Sentinels can vouch for the heir. At an address, any stray master could have the real
+	// one retired. And a Cluster's deposed node gives its slots up as soon as it can be reached.
+	case err == nil && p.shared.InGroup && !cluster:
 		return Evidence{RunsOn: true}
 	}
 	return Evidence{}
@@ -159,7 +165,7 @@ func (p *Predecessor) trackClock(serverTime time.Duration, sent time.Time) (trac
 
 // Postpone spaces the tries ever further: most predecessors that fail one have crashed.
 func (p *Predecessor) Postpone() {
-	tried := time.Since(p.named)
+	tried := time.Since(p.heirNamed)
 	p.nextTry.Store(int64(tried + max(firstProofPause, tried/2)))
 }
 
@@ -168,21 +174,19 @@ func (p *Predecessor) Postpone() {
 func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state ledger.State, results []ledger.Result, done bool) {
 	p.asking <- struct{}{}
 	defer func() { <-p.asking }()
-	s, old := p.shared, p.view.Server
-	ops := []*Op{{Request: ledger.Retire(reads[0].Shard, p.heir.Marker(), safety.DeposedAfter(s.Topology.Lag()))}}
+	s, old := p.shared, p.named.Server
+	ops := []*Op{{Request: ledger.Retire(reads[0].Shard, p.heir.Marker(), safety.DeposedWithin)}}
 	for _, read := range reads {
 		ops = append(ops, &Op{Request: read})
 	}
-	sent, script, info := time.Now(), s.newScriptCall(old, ops, true), newInfoCall(ctx, "replication")
-	if client := s.Topology.Reach(old, p.addr); client != nil {
-		pipe := client.Pipeline()
-		_ = pipe.BatchProcess(ctx, script, info) // only queues
-		_, _ = pipe.Exec(ctx)                    // a command that fails has no value
+	sent := time.Now()
+	output, err := s.runScript(LinkTo(ctx, s.Topology.Reach(p.named)), old, ops)
+	if err != nil {
+		return ledger.State{}, nil, false
 	}
-	output, malformed := ledger.ParseOutput(script.Val(), len(ops))
 	_, steady := p.trackClock(time.Duration(output.Time)*time.Microsecond, sent)
 	state, refused := ledger.ParseState(output.Result(0).Text)
-	if !unchanged(old, info.Val()) || malformed != nil || refused != nil || !steady {
+	if refused != nil || !steady {
 		return ledger.State{}, nil, false
 	}
 	for i := range reads {

@@ -18,18 +18,18 @@ import (
 )
 
 func oldPrimary() *safety.Identity {
-	return &safety.Identity{RunID: "old", History: "first", Replaceable: true}
+	return &safety.Identity{RunID: "old", History: "first"}
 }
 
 func newPrimary() *safety.Identity {
-	return &safety.Identity{RunID: "heir", History: "second", Former: "first", FormerEnd: "100", Replaceable: true, Promoted: true}
+	return &safety.Identity{RunID: "heir", History: "second", Former: "first", FormerEnd: "100", Promoted: true}
 }
 
 var tenSeconds = ledger.Limits{MaxTTL: 10 * time.Second, TTLCap: 10 * time.Second}
 
 // quarantinedView is trusted, by a final look-up that began then.
 func quarantinedView(id *safety.Identity, lookedUp time.Time) *View {
-	v := &View{View: safety.View{Server: id, LookUp: &safety.LookUp{Since: lookedUp, Final: true, Server: id}}}
+	v := &View{View: safety.View{Server: id, LookUp: &safety.LookUp{Since: lookedUp, Final: true, Server: id, Servers: 2}}}
 	v.Standing, v.Limits, v.Basis = ledger.Quarantined, tenSeconds, ledger.Set
 	return v
 }
@@ -38,11 +38,11 @@ func TestWhenAnHeirHasAPredecessor(t *testing.T) {
 	t.Parallel()
 	now := time.Now()
 	find := func(change func(old, heir *View)) (*witness, *Predecessor) {
-		old, heir := quarantinedView(oldPrimary(), now.Add(-tenSeconds.MaxTTL+safety.IPLag)), quarantinedView(newPrimary(), now)
+		old, heir := quarantinedView(oldPrimary(), now.Add(time.Millisecond-safety.SoonAfterLookUp(clock.DefaultDrift))), quarantinedView(newPrimary(), now)
 		old.Standing = ledger.Admitted
 		change(old, heir)
-		w := &witness{shared: &Shared{}}
-		w.shared.sightings.note(sighting{view: old})
+		w := &witness{shared: &Shared{Config: &Config{Settings: safety.Settings{Drift: clock.DefaultDrift}}}}
+		w.shared.sightings.note(old, clock.Tracker{})
 		return w, w.predecessorOf(*heir, now)
 	}
 	for name, change := range map[string]func(old, heir *View){
@@ -50,7 +50,7 @@ func TestWhenAnHeirHasAPredecessor(t *testing.T) {
 		"it served another list":    func(old, _ *View) { old.OtherList = 3 },
 		"the heir is not trusted":   func(_, heir *View) { heir.Distrust = faults.Faultf(faults.CauseClockStep, "it stepped") },
 		"the look-up is not final":  func(_, heir *View) { heir.LookUp.Final = false },
-		"the lag fills the gap":     func(_, heir *View) { heir.Takeover.Lag = safety.IPLag },
+		"a window lies between":     func(old, _ *View) { old.LookUp.Since = old.LookUp.Since.Add(-time.Millisecond) },
 	} {
 		_, found := find(change)
 		require.Nil(t, found, name)
@@ -81,8 +81,7 @@ func runningOn() *mockPredecessor {
 	return &mockPredecessor{runID: "old", role: "master", history: "first", retirement: "=retired 1 1 1 1 1 0 version set 0 - 0"}
 }
 
-func (m *mockPredecessor) Lag() time.Duration                           { return 0 }
-func (m *mockPredecessor) Reach(*safety.Identity, string) *redis.Client { return m.client }
+func (m *mockPredecessor) Reach(*safety.LookUp) *redis.Client { return m.client }
 
 func (m *mockPredecessor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
@@ -113,9 +112,9 @@ func (m *mockPredecessor) predecessor(t *testing.T) *Predecessor {
 	m.client.AddHook(m)
 	t.Cleanup(func() { require.NoError(t, m.client.Close()) })
 	now := time.Now()
-	shared := &Shared{Config: &Config{Settings: safety.Settings{Drift: clock.DefaultDrift}}, Topology: m, Ctx: t.Context()}
-	p := &Predecessor{shared: shared, heir: newPrimary(), named: now, asking: make(chan struct{}, 1)}
-	p.view = quarantinedView(oldPrimary(), now)
+	shared := &Shared{Config: &Config{Settings: safety.Settings{Drift: clock.DefaultDrift}}, Topology: m, InGroup: true, Ctx: t.Context()}
+	p := &Predecessor{shared: shared, heir: newPrimary(), heirNamed: now, asking: make(chan struct{}, 1)}
+	p.named = quarantinedView(oldPrimary(), now).LookUp
 	p.clock.Observe(sampleOf(time.Duration(now.UnixNano()), now, now), shared.Drift)
 	p.heirClock.Observe(sampleOf(time.Duration(now.UnixNano())+m.behind, now, now), shared.Drift)
 	return p
@@ -161,6 +160,10 @@ func TestWhatShowsThatAPredecessorRunsOn(t *testing.T) {
 		node := runningOn().predecessor(t)
 		node.shared.Layout.Cluster = true
 		require.Zero(t, node.Examine(t.Context()), "a Cluster's node")
+
+		unvouched := runningOn().predecessor(t)
+		unvouched.shared.InGroup = false
+		require.Zero(t, unvouched.Examine(t.Context()), "at a plain address")
 	})
 }
 

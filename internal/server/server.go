@@ -33,10 +33,11 @@ type Config struct {
 	BestEffort bool
 
 	// These are called on the lanes' goroutines, and must not block.
-	OnIdentity func() // a server's identity was read or forgotten
-	OnStep     func(master int, step clock.Step)
-	OnWake     func(Wake)
-	OnAnnounce func(key string) // with "" if any may have been missed
+	OnIdentity  func()          // a server's identity was read or forgotten
+	OnNewServer func(shard int) // a look-up has found another server for it
+	OnStep      func(master int, step clock.Step)
+	OnWake      func(Wake)
+	OnAnnounce  func(key string) // with "" if any may have been missed
 }
 
 // DialTimeout returns how long a dial may take.
@@ -78,12 +79,11 @@ type View struct {
 // Topology says which server stands for a master.
 type Topology interface {
 	// LookUp finds out whether a lane's server is still the master.
-	LookUp(*Lane, *safety.Identity) (safety.LookUp, error)
-	// Lag is how far apart clients may learn of another server, or 0 if all go by one majority.
-	Lag() time.Duration
-	// Reach returns a client that may still lead to a server that a look-up has named, at
-	// the address of its lane; or nil.
-	Reach(server *safety.Identity, addr string) *redis.Client
+	LookUp(*Lane, *safety.Identity, Need) (safety.LookUp, error)
+	// CallsRoll reports whether that goes by the server's replicas.
+	CallsRoll() bool
+	// Reach returns a client that may still lead to the server that a look-up has named, or nil.
+	Reach(*safety.LookUp) *redis.Client
 	// Failed is told when a server, or one of its scripts, has failed.
 	Failed()
 	// Moved is told when a Cluster's shard is on another server.
@@ -100,14 +100,17 @@ type Shared struct {
 	InGroup bool
 	// Movable says that the master is whichever server a new connection reaches.
 	Movable bool
+	// HostName says that its address is one.
+	HostName bool
 	// LoginAdvice is added to the refusal of a password. A borrowed client has none.
 	LoginAdvice string
 
 	Ctx     context.Context // ends every goroutine in Running
 	Running sync.WaitGroup
 
-	// Replicated is set once the master has shown a replica, or a server that outlived its place.
-	Replicated   atomic.Bool
+	// Displacing is the last server to take the address of one that ran on; see safety.Arrival.
+	Displacing   atomic.Pointer[safety.Identity]
+	group        groupMemory
 	lastAdmitted atomic.Pointer[View] // of the last reply from an admitted ledger
 	sightings    sightings
 }

@@ -13,10 +13,11 @@ import (
 // of it. It turns each script's output into the View by which the replies are judged.
 type witness struct {
 	shared *Shared
-	addr   string // of a Cluster node
 
 	identity atomic.Pointer[safety.Identity] // nil after any failure, until read anew
 	lastMet  atomic.Pointer[safety.Identity] // never nil
+	// lastMaster is the last server met that may have voted; it may be nil.
+	lastMaster atomic.Pointer[safety.Identity]
 	// admitted is the server last met, if it was seen admitted and no other can have been since.
 	admitted  atomic.Pointer[safety.Identity]
 	heardAt   atomic.Int64 // monotonic; of the last reply
@@ -28,13 +29,13 @@ type witness struct {
 	clock       clock.Tracker
 	view        *View        // of the last reply
 	refusal     error        // of writes, as of the last probe
-	identified  time.Time    // when it last read the identity
+	identified  time.Time    // when it last found this server, after another or none
 	predecessor *Predecessor // of a promoted server, if this client knew it
 }
 
 // begin takes over what the lane before this one knew, if there was one.
 func (w *witness) begin(s *Shared, o LaneOptions) {
-	w.shared, w.addr, w.trust.LastHeard = s, o.Addr, time.Now()
+	w.shared, w.trust.LastHeard = s, time.Now()
 	w.lastMet.Store(&safety.Identity{})
 	if o.Follows == nil {
 		return
@@ -43,29 +44,36 @@ func (w *witness) begin(s *Shared, o LaneOptions) {
 	w.lastMet.Store(before.lastMet.Load())
 	w.heardAt.Store(before.heardAt.Load())
 	w.admitted.Store(before.admitted.Load())
-	if met := w.lastMet.Load(); met.RunID != "" {
-		w.trust.Server = met
-	}
+	w.lastMaster.Store(before.lastMaster.Load())
+	w.trust.Server = w.lastMaster.Load()
 }
 
-// meet takes an identity that has just been read, and completes it.
+// meet takes an identity that has just been read.
 func (w *witness) meet(id *safety.Identity) {
-	s := w.shared
-	if id.Replaceable {
-		s.Replicated.Store(true)
+	s, now := w.shared, time.Now()
+	if known := w.identity.Load(); known == nil || known.Marker() != id.Marker() {
+		w.identified = now
 	}
-	id.Replaceable, id.Movable = s.InGroup || s.Replicated.Load(), s.Movable && !id.Unread
-	w.identified = time.Now()
-	unheardFor := Monotonic(w.identified) - time.Duration(w.heardAt.Load())
+	unheardFor := Monotonic(now) - time.Duration(w.heardAt.Load())
 	if !w.sawAdmitted(id) || unheardFor >= s.MaxTTL {
 		w.admitted.Store(nil)
 	}
 	if id.RunID != w.lastMet.Load().RunID {
 		w.clock = clock.Tracker{}
 	}
-	w.trust.Meet(id, &s.Settings)
 	w.lastMet.Store(id)
 	w.identity.Store(id)
+}
+
+// noteMaster tells the client's trust which server stands for the master. In a group, one that
+// has not passed a roll call has given no vote, so meeting it says nothing against the next.
+func (w *witness) noteMaster(id *safety.Identity, named *safety.LookUp) {
+	s := w.shared
+	if id == w.trust.Server || !named.Names(id) && s.Topology.CallsRoll() && s.Servers() > 1 {
+		return
+	}
+	w.trust.Meet(id, &s.Settings)
+	w.lastMaster.Store(id)
 }
 
 // doubt has the identity read anew before the next call.
@@ -86,8 +94,9 @@ func (w *witness) sawAdmitted(id *safety.Identity) bool {
 // what that shows, and returns the view for the script's replies.
 func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpOutcome, sent, received time.Time) (*View, error) {
 	s := w.shared
+	w.noteMaster(id, looked.last)
 	var view View
-	view.Server, view.Refusal = id, w.refusal
+	view.Server, view.Refusal, view.Movable = id, w.refusal, s.Movable && !id.Unread
 	view.LookUp, view.LookUpFailure = looked.last, looked.failure
 	view.LookUpOld = looked.last.OlderThan(safety.ConfirmedFor, received)
 	view.Distrust = w.checkClock(time.Duration(output.Time)*time.Microsecond, sent, received)
@@ -97,7 +106,7 @@ func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpO
 		return nil, err
 	}
 	if view.Standing != ledger.Admitted {
-		view.Takeover = w.takeover(id, looked.last)
+		view.Arrival = w.arrival(id, received)
 		view.Forgetting = safety.ForgettingOf(&s.Settings, view.State, received, w.identified, w.sawAdmitted(id))
 		view.Predecessor = w.predecessorOf(view, received)
 		view.Provable = view.mayBeProven()
@@ -121,14 +130,13 @@ func (w *witness) record(view View, received time.Time) {
 		w.admitted.Store(view.Server)
 	}
 	w.shared.lastAdmitted.Store(w.view)
-	w.shared.sightings.note(sighting{w.view, w.addr, w.clock})
+	w.shared.sightings.note(w.view, w.clock)
 }
 
-func (w *witness) takeover(id *safety.Identity, now *safety.LookUp) safety.Takeover {
-	s := w.shared
-	t := safety.Takeover{Lag: s.Topology.Lag(), InGroup: s.InGroup, Replicated: s.Replicated.Load() || s.Lag > safety.IPLag}
-	if before := s.lastAdmitted.Load(); before != nil {
-		t.Compare(&s.Settings, &before.View, id, now)
+func (w *witness) arrival(id *safety.Identity, now time.Time) safety.Arrival {
+	displacing := w.shared.Displacing.Load()
+	return safety.Arrival{
+		HostName: w.shared.HostName, LongRunning: now.Sub(id.Started) > safety.HostNameLag,
+		Displacing: displacing != nil && displacing.RunID == id.RunID && !w.sawAdmitted(id),
 	}
-	return t
 }

@@ -89,7 +89,7 @@ func TestBestEffortTakesNoOtherClockForASuspension(t *testing.T) {
 }
 
 func TestBusyBestEffortNameHindersNoProof(t *testing.T) {
-	runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+	runSceneIn(t, underSentinels, func(t *testing.T, s *scene) {
 		holder, stayer := s.client(), s.client(redlock.WithBestEffort())
 		lease := s.lock(holder, job)
 		heir := s.PromotedReplica(s.server(0).Snapshot())

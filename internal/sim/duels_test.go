@@ -213,7 +213,14 @@ func (r *run) replaceSharedMasters() {
 	if r.replicas {
 		lag = r.lag
 	}
-	d.moveDuringHold(lag, func(*sim.Master) *sim.Server { return r.world.NewServer() })
+	successors := map[*sim.Master]*sim.Server{}
+	for _, master := range d.shared {
+		successors[master] = r.world.NewServer()
+	}
+	if lag == hostNameLag {
+		time.Sleep(hostNameLag + 2*time.Second) // or it would be taken for a restart
+	}
+	d.moveDuringHold(lag, func(master *sim.Master) *sim.Server { return successors[master] })
 }
 
 // moveDuringHold moves each shared address to a successor. The old servers run on, and

@@ -73,10 +73,8 @@ func TestLeasesAreKeptWhenEveryMasterForgets(t *testing.T) {
 		}
 		t.Run(name+" of one", func(t *testing.T) { forEachAddress(t, 1, script) })
 		t.Run(name+" of three", func(t *testing.T) { forEachAddress(t, 3, script) })
+		t.Run(name+" with replicas", func(t *testing.T) { runSceneIn(t, loneWithReplicas, script) })
 	}
-	t.Run("flush with replicas", func(t *testing.T) {
-		runSceneIn(t, loneWithReplicas, func(_ *testing.T, s *scene) { s.requireLeasesOutlast(s.server(0).Flush) })
-	})
 }
 
 func TestLeasesAreKeptThroughARollingRestart(t *testing.T) {
@@ -107,18 +105,33 @@ func TestLeasesAreKeptWhenANewServerTakesTheAddress(t *testing.T) {
 	})
 }
 
-func TestLeasesAreKeptThroughAPlannedFailover(t *testing.T) {
-	heirs := map[string]func(*scene) *sim.Server{
-		"the old master follows": func(s *scene) *sim.Server { return s.server(0).FailOver() },
-		"the old master runs on": func(s *scene) *sim.Server { return s.PromotedReplica(s.server(0).Snapshot()) },
+func TestLeasesAreKeptThroughAFailover(t *testing.T) {
+	follows := func(s *scene) *sim.Server { return s.server(0).FailOver() }
+	runsOn := func(s *scene) *sim.Server { return s.PromotedReplica(s.server(0).Snapshot()) }
+	crashes := func(s *scene) *sim.Server {
+		replicated := s.server(0).Snapshot()
+		s.server(0).Stop()
+		time.Sleep(2 * time.Second)
+		return s.PromotedReplica(replicated)
 	}
-	for name, heir := range heirs {
+	for name, c := range map[string]struct {
+		config sim.Config
+		heir   func(*scene) *sim.Server
+		proven bool
+	}{
+		"the old master follows":                 {loneWithReplicas, follows, true},
+		"the old master runs on":                 {loneWithReplicas, runsOn, false},
+		"the old master crashes":                 {loneWithReplicas, crashes, false},
+		"the old master follows under Sentinels": {underSentinels, follows, true},
+		"the old master runs on under Sentinels": {underSentinels, runsOn, true},
+		"the old master crashes under Sentinels": {underSentinels, crashes, false},
+	} {
 		t.Run(name, func(t *testing.T) {
-			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+			runSceneIn(t, c.config, func(t *testing.T, s *scene) {
 				s.requireLeasesOutlast(func() {
-					s.Masters()[0].MoveTo(heir(s), nil)
+					s.Masters()[0].MoveTo(c.heir(s), nil)
 					time.Sleep(defaultMaxTTL / 3)
-					require.True(t, s.server(0).Admitted())
+					require.Equal(t, c.proven, s.server(0).Admitted())
 				})
 			})
 		})

@@ -25,9 +25,11 @@ func (r *run) maintenanceEpisodes() []episode {
 	if !r.replicas {
 		return episodes
 	}
+	if r.sentinels {
+		episodes = append(episodes, episode{"the old masters are retired", func() { r.failOverCleanly(runsOn) }})
+	}
 	return append(episodes,
 		episode{"the old masters follow their heirs", func() { r.failOverCleanly(follows) }},
-		episode{"the old masters are retired", func() { r.failOverCleanly(runsOn) }},
 		episode{"a failover goes wrong", r.failOverBadly},
 	)
 }
@@ -56,18 +58,11 @@ func (r *run) everyMasterForgets() {
 	defer r.unlock(d.holder, lease)
 	d.startRival(2 * r.maxTTL)
 	time.Sleep(r.dice.Between(time.Second, r.maxTTL))
-	reclaimable := true
 	for _, master := range r.world.Masters() {
-		server := master.Server()
-		restart := func() {
-			reclaimable = reclaimable && !r.replicas // no reclaim counts on the next process of a master with replicas
-			server.Restart()
-		}
-		pick(r.dice, []func(){restart, server.Flush})()
+		pick(r.dice, []func(){master.Server().Restart, master.Server().Flush})()
 	}
 	time.Sleep(r.maxTTL)
-	// With replicas or a stated lag, a reclaim must outlast the lag.
-	if reclaimable && (r.lag == ipLag || r.lag == hostNameLag && !r.replicas) {
+	if r.lag != statedLag { // which a reclaim must outlast
 		assert.NoError(r.t, lease.Err(), "no reclaim has kept the lease")
 	}
 }

@@ -34,7 +34,7 @@ func (s *scene) requireUnproven(prover *sim.Client, heir *sim.Server) {
 
 // A vote that is long released comes to the heir between the proof's read and its copy.
 func TestVoteThatTheHeirRefusesStopsAProof(t *testing.T) {
-	runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+	runSceneIn(t, underSentinels, func(t *testing.T, s *scene) {
 		rival := s.client()
 		released := s.lock(rival, job, redlock.TTL(defaultMaxTTL/2))
 		stale := s.server(0).Fields(ledgerKey)[job]
@@ -50,7 +50,7 @@ func TestVoteThatTheHeirRefusesStopsAProof(t *testing.T) {
 }
 
 func TestPredecessorThatForgotProvesNothing(t *testing.T) {
-	runSceneIn(t, loneWithReplicas, func(_ *testing.T, s *scene) {
+	runSceneIn(t, underSentinels, func(_ *testing.T, s *scene) {
 		rival := s.client()
 		heir, lease := s.missAVote()
 		s.server(0).Flush()
@@ -60,7 +60,7 @@ func TestPredecessorThatForgotProvesNothing(t *testing.T) {
 }
 
 func TestHeirWhoseClockStepsDuringAProofIsNotAdmitted(t *testing.T) {
-	runSceneIn(t, loneWithReplicas, func(_ *testing.T, s *scene) {
+	runSceneIn(t, underSentinels, func(_ *testing.T, s *scene) {
 		prover := s.client()
 		heir, _ := s.missAVote()
 		prover.Links()[0].AfterScript(job, func() { heir.StepClock(time.Second) }) // as it reads the predecessor's vote
@@ -90,24 +90,54 @@ func TestNoProofBesideAnotherListOfMasters(t *testing.T) {
 	})
 }
 
-// A host name moves to one replica, and to another just before the holder would see that.
-// Each client sees one of the moves late.
-func TestSiblingThatAHostNameStillLeadsToGivesNoSecondHolder(t *testing.T) {
-	config := loneWithReplicas
-	config.HostNames = true
+// The holder has reclaimed its vote on one replica, when Sentinels name the other.
+func TestNoProofOnceASiblingMayHaveCountedAReclaim(t *testing.T) {
+	config := underSentinels
+	config.GroupSize, config.MaxTTL = 3, 2*defaultMaxTTL
 	runSceneIn(t, config, func(t *testing.T, s *scene) {
-		const between = hostNameLag - 2*time.Second
-		master, old, holder := s.Masters()[0], s.server(0), s.client()
-		lease := s.lock(holder, job)
-		master.MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{holder: hostNameLag - time.Second})
-		rival := s.NewClient("rival")
-		require.Error(t, s.try(rival, job)) // it stamps the first replica, and never knew the old primary
-		time.Sleep(between)
+		master, replicas := s.Masters()[0], s.server(0).Replicas()
+		holder, rival := s.client(), s.client()
+		lease := s.lock(holder, job, redlock.TTL(config.MaxTTL))
+		rival.Link(master).Sever()
+		s.reclaimOn(replicas[0], holder, lease)
 
-		master.MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{rival: hostNameLag - time.Second})
-		for range 2 { // until the rival has seen the second move
-			s.challenge(rival, lease).requireFails()
-		}
-		require.NoError(t, lease.Err(), "the second replica is proven")
+		replicas[1].Promote()
+		master.MoveTo(replicas[1], nil)
+		rival.Heal()
+		s.challenge(rival, lease).requireWinsAlone()
 	})
+}
+
+// reclaimOn fails over to the heir while the holder is away for too long to try a proof. It
+// returns once the holder has renewed there, and is cut off.
+func (s *scene) reclaimOn(heir *sim.Server, holder *sim.Client, lease *redlock.Lease) {
+	s.t.Helper()
+	before := lease.Until()
+	holder.Links()[0].Sever()
+	heir.Promote()
+	s.Masters()[0].MoveTo(heir, nil)
+	time.Sleep(window + time.Second)
+	holder.Heal()
+	time.Sleep(window + 2*time.Second)
+	holder.Reach()
+	require.True(s.t, heir.Admitted() || lease.Until().After(before), "no reclaim has counted")
+}
+
+// The prover is held up after each number of scripts in turn.
+func TestProofThatIsUnderWayDoesNotUndoAReclaim(t *testing.T) {
+	config := underSentinels
+	config.MaxTTL = 2 * defaultMaxTTL
+	for scripts := 1; scripts <= 8; scripts++ {
+		t.Run(fmt.Sprint(scripts), func(t *testing.T) {
+			runSceneIn(t, config, func(t *testing.T, s *scene) {
+				holder, prover := s.client(), s.client()
+				lease := s.lock(holder, job, redlock.TTL(config.MaxTTL))
+				reconnect(prover)
+				interruptAfter(prover.Links()[0], scripts, 3*window)
+				wait := s.challenge(prover, lease, redlock.WaitAtMost(patience))
+				s.reclaimOn(s.server(0).Replicas()[0], holder, lease)
+				require.False(t, <-wait.overlaps, "two holders")
+			})
+		})
+	}
 }

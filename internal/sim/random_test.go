@@ -59,7 +59,7 @@ func (s setting) String() string {
 }
 
 // shortSettings is how many have a short MaxTTL. They take turns, but for the last few
-// seeds of each cycle, whose length shares no factor with the choice of masters or lags.
+// seeds of each cycle, whose length shares no factor with the choice of masters or routes.
 const shortSettings, seedCycle, lastShortSeed = 3, 21, 15
 
 func settingOf(seed uint64) setting {
@@ -73,13 +73,22 @@ func settingOf(seed uint64) setting {
 const shortMaxTTL, longMaxTTL = 600 * time.Millisecond, 1500 * time.Millisecond
 
 // A maintained run keeps this one. A reclaim beside replicas needs 4 s of it, after a third has passed.
-const maintainedMaxTTL = 7 * time.Second
+const maintainedMaxTTL = 8 * time.Second
 
 // Clients see an address move up to this far apart. Only statedLag needs an option.
 const ipLag, statedLag, hostNameLag = time.Second, 6 * time.Second, 30 * time.Second
 
-// The longest comes last, as it makes a run slow.
-var lags = []time.Duration{ipLag, statedLag, ipLag, hostNameLag}
+// route is how clients find a master that has replicas.
+type route struct {
+	lag       time.Duration
+	sentinels bool
+}
+
+// The longest lag comes last, as it makes a run slow.
+var routes = []route{{lag: ipLag}, {lag: statedLag}, {lag: ipLag, sentinels: true}, {lag: hostNameLag}}
+
+// replicaCounted is time enough for a roll call that lets a new replica take over.
+const replicaCounted = 4 * time.Second
 
 // run is one seed's world, and what has been seen in it.
 type run struct {
@@ -87,7 +96,7 @@ type run struct {
 	world    *sim.World
 	setting  setting
 	replicas bool
-	lag      time.Duration // of every address
+	route    // of every master
 	holds    history.Recorder
 	leases   sync.WaitGroup // not yet recorded
 
@@ -104,15 +113,16 @@ func runSeed(t *testing.T, seed uint64) {
 		Seed: seed, Masters: 1 + int((seed+1)%5), Replicated: setting == replicated,
 		MaxTTL: []time.Duration{shortMaxTTL, longMaxTTL}[seed%2],
 	}
-	lag := lags[seed/6%uint64(len(lags))]
+	route := routes[seed/6%uint64(len(routes))]
 	if setting == maintained {
 		config.MaxTTL, config.Replicated = maintainedMaxTTL, seed/seedCycle%3 != seed%seedCycle%3
-		lag = lags[seed%uint64(len(lags))]
+		route = routes[seed%uint64(len(routes))]
 	}
-	config.HostNames = lag != ipLag
+	route.sentinels = route.sentinels && config.Replicated
+	config.HostNames, config.Sentinels = route.lag != ipLag, route.sentinels
 	t.Run(fmt.Sprintf("seed=%d,masters=%d,%v", seed, config.Masters, setting), func(t *testing.T) {
 		sim.Run(t, config, func(t *testing.T, w *sim.World) {
-			r := &run{t: t, world: w, setting: setting, replicas: config.Replicated, lag: lag, dice: w.Dice("faults"), maxTTL: config.MaxTTL}
+			r := &run{t: t, world: w, setting: setting, replicas: config.Replicated, route: route, dice: w.Dice("faults"), maxTTL: config.MaxTTL}
 			r.play()
 			if *onlySeed > 0 && *runFor == 0 && !t.Failed() {
 				t.Log(w.Journal())
@@ -169,10 +179,18 @@ func (r *run) awaitEveryMaster(client *sim.Client) {
 	require.NoError(r.t, client.AwaitEveryMaster(patience), "no progress for %v after healing", client)
 }
 
-// heal mends the network, and waits until every master votes for every crew.
+// heal mends the network and the groups, and waits until every master votes for every crew.
 func (r *run) heal() {
 	for _, crew := range r.crews {
 		crew.client.Heal()
+	}
+	for _, master := range r.world.Masters() {
+		if r.replicas && len(master.Server().Replicas()) == 0 {
+			r.skewClock(master.Server().AddReplica())
+		}
+	}
+	if r.replicas {
+		time.Sleep(replicaCounted)
 	}
 	for _, crew := range r.crews {
 		r.awaitEveryMaster(crew.client)

@@ -52,6 +52,14 @@ func (c *contest) replaceSharedServer() (old *sim.Server) {
 	return old
 }
 
+// reconnect closes a client's connections, so that it meets at once whichever server is the master.
+func reconnect(c *sim.Client) {
+	for _, link := range c.Links() {
+		link.Sever()
+		link.Heal()
+	}
+}
+
 // forgetLate has master 2 forget a rival's vote half a second before the lease ends. That
 // rival then wins promptly.
 func (c *contest) forgetLate(forget func()) challenge {
@@ -117,44 +125,19 @@ func TestReclaimAfterALongAbsenceOutlastsAnotherServersLookUps(t *testing.T) {
 	})
 }
 
-var loneWithReplicas = sim.Config{Masters: 1, MaxTTL: defaultMaxTTL, Replicated: true}
-
-func TestNoReclaimCountsWhereASiblingMayBeProven(t *testing.T) {
-	successors := map[string]func(*scene) *sim.Server{
-		"promoted": func(s *scene) *sim.Server { return s.PromotedReplica(s.server(0).Snapshot()) },
-		"new":      func(s *scene) *sim.Server { return s.NewServer() },
-	}
-	for name, successor := range successors {
-		t.Run(name, func(t *testing.T) {
-			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
-				master, first := s.Masters()[0], successor(s)
-				holder, rival := s.client(), s.client()
-				lease := s.lock(holder, job)
-				replicated := master.Server().Snapshot()
-				master.MoveTo(first, nil)
-				holder.Link(master).Sever() // it loses the connection that a proof needs
-				holder.Heal()
-				time.Sleep(defaultMaxTTL / 2)
-
-				holder.Reach()
-				master.MoveTo(s.PromotedReplica(replicated), nil)
-				wait := s.challenge(rival, lease)
-				time.Sleep(time.Second)
-				require.True(t, master.Server().Admitted(), "the sibling is proven")
-				wait.requireWinsAlone()
-			})
-		})
-	}
-}
+var (
+	loneWithReplicas = sim.Config{Masters: 1, MaxTTL: defaultMaxTTL, Replicated: true}
+	underSentinels   = sim.Config{Masters: 1, MaxTTL: defaultMaxTTL, Replicated: true, Sentinels: true}
+)
 
 func TestRetiredServerThatForgetsGivesNoReclaim(t *testing.T) {
 	for name, forget := range waysToForget {
 		t.Run(name, func(t *testing.T) {
-			runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+			runSceneIn(t, underSentinels, func(t *testing.T, s *scene) {
 				holder, rival, old := s.client(), s.client(), s.server(0)
 				lease := s.lock(holder, job, redlock.ManualRenewal())
-				time.Sleep(3 * time.Second) // both are due for a look-up
-				s.Masters()[0].MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{holder: ipLag})
+				s.Masters()[0].MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{holder: sim.Never})
+				reconnect(rival)
 				wait := s.challenge(rival, lease)
 				time.Sleep(heartbeat)
 				require.True(t, s.server(0).Admitted(), "the heir is proven")
@@ -220,34 +203,17 @@ func TestFirstRoundOfHoldAtLeastCountsNoReclaim(t *testing.T) {
 	})
 }
 
-// The holder of the proven heir must not meet one whose view of the name is 29 s late.
-func TestOldPrimaryThatForgetsOutwaitsTheLag(t *testing.T) {
-	config := loneWithReplicas
-	config.HostNames = true
-	runSceneIn(t, config, func(t *testing.T, s *scene) {
-		master := s.Masters()[0]
-		master.MoveTo(s.PromotedReplica(master.Server().Snapshot()), nil) // it looks promoted from now on
-		s.ReadyClient("operator").Close()
-		prompt, late, old := s.client(), s.client(), master.Server()
-		time.Sleep(moment)
-		master.MoveTo(s.PromotedReplica(old.Snapshot()), sim.Lags{late: hostNameLag - time.Second})
-		time.Sleep(3 * time.Second)
-		lease := s.lock(prompt, job)
-		old.Flush()
-		s.challenge(late, lease).requireFails()
-		require.NoError(t, lease.Err())
-	})
-}
-
 func TestRetiredLedgerTakesNoRevocation(t *testing.T) {
-	runSceneIn(t, loneWithReplicas, func(t *testing.T, s *scene) {
+	runSceneIn(t, underSentinels, func(t *testing.T, s *scene) {
 		holder, revoker, master := s.client(), s.client(), s.Masters()[0]
 		lease := s.lock(holder, job)
-		time.Sleep(2800 * time.Millisecond) // only the holder is due for a look-up
 		s.unlock(s.lock(revoker, "other"))
 		master.MoveTo(s.PromotedReplica(master.Server().Snapshot()), nil)
 		revoker.Link(master).DelayReply(job, 20*moment)
-		time.AfterFunc(2*moment, func() { _ = s.try(holder, "other") }) // it retires the ledger
+		time.AfterFunc(2*moment, func() {
+			reconnect(holder)
+			_ = s.try(holder, "other") // it retires the ledger
+		})
 		_, err := revoker.Revoke(s.context(), job)
 		require.ErrorIs(t, err, redlock.ErrNoQuorum)
 

@@ -15,7 +15,7 @@ import (
 
 // plannedMaxTTL leaves time for a proof, and for a reclaim beside replicas. A quarantine
 // is longer. So a lease that stands when its ledger is admitted again shows one of the two.
-const plannedMaxTTL = 7 * time.Second
+const plannedMaxTTL = 10 * time.Second
 
 func (r *run) outlast(ctx context.Context, client int, tag string, work func() error) error {
 	c := r.seats[client].Load()

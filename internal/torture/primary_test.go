@@ -25,9 +25,9 @@ func startPrimary(t *testing.T) topology {
 
 func (p primary) faults() []fault {
 	follow := p.maintenance("FAILOVER", (*site).failOver)
-	retire := p.maintenance("promote beside the old master", (*site).promoteAndDemote)
+	promote := p.maintenance("promote beside the old master", (*site).promoteAndDemote)
 	flush := p.maintenance("flush", (*site).flush)
-	return []fault{inTurn("both proofs and a reclaim", follow, retire, flush), follow, follow, retire, retire, flush}
+	return []fault{inTurn("a proof and two reclaims", follow, promote, flush), follow, follow, promote, promote, flush}
 }
 
 func inTurn(name string, faults ...fault) fault {

@@ -1,11 +1,14 @@
 -- The ledger's state, as a client reads it.
 
--- Returns what the quarantine's limits rest on, and whether its address has not moved. If
+-- Returns what the quarantine's limits rest on, and whether its server is a stranger. If
 -- the stamp found an admitted ledger of another server, also that one's marker and MaxTTL.
+-- Of another server's stamp, only the word on strangers holds for this one.
 local function readStamp()
-  local stamp = own and quarantine and call('HGET', LEDGER, STAMP)
+  local stamp = quarantine and call('HGET', LEDGER, STAMP)
   local current = stamp and sub(stamp, ${quarantine.start}) == sub(quarantine, ${quarantine.start})
-  return string.match(current and stamp or '0 set 0 - 0', '^%d+ (%a+) (%d) (%S+) (%d+)$')
+  local basis, stranger, replaced, replacedMaxTTL = string.match(current and stamp or '0 set 0 - 0', '^%d+ (%a+) (%d) (%S+) (%d+)$')
+  if own then return basis, stranger, replaced, replacedMaxTTL end
+  return 'set', stranger, '-', '0'
 end
 
 -- What a stamp or an admission must still find, for it to apply. The server is
@@ -18,6 +21,14 @@ local function describe()
   local state = not own and 'unstamped' or heir and 'retired' or quarantine and 'quarantined' or 'admitted'
   return format('%s %d %d %d %d %d %d %s %s %s %s %s', state, math.max(0, start + length - now), length,
     maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
+end
+
+-- Stores the quarantine as start and length have it, with its stamp. A server that is out of
+-- memory refuses HSET only as a script's first write, hence the HDEL.
+local function writeQuarantine(basis, stranger, replaced, replacedMaxTTL)
+  quarantine = format('%016d/%d', start, length)
+  call('HDEL', LEDGER, STAMP)
+  call('HSET', LEDGER, QUARANTINE, quarantine, STAMP, format('%016d %s %s %s %s', start, basis, stranger, replaced, replacedMaxTTL))
 end
 
 if not usual then reply[2] = describe() end

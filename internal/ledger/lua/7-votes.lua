@@ -121,11 +121,23 @@ end
 
 local function noHandOff() return false end
 
+-- A proof rewrites the heir's votes, and would take back one that a reclaim has counted. So once a
+-- reclaim could count, a renewal first closes the stamp: with no replaced marker no proof can start,
+-- and with another length the ledger has another version, so that those under way fail.
+local function closeStamp()
+  local basis, stranger, replaced = readStamp()
+  if replaced == NONE or heir or now - start < ${ProofTime} * 1000 then return end
+  length = length + 1000
+  writeQuarantine(basis, stranger, NONE, 0)
+  reply[2] = describe()
+end
+
 -- renew, for the TTL or for the least time to stand. Renewing a writer's vote as a reader's downgrades it.
 function verbs.N(op, names)
   local vote = parseVote(sub(op, ${renewal.vote}))
   local refusal, standing = obstacle(names, vote)
   if refusal then return refusal end
+  if quarantine then closeStamp() end
   local deadline = after(math.max(vote.ttl, tonumber(sub(op, ${renewal.least}))))
   local downgrades = standing and vote.kind == SHARED and not isReader(findVote(names[1], vote))
   for _, name in ipairs(names) do putVote(name, vote, deadline) end

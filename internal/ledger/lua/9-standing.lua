@@ -6,16 +6,18 @@ local standing = {}
 atFirstUse(standing, function()
   if bestEffort then error('a best-effort client has no say in whether a ledger may vote') end
 
-  local function writeLimits(max, cap, basis, unmoved, replaced, replacedMaxTTL)
+  local COPYING = OWN .. 'copying'
+
+  local function writeLimits(max, cap, basis, stranger, replaced, replacedMaxTTL)
     maxTTL, ttlCap = tonumber(max), tonumber(cap)
     call('HSET', LEDGER, MAXTTL, max, TTLCAP, cap)
-    if quarantine then call('HSET', LEDGER, STAMP, format('%016d %s %s %s %s', start, basis, unmoved, replaced, replacedMaxTTL)) end
+    if not admitted then writeQuarantine(basis, stranger, replaced, replacedMaxTTL) end
   end
 
   -- stamp: start a quarantine, or amend the one that runs, unless someone else has since.
   -- An amended one keeps its start, and is never shortened.
   function standing.Q(op)
-    local expected, wanted, max, cap, basis, unmoved = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d)$', ${request.arguments})
+    local expected, wanted, max, cap, basis, stranger = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d)$', ${request.arguments})
     if admitted or version() ~= expected then return 'g' end
     local oldBasis, _, replaced, replacedMaxTTL = readStamp()
     if heir then
@@ -27,9 +29,9 @@ atFirstUse(standing, function()
     end
     if not own or otherList > 0 then call('HSET', LEDGER, MASTERS, ARGV[3]) end
     length = math.max(length, tonumber(wanted))
-    own, marker, quarantine = true, identity, format('%016d/%d', start, length)
-    call('HSET', LEDGER, MARKER, marker, QUARANTINE, quarantine)
-    writeLimits(max, cap, basis, unmoved, replaced, replacedMaxTTL)
+    own, marker = true, identity
+    call('HSET', LEDGER, MARKER, marker)
+    writeLimits(max, cap, basis, stranger, replaced, replacedMaxTTL)
   end
 
   -- admit: end the quarantine that was timed, or that a proof has made needless, with
@@ -39,16 +41,25 @@ atFirstUse(standing, function()
     if not own or not quarantine or heir or otherList > 0 or version() ~= expected then return 'g' end
     if start + length > now and proven == '0' then return 'g' end
     if least > top then top = least end
-    floor, quarantine = top, false
+    floor, quarantine, admitted = top, false, true
     call('HSET', LEDGER, TOP, top, FLOOR, floor)
-    call('HDEL', LEDGER, QUARANTINE, STAMP, HEIR)
+    call('HDEL', LEDGER, QUARANTINE, STAMP, HEIR, COPYING)
+  end
+
+  -- shorten: an operator has said that the server is no stranger to its host name.
+  function standing.U(op)
+    local expected, by = match(op, '^(%S+) (%d+)$', ${request.arguments})
+    local basis, stranger, replaced, replacedMaxTTL = readStamp()
+    if not own or version() ~= expected or stranger ~= '${StrangerFlag}' then return 'g' end
+    length = length - tonumber(by)
+    writeQuarantine(basis, 0, replaced, replacedMaxTTL)
   end
 
   function standing.M(op) -- set MaxTTL and the cap on validity
     local max, cap = match(op, '^(%d+) (%d+)$', ${request.arguments})
     if not own or heir then return 'g' end
-    local _, unmoved, replaced, replacedMaxTTL = readStamp()
-    writeLimits(max, cap, 'set', unmoved, replaced, replacedMaxTTL)
+    local _, stranger, replaced, replacedMaxTTL = readStamp()
+    writeLimits(max, cap, 'set', stranger, replaced, replacedMaxTTL)
   end
 
   -- retire: an admitted ledger gives no more votes, and names one heir. Clients that do
@@ -61,6 +72,13 @@ atFirstUse(standing, function()
     end
     if heir ~= named then return 'g' end
     return '=' .. describe()
+  end
+
+  -- copy: let one client at a time copy a predecessor's votes. Several would be safe, but a
+  -- hundred overload both servers. The claim runs out, as its client may die.
+  function standing.K()
+    if (call('HGET', LEDGER, COPYING) or ZERO) > NOW then return 'hcopying' end
+    if quarantine then call('HSET', LEDGER, COPYING, after(1000)) end
   end
 
   -- inherit: put a predecessor's vote on the quarantined ledger that was seen, or with no

@@ -26,7 +26,7 @@ end
 local function runVerb(verb, op, item)
   local names = {}
   for i = 1, item.keys do names[i] = openName(KEYS[item.firstKey + i - 1]) end
-  local result = (verbs[verb] or standing[verb])(op, names)
+  local result = (verbs[verb] or standing[verb] or roll[verb])(op, names)
   if not readOnly[verb] then
     save(names)
     if names[1] and names[1].handOff then redis.pcall('PUBLISH', names[1].handOff.channel, names[1].handOff.message) end
