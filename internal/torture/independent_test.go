@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -23,6 +25,7 @@ type site struct {
 	replication   *testbed.Proxy
 	links         [clients]*testbed.Proxy
 	killed        bool
+	lostAServer   bool // its group has had two, and has one left
 }
 
 func independentMasters(n int) func(*testing.T) topology {
@@ -79,7 +82,22 @@ func (sites independent) heal(ctx context.Context) error {
 		}
 	}
 	sites.keepDistance()
-	return sites.each(ctx, (*site).revive)
+	if err := sites.each(ctx, (*site).revive); err != nil {
+		return err
+	}
+	return sites.declareLone(ctx)
+}
+
+// declareLone is the operator's word that the servers which promotions have killed are gone for good.
+func (sites independent) declareLone(ctx context.Context) error {
+	if !slices.ContainsFunc(sites, func(s *site) bool { return s.lostAServer }) {
+		return nil
+	}
+	operator, _, err := sites.dial(ctx, clients-1, []redlock.Option{redlock.WithMaxTTL(maxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler))})
+	if err != nil {
+		return err
+	}
+	return errors.Join(testbed.Await(ctx, func() error { return operator.SetServers(ctx, 1) }), operator.Close())
 }
 
 // step is something done to one site.
@@ -226,6 +244,7 @@ func (s *site) promote(ctx context.Context) error {
 		return err
 	}
 	s.swap()
+	s.lostAServer = true
 	return nil
 }
 
