@@ -123,8 +123,12 @@ func TestHandOffReservesTheTokensForHandOver(t *testing.T) {
 	const spare = 2000
 	runOffer(t, 1, func(t *testing.T, o *offer) {
 		local := o.queue(o.waiter, job, 2, redlock.TTL(longTTL))
-		last := o.queue(o.client(), job, 2)
-		time.Sleep(3 * shortestPoll) // the front offers again, now with a line behind it
+		// Each waiter polls at random times, and a poll is an acquire. So the release comes
+		// just after both have asked, when neither will again for shortestPoll.
+		other, offered := o.client(), make(chan struct{})
+		o.waiter.Links()[0].AfterScript(job, func() { close(offered) })
+		<-offered // the front has offered again, now with a line behind it
+		last := o.queue(other, job, 2)
 		o.server(0).Record()
 
 		lease := o.handOff()
