@@ -17,6 +17,7 @@ type bid struct {
 	claim  *ledger.Claim // nil if it never was; else it is begun, or given back
 	round  *fleet.Round
 	start  time.Time // no master was asked before this
+	above  int64     // the client's highest token by then
 	mark   int64     // to which the round has raised the token marks
 	handed bool      // it was won by a hand-off
 	life   hold.Hold // once it has won
@@ -24,12 +25,12 @@ type bid struct {
 
 // attempt is one try at a majority, with a vote of its own.
 func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) {
-	b, err := w.bid(ctx, func(claim *ledger.Claim) (*fleet.Round, int64) {
+	b, err := w.bid(ctx, func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
 		// Hand-over has a block of one token per microsecond, so that no token gets
 		// ahead of cluster time by more than its window.
 		mark := claim.Vote.Token
 		if waiting, _ := w.line.Waiting(); w.kind == ledger.Exclusive && w.AtLeast == 0 && waiting > 0 {
-			mark += hold.HandOverWindow.Microseconds()
+			mark = max(mark, clusterTime+hold.HandOverWindow.Microseconds())
 		}
 		claim.Offers = use == storingTicket && w.mayOffer()
 		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.fleet.All()), mark
@@ -48,7 +49,7 @@ func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) 
 }
 
 // bid asks for a new vote in the round that first runs, and settles its token.
-func (w *contender) bid(ctx context.Context, first func(*ledger.Claim) (_ *fleet.Round, mark int64)) (bid, *failure) {
+func (w *contender) bid(ctx context.Context, first func(_ *ledger.Claim, clusterTime int64) (_ *fleet.Round, mark int64)) (bid, *failure) {
 	c := w.client
 	if c.calls.Load() > maxRounds {
 		admitted := c.admitRound(ctx)
@@ -58,12 +59,14 @@ func (w *contender) bid(ctx context.Context, first func(*ledger.Claim) (_ *fleet
 		defer func() { <-c.rounds }()
 	}
 
-	start, proposal, err := w.propose(ctx)
+	start, clusterTime, err := w.startRound(ctx)
 	if err != nil {
 		return bid{}, err
 	}
-	b := bid{claim: w.newClaim(proposal), start: start}
-	b.round, b.mark = first(b.claim)
+	b := bid{start: start, above: w.fleet.LastToken()}
+	proposal := safety.Proposal(clusterTime, b.above)
+	b.claim = w.newClaim(proposal)
+	b.round, b.mark = first(b.claim, clusterTime)
 	if b.round.Outcome() != quorum.Won {
 		return b, w.refusal(b.round)
 	}
@@ -133,15 +136,15 @@ func (c *Client) admitRound(ctx context.Context) bool {
 	return false
 }
 
-// propose returns the instant at which a round starts, and cluster time then.
-func (w *contender) propose(ctx context.Context) (start time.Time, token int64, err *failure) {
+// startRound returns the instant at which a round starts, and cluster time then.
+func (w *contender) startRound(ctx context.Context) (start time.Time, clusterTime int64, err *failure) {
 	c := w.client
 	start = time.Now()
-	token, known := w.fleet.Time(w.shard, start)
+	clusterTime, known := w.fleet.Time(w.shard, start)
 	if !known {
 		contact := w.fleet.Contact(ctx, w.shard)
 		start = time.Now()
-		token, known = w.fleet.Time(w.shard, start)
+		clusterTime, known = w.fleet.Time(w.shard, start)
 		if !known {
 			return start, 0, roundFailure(w.name, contact)
 		}
@@ -150,9 +153,9 @@ func (w *contender) propose(ctx context.Context) (start time.Time, token int64, 
 		w.TTL = c.defaultTTL()
 	}
 	if w.ticket == nil {
-		w.ticket = w.newTicket(token - start.Sub(w.began).Microseconds())
+		w.ticket = w.newTicket(clusterTime - start.Sub(w.began).Microseconds())
 	}
-	return start, token, badList(w.fleet, w.name)
+	return start, clusterTime, badList(w.fleet, w.name)
 }
 
 func badList(f *fleet.Fleet, name string) *failure {

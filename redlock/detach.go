@@ -104,8 +104,8 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 
 func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) (*Lease, *failure) {
 	var remain time.Duration // of HoldAtLeast, at the bid's start
-	b, err := w.bid(ctx, func(claim *ledger.Claim) (*fleet.Round, int64) {
-		remain = min(time.Duration(max(keepUntil-claim.Vote.Token, 0))*time.Microsecond, longestHoldAtLeast)
+	b, err := w.bid(ctx, func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
+		remain = min(time.Duration(max(keepUntil-clusterTime, 0))*time.Microsecond, longestHoldAtLeast)
 		return w.swap(ctx, claim, old), claim.Vote.Token
 	})
 	w.AtLeast = max(remain-time.Since(b.start), 0)

@@ -32,7 +32,8 @@ func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bo
 	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL/3, safety.PromptWin))) {
 		proposal := b.claim.Vote.Token
 		round, token := f.HandedOff(w.shard, handOffs, &b.claim.Vote, b.start)
-		if round != nil {
+		// The releaser chose the token, and knows nothing of this client's earlier ones.
+		if round != nil && token > b.above {
 			b.round, b.handed, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal
 			won, err := w.confirm(b)
 			if err == nil {

@@ -33,6 +33,7 @@ type Lease struct {
 
 func (h *liveHold) newLease(w *contender, now time.Time) *Lease {
 	h.life.Enter(w.guarded)
+	h.fleet.NoteToken(h.claim.Vote.Token)
 	lease := &Lease{hold: h, name: w.name, kind: w.kind, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
 	h.leases = append(h.leases, lease)
 	return lease

@@ -139,12 +139,14 @@ func TestTokensRiseThoughALoneMasterComesBackWithASlowClock(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1, shortTTL, testbed.WithSteppableClock())
 	var events lastEvent
-	c := r.Client(redlock.WithObserver(&events))
-	earlier := nextToken(t, c)
+	c, links := linked(t, r, redlock.WithObserver(&events))
 	events.await(t, "")
+	links[0].Cut() // so it knows the clock, and not the token
+	earlier := tokenFrom(t, r, 0)
 	killMasters(t, r.Masters...)
 	require.NoError(t, r.Masters[0].StepClock(-time.Minute))
 	restartMasters(t, testbed.Empty, r.Masters[0])
+	links[0].Heal()
 	require.Greater(t, nextToken(t, c), earlier)
 }
 

@@ -44,6 +44,8 @@ type Fleet struct {
 	steppedAt [server.MaxMasters]atomic.Int64
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
 	votingOffset [server.MaxMasters]atomic.Int64
+	// ownToken is the highest of this client's leases, and seenMark the highest that a heartbeat has read.
+	ownToken, seenMark highest
 	// troubled is set when any reply of a master shows a fault, until its next heartbeat.
 	troubled [server.MaxMasters]atomic.Bool
 

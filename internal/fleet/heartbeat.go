@@ -105,6 +105,9 @@ func (h *heart) beat(withSweep bool) (swept int, fault error) {
 		if probe.View != nil && probe.View.Standing != ledger.Admitted {
 			h.upkeep.want(shards[i])
 		}
+		if probed, err := ledger.ParseProbe(probe.Text); err == nil {
+			h.seenMark.note(probed.Top)
+		}
 		fault = cmp.Or(fault, probe.Err, round.Cause(h.index))
 	}
 	for _, round := range sweeps {

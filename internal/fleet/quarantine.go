@@ -120,11 +120,13 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	now := time.Now()
 	clusterTime, known := f.Time(s.shard, now)
-	// A clock that has been set back counts as it ran when it last voted.
+	// A clock that has been set back counts as it ran when it last voted. That covers the
+	// tokens that other clients were given after this one's last heartbeat.
 	fastest := slices.Max(f.offsets(s.shard, []time.Duration{0}))
 	for i := range f.masters {
 		fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))
 	}
-	evidence := safety.TokenEvidence{Top: s.top, ClusterTime: clusterTime, FastestClock: (server.Monotonic(now) + fastest).Microseconds()}
+	top := max(s.top, f.LastToken(), f.seenMark.Load())
+	evidence := safety.TokenEvidence{Top: top, ClusterTime: clusterTime, FastestClock: (server.Monotonic(now) + fastest).Microseconds()}
 	return s.plan.Floor(evidence), known
 }

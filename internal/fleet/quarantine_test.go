@@ -75,6 +75,18 @@ func TestFloorCoversATokenGivenAsTheQuarantineEnded(t *testing.T) {
 	require.Equal(t, "4000000000000000", p.servers[1].Admin().HGet(t.Context(), p.Layout().Ledger(0), ledger.Namespace+"floor").Val())
 }
 
+func TestFloorCoversTheAdmittersOwnToken(t *testing.T) {
+	t.Parallel()
+	const token = 4_000_000_000_000_000
+	p := newPair(t)
+	p.admit(0, maxTTL)
+	p.outwait(1, maxTTL)
+	p.NoteToken(token)
+
+	require.True(t, p.advanceSurveyed(t.Context(), p.look()))
+	require.EqualValues(t, token, p.ledger(1).Top)
+}
+
 func TestQuarantineForTooSmallAMaxTTLIsLengthened(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
