@@ -156,14 +156,13 @@ func TestInheritedVoteStaysRevoked(t *testing.T) {
 	prover, holder := l.prover(), l.prover()
 	lease := holder.hold()
 	l.promoteHeir()
-	revoked, err := prover.Revoke(t.Context(), lockName)
-	require.NoError(t, err)
-	require.Len(t, revoked, 1)
+	require.Len(t, rig.Revoke(t, prover.Client, lockName), 1)
 
 	prover.moveTo(l.heir)
 	awaitStanding(t, l.heir, "admitted")
 	prover.requireHeld(lockName)
 	holder.jumpTo(l.heir)
+	var err error
 	awaitPaced(t, "the heir has answered", func() bool {
 		err = lease.Extend(t.Context())
 		return !errors.Is(err, redlock.ErrNoQuorum)

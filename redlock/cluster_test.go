@@ -89,9 +89,7 @@ func testEveryKind(t *testing.T, c, rival *redlock.Client) {
 	resumed, err := rival.Resume(ctx, mustDetach(t, lease))
 	require.NoError(t, err)
 	require.Greater(t, resumed.Token(), lease.Token())
-	revoked, err := c.Revoke(ctx, "exclusive")
-	require.NoError(t, err)
-	require.Len(t, revoked, 1)
+	require.Len(t, rig.Revoke(t, c, "exclusive"), 1)
 	requireVerdict(t, resumed.Extend(ctx), redlock.ErrLost)
 
 	mustLock(t, c, "shared", redlock.Shared())

@@ -6,7 +6,6 @@ import (
 
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/quorum"
 )
 
 // Kind is the kind of a hold.
@@ -103,55 +102,4 @@ func (c *Client) Names(ctx context.Context) (names []string, err error) {
 		return nil
 	})
 	return names, err
-}
-
-// mostRevokeRounds bounds the chase of a lease that is resumed again and again.
-const mostRevokeRounds = 8
-
-// Revoke makes every present hold on a name unrenewable, and returns their holders.
-// Each learns of it at its next renewal. The name is free once they have unlocked
-// or their validity has ended, never sooner; [HoldAtLeast] is cut to one TTL, on
-// this name only. If every master that a holder reaches loses its data before that
-// renewal, the revocation is lost too; [Client.Inspect] shows whether the holder has gone.
-func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err error) {
-	err = c.call(ctx, name, func(ctx context.Context) *failure {
-		for range mostRevokeRounds {
-			holders, escaped, err := c.revokePresent(ctx, name)
-			if err != nil {
-				return err
-			}
-			if len(holders) > 0 {
-				revoked = holders
-			}
-			if !escaped {
-				return nil
-			}
-		}
-		return &failure{verdict: ErrHeld, name: name, detail: "it changed hands each time before it could be revoked"}
-	})
-	return revoked, err
-}
-
-// revokePresent revokes the votes that it sees. A hold has escaped if it may have been
-// resumed in between, under a new vote.
-func (c *Client) revokePresent(ctx context.Context, name string) (revoked []Holder, escaped bool, _ *failure) {
-	info, votes, err := c.look(ctx, name)
-	if err != nil {
-		return nil, false, err
-	}
-	var rounds []*fleet.Round
-	for _, s := range votes {
-		claim := ledger.Claim{Layout: c.fleet.Layout(), Keys: []string{c.prefix + name}, Vote: s.Vote}
-		rounds = append(rounds, c.fleet.Tell(claim.Revoke(), c.fleet.All()))
-	}
-	for _, round := range rounds {
-		if round.Heard(ctx).Outcome() != quorum.Won {
-			return nil, false, roundFailure(name, round)
-		}
-		escaped = escaped || round.Absent() != 0
-	}
-	for i := range info.Holders {
-		info.Holders[i].Revoked = true
-	}
-	return info.Holders, escaped, nil
 }

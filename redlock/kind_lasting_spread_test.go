@@ -61,8 +61,9 @@ func TestRevokeReachesALeaseThatIsResumedMeanwhile(t *testing.T) {
 	require.NoError(t, err)
 	eachLink(links, (*testbed.Proxy).Heal)
 
+	pollUntil(t, "the resumed lease is revoked", func() bool { return resumed.Extend(t.Context()) != nil })
+	requireVerdict(t, resumed.Unlock(t.Context()), redlock.ErrLost)
 	require.NoError(t, receiveFrom(t, revoked))
-	requireVerdict(t, resumed.Extend(t.Context()), redlock.ErrLost)
 }
 
 func TestResumeThatIsCutShortIsNotCalledLost(t *testing.T) {

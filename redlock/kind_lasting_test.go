@@ -25,8 +25,7 @@ func TestRevokeFreesTheNameOnlyOnceItsHolderIsDone(t *testing.T) {
 		"together": {redlock.Together("with")}, "lasting": {redlock.HoldAtLeast(time.Hour)},
 	} {
 		lease := lockEverywhere(t, c, name, opts...)
-		revoked, err := operator.Revoke(t.Context(), name)
-		require.NoError(t, err)
+		revoked := rig.Revoke(t, operator, name)
 		require.Len(t, revoked, 1)
 		require.Equal(t, lease.Token(), revoked[0].Token)
 		require.True(t, untilHolders(t, operator, name, 1)[0].Revoked)
@@ -50,9 +49,9 @@ func TestRevokeOutwaitsAHolderThatNeverUnlocks(t *testing.T) {
 	promised := lease.Until()
 	_, err := operator.Revoke(t.Context(), "job")
 	require.NoError(t, err)
-	lockEverywhere(t, operator, "job")
 	require.True(t, time.Now().After(promised))
 	require.ErrorIs(t, lease.Err(), redlock.ErrLost)
+	lockEverywhere(t, operator, "job")
 }
 
 func TestDetachedLeaseOutlivesItsClientAndResumesOnce(t *testing.T) {
@@ -113,11 +112,10 @@ func TestResumeIsTooLateAfterExpiryOrRevoke(t *testing.T) {
 	c := rig.New(t, 3, longTTL).Client(patient)
 	expired := mustDetach(t, lockEverywhere(t, c, "expired", redlock.TTL(time.Second)))
 	revoked := mustDetach(t, lockEverywhere(t, c, "revoked"))
-	_, err := c.Revoke(t.Context(), "revoked")
-	require.NoError(t, err)
+	rig.Revoke(t, c, "revoked")
 	untilHolders(t, c, "expired", 0)
 	for _, detached := range []string{expired, revoked} {
-		_, err = c.Resume(t.Context(), detached)
+		_, err := c.Resume(t.Context(), detached)
 		require.ErrorIs(t, err, redlock.ErrLost)
 	}
 }

@@ -173,11 +173,10 @@ func TestReentrantLeasesAreLostTogether(t *testing.T) {
 	c := rig.New(t, 3, longTTL).Client(patient)
 	outer := lockEverywhere(t, c, "job")
 	inner := startLock(outer.Context(), c, "job", redlock.Reentrant()).won(t)
-	_, err := c.Revoke(t.Context(), "job")
-	require.NoError(t, err)
+	rig.Revoke(t, c, "job")
 	require.ErrorIs(t, outer.Extend(t.Context()), redlock.ErrLost)
 	require.ErrorIs(t, context.Cause(inner.Context()), redlock.ErrLost)
-	_, err = c.TryLock(context.WithoutCancel(outer.Context()), "job", redlock.Reentrant())
+	_, err := c.TryLock(context.WithoutCancel(outer.Context()), "job", redlock.Reentrant())
 	require.ErrorIs(t, err, redlock.ErrHeld, "a lost lease cannot be entered")
 }
 

@@ -38,7 +38,10 @@ func TestBestEffortOnANewServerThatWithholdsINFO(t *testing.T) {
 	stdout, _ = c.exits(0, "doctor", "--json")
 	assert.Contains(t, stdout, `"best_effort":true`)
 	assert.NotRegexp(t, `"version"|max.ttl|eviction_policy|unread`, stdout)
-	c.exits(0, "revoke", "job")
+	c.exits(64, "revoke", "--wait", "0", "job")
+	_, stderr := c.exits(75, "revoke", "--wait", "2", "job") // the holder's next renewal is 20 minutes away
+	assert.Regexp(t, "(?s)waiting for its holders.*has not gone yet", stderr)
+	assert.True(t, decode[statusReport](c, 0, "status").Locks[0].Holders[0].Revoked)
 
 	for _, command := range []string{"init", "demo"} {
 		_, stderr := strict.exits(64, command, "--best-effort")

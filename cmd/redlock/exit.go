@@ -17,6 +17,7 @@ const (
 	exitNoQuorum  = 69
 	exitIO        = 74
 	exitLost      = 75
+	exitStillHeld = 75 // of revoke
 	exitCannotRun = 126
 	exitNotFound  = 127
 	exitSignal    = 128 // plus the signal's number

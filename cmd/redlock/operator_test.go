@@ -144,7 +144,7 @@ func TestStatusAndRevoke(t *testing.T) {
 	assert.Regexp(t, "^backup\n:", stdout)
 	c.exits(1, "revoke", "idle")
 	c.exits(0, "revoke", name)
-	assert.ErrorIs(t, lease.Extend(t.Context()), redlock.ErrLost)
+	assert.ErrorIs(t, lease.Err(), redlock.ErrLost)
 
 	require.NoError(t, r.Masters[1].Kill())
 	unknown := decode[statusReport](c, 69, "status", "idle")

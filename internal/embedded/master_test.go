@@ -117,9 +117,7 @@ func TestWaitersTakeTurns(t *testing.T) {
 func TestRevoke(t *testing.T) {
 	_, a, b := start(t)
 	lease := lock(t, a, "job")
-	revoked, err := b.Revoke(t.Context(), "job")
-	require.NoError(t, err)
-	require.Len(t, revoked, 1)
+	require.Len(t, rig.Revoke(t, b, "job"), 1)
 	require.ErrorIs(t, lease.Extend(t.Context()), redlock.ErrLost)
 	requireHeld(t, b, "job")
 	require.ErrorIs(t, lease.Unlock(t.Context()), redlock.ErrLost)

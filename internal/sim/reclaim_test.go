@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/sim"
+	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -156,8 +157,7 @@ func TestRevocationThatOneMasterRemembersEndsTheLease(t *testing.T) {
 	runScene(t, 3, defaultMaxTTL, func(t *testing.T, s *scene) {
 		holder := s.client()
 		lease := s.lock(holder, job, redlock.ManualRenewal())
-		_, err := s.client().Revoke(s.context(), job)
-		require.NoError(t, err)
+		rig.Revoke(t, s.client().Client, job)
 		time.Sleep(moment)
 		s.server(0).Flush()
 		s.server(1).Restart()

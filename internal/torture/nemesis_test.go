@@ -74,7 +74,7 @@ func (r *run) injectFaults(ctx context.Context, end time.Time) *counter {
 		}
 		f := deck[turn%len(deck)]
 		injected.add(f.name)
-		err := r.upheavals.during(func() error { return f.inject(ctx, s) })
+		err := f.inject(ctx, s)
 		if err == nil {
 			err = follow(ctx, d)
 		}
@@ -88,20 +88,8 @@ func (r *run) injectFaults(ctx context.Context, end time.Time) *counter {
 // failoverTakes is about how long a fault with a promotion lasts.
 const failoverTakes = 8 * time.Second
 
-// upheavals counts the starts and ends of faults and healings, in which masters may lose data.
-type upheavals struct{ atomic.Int64 }
-
-func (u *upheavals) during(work func() error) error {
-	u.Add(1)
-	defer u.Add(1)
-	return work()
-}
-
-// noneSince reports whether none has been under way since the count was loaded.
-func (u *upheavals) noneSince(count int64) bool { return count%2 == 0 && u.Load() == count }
-
 func (r *run) heal(ctx context.Context) error {
-	return r.upheavals.during(func() error { return r.topology.heal(ctx) })
+	return r.topology.heal(ctx)
 }
 
 func (r *run) maybeHeal(ctx context.Context, d dice) (err error) {

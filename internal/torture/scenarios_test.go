@@ -211,22 +211,19 @@ func (w *worker) holdAtLeast(ctx context.Context) bool {
 	return valid
 }
 
-// revoke checks that no renewal counts after Revoke, and stays in the history
-// until its validity ends, since the name must not be free any sooner.
+// revoke checks that a lease has ended once Revoke has succeeded, whatever the masters
+// forget meanwhile. It does not unlock before, since the name must not be free any sooner.
 func (w *worker) revoke(ctx context.Context) bool {
 	const ttl = maxTTL / 2
 	t := w.lock(ctx, exclusive(revokedName, redlock.TTL(ttl), redlock.Label("doomed")))
 	if t == nil {
 		return false
 	}
-	before := w.upheavals.Load()
 	holders, err := w.anyClient().Revoke(ctx, revokedName)
-	latest := time.Now().Add(ttl)
 	w.judge(ctx, err)
-	revoked := slices.ContainsFunc(holders, func(h redlock.Holder) bool { return h.Token == t.Token() && h.Label == "doomed" })
-	// Masters that lose their data forget the revocation, and the holder may reclaim there.
-	if revoked && sleep(ctx, ttl) && t.Until().After(latest) && w.upheavals.noneSince(before) {
-		w.failf("a revoked lease was renewed: %v", t.entry)
+	revoked := err == nil && slices.ContainsFunc(holders, func(h redlock.Holder) bool { return h.Token == t.Token() && h.Label == "doomed" })
+	if revoked && t.Err() == nil {
+		w.failf("a revoked lease is still valid: %v", t.entry)
 	}
 	return w.unlock(ctx, t) && revoked
 }

@@ -83,14 +83,13 @@ func TestTorture(t *testing.T) {
 // run is one topology under torture.
 type run struct {
 	subject
-	t         *testing.T
-	seed      uint64
-	topology  topology
-	seats     [clients]seat
-	journal   journal
-	held      chan struct{} // offered whenever a lock has been taken for long
-	heat      heat
-	upheavals upheavals
+	t        *testing.T
+	seed     uint64
+	topology topology
+	seats    [clients]seat
+	journal  journal
+	held     chan struct{} // offered whenever a lock has been taken for long
+	heat     heat
 
 	stop              context.CancelFunc // ends the workers and the faults
 	successes, errors counter

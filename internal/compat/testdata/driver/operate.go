@@ -43,9 +43,15 @@ func (d *Driver) Names(_ None, names *[]string) error {
 	})
 }
 
+// Revoke does not wait for the holders to go, which only later versions would.
 func (d *Driver) Revoke(name string, _ *None) error {
 	return run(func(ctx context.Context) error {
-		_, err := d.client.Revoke(ctx, name)
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		revoked, err := d.client.Revoke(ctx, name)
+		if len(revoked) > 0 {
+			return nil
+		}
 		return err
 	})
 }
