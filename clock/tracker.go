@@ -15,7 +15,10 @@ type Sample struct {
 
 // Step is a jump of a master's clock against the local monotonic clock.
 type Step struct {
-	Size time.Duration
+	Size time.Duration // an estimate; it is negative for a step back
+	// AtMost is how far the clock may have jumped, given the drift and the samples' delays.
+	// It is positive for a step either way.
+	AtMost time.Duration
 	// Shared is set if the local wall clock jumped as far ahead. Then it may be the
 	// monotonic clock that stood still, because this machine was suspended.
 	Shared bool
@@ -48,7 +51,7 @@ func (t *Tracker) Observe(s Sample, drift Drift) (Step, bool) {
 	if least > granularity || most < -granularity {
 		ownJump := t.wallOffset - before.wallOffset
 		shared := ownJump > granularity && ownJump >= least-granularity && ownJump <= most+granularity
-		return Step{Size: t.estimate - before.estimate, Shared: shared}, true
+		return Step{Size: t.estimate - before.estimate, AtMost: max(most, -least) + granularity, Shared: shared}, true
 	}
 	if least <= 0 && most >= 0 {
 		t.low, t.high = max(low, before.low-allowed), min(high, before.high+allowed)

@@ -86,6 +86,7 @@ func TestEveryStepBeyondTheBoundsIsSeenOnce(t *testing.T) {
 		step, stepped := w.sample(quick)
 		require.True(t, stepped, "%v after %v", size, gap)
 		require.InDelta(t, float64(size), float64(step.Size), float64(w.drift.Over(gap)))
+		require.GreaterOrEqual(t, step.AtMost, size.Abs())
 		require.False(t, step.Shared)
 		w.settle(t, 10)
 	})

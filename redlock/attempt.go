@@ -79,7 +79,7 @@ func (w *contender) bid(ctx context.Context, first func(_ *ledger.Claim, cluster
 		b.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
 	}
 	// During a slow win, a master may have forgotten its vote, and a holder reclaimed it.
-	prompt := !clock.Passed(won, start.Add(safety.PromptWin)) && b.round.NamedLately(won)
+	prompt := !clock.Passed(won, start.Add(safety.PromptWin-b.round.Skipped())) && b.round.NamedLately(won)
 	if highest < proposal && prompt {
 		return b, nil
 	}

@@ -142,6 +142,7 @@ func (c *Client) fleetConfig(layout ledger.Layout, bestEffort bool) fleet.Config
 		GuessedMaxTTL: c.guessedMaxTTL(), Holding: c.holding, OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*liveHold).tick) },
 		OnTimeLost: func() { c.eachHold((*liveHold).suspend) },
+		OnSkip:     func(by time.Duration) { c.eachHold(func(h *liveHold) { h.shorten(by) }) },
 	}
 }
 

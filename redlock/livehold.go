@@ -202,6 +202,10 @@ func (h *liveHold) tick() {
 	h.step(func(now time.Time) hold.Effects { return h.life.Tick(now, onlySlow) })
 }
 
+func (h *liveHold) shorten(by time.Duration) {
+	h.step(func(now time.Time) hold.Effects { return h.life.Shorten(now, by) })
+}
+
 func (h *liveHold) suspend() {
 	h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Suspended) })
 }

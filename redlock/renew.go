@@ -76,13 +76,15 @@ func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
 	outcome := hold.Renewal{
 		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
 	}
-	if outcome.Won {
-		outcome.Grant, round = grantOf(round, start, h.TTL), nil
-	} else {
+	if !outcome.Won {
 		outcome.RetryAt = round.ReclaimAt()
 	}
 	h.step(func(now time.Time) hold.Effects {
 		h.lastRenewal = round
+		if outcome.Won {
+			// Under mu, so that a step of a clock either shortens this grant or comes after it.
+			outcome.Grant, h.lastRenewal = grantOf(round, start, h.TTL), nil
+		}
 		return h.life.Renewed(now, outcome)
 	})
 }

@@ -140,10 +140,11 @@ func showsResumption(repeat *fleet.Round) bool {
 
 // dropGone drops each vote that a majority lacks, after the rounds that revoked them. No
 // valid lease can then rest on it. A master in quarantine has no say, as it may have
-// forgotten the vote; nor has one that missed the round, where the holder could put it back.
+// forgotten the vote; nor has one that missed the round, where the holder could put it back;
+// nor one whose clock has just stepped ahead, where the vote may have ended before the lease.
 func (r *revocation) dropGone(ctx context.Context, rounds []*fleet.Round) *failure {
 	f := r.client.fleet
-	var informed quorum.Set
+	var informed, early quorum.Set
 	var failed *fleet.Round
 	standsOn := map[ledger.ID]quorum.Set{}
 	for i, reading := range f.Records(ctx, r.client.prefix+r.name) {
@@ -152,6 +153,9 @@ func (r *revocation) dropGone(ctx context.Context, rounds []*fleet.Round) *failu
 			continue
 		}
 		informed |= quorum.Of(i)
+		if reading.Round.Ballots()[i].Reply.View.Steps.Early > 0 {
+			early |= quorum.Of(i)
+		}
 		for _, vote := range reading.Votes {
 			standsOn[vote.ID] |= quorum.Of(i)
 		}
@@ -161,7 +165,7 @@ func (r *revocation) dropGone(ctx context.Context, rounds []*fleet.Round) *failu
 	}
 	var left []ledger.Vote
 	for i, vote := range r.votes {
-		lacking := informed & rounds[i].Tally().Yes &^ standsOn[vote.ID]
+		lacking := informed & rounds[i].Tally().Yes &^ early &^ standsOn[vote.ID]
 		if lacking.Len() < f.Majority() {
 			left = append(left, vote)
 		}

@@ -32,6 +32,8 @@ type Config struct {
 	OnWallJump func()
 	// OnTimeLost says that more time may have passed than the monotonic clock shows.
 	OnTimeLost func()
+	// OnSkip says that a master's clock has taken a small step ahead, of that much at most.
+	OnSkip func(time.Duration)
 }
 
 // Fleet is safe for concurrent use.
@@ -42,6 +44,7 @@ type Fleet struct {
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
 	steppedAt [server.MaxMasters]atomic.Int64
+	skipped   atomic.Int64 // the sum of all small steps ahead, of any master's clock
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
 	votingOffset [server.MaxMasters]atomic.Int64
 	// ownToken is the highest of this client's leases, and seenMark the highest that a heartbeat has read.
@@ -182,24 +185,6 @@ func (f *Fleet) compareIdentities() {
 		}
 	}
 	f.duplicate.Store(nil)
-}
-
-// noteStep tells when leases can no longer be trusted: if this machine's wall
-// clock jumped with a master's, or a majority jumped ahead at once, it is likelier
-// that this machine stood still.
-func (f *Fleet) noteStep(index int, step clock.Step) {
-	ahead := 0
-	if now := server.Monotonic(time.Now()); step.Size > 0 {
-		f.steppedAt[index].Store(int64(now))
-		for i := range f.masters {
-			if at := f.steppedAt[i].Load(); at != 0 && now-time.Duration(at) < f.cfg.MaxTTL {
-				ahead++
-			}
-		}
-	}
-	if step.Shared || ahead >= f.Majority() {
-		f.cfg.OnTimeLost()
-	}
 }
 
 // Interrupt makes every round but a release give up.

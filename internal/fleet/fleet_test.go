@@ -20,7 +20,7 @@ func TestOneStepLosesTimeOnlyIfTheLocalClockSharedIt(t *testing.T) {
 			cfg:     Config{Config: server.Config{Settings: safety.Settings{MaxTTL: maxTTL}}, OnTimeLost: func() { lost = true }},
 			masters: make([]*master.Master, 3),
 		}
-		f.noteStep(0, clock.Step{Size: time.Hour, Shared: shared})
+		f.noteStep(0, clock.Step{Size: time.Hour, Shared: shared}, false)
 		require.Equal(t, shared, lost)
 	}
 }

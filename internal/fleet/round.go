@@ -53,6 +53,8 @@ type Round struct {
 	then    func(*Round)  // called by the goroutine that seals it; or else
 	wake    chan struct{} // is signalled by that one, and by the alarm
 
+	skippedBefore int64 // Fleet.skipped as the round began
+
 	sawConfig atomic.Bool   // the verdict may yet be a matter of configuration
 	unlisted  atomic.Bool   // a ledger has no list of masters on record
 	absent    atomic.Uint32 // the set of masters that did not have the vote
@@ -66,7 +68,7 @@ type Round struct {
 }
 
 func (f *Fleet) newRound(op server.Op, p *policy, then func(*Round)) *Round {
-	r := &Round{fleet: f, op: op, policy: p, then: then, ballots: make([]Ballot, len(f.masters))}
+	r := &Round{fleet: f, op: op, policy: p, then: then, skippedBefore: f.skipped.Load(), ballots: make([]Ballot, len(f.masters))}
 	r.op.Sink, r.heard.N, r.tally.N = r, len(f.masters), len(f.masters)
 	if then == nil {
 		r.wake = make(chan struct{}, 1)
@@ -152,6 +154,15 @@ func (r *Round) Deliver(index int, reply server.Reply) {
 	if r.policy == voting && faults.QuarantineDue(reply.Err) {
 		r.fleet.upkeep.want(r.op.Shard)
 	}
+	if r.mustHoldBack(reply) {
+		r.holdBack(index, reply)
+		return
+	}
+	r.count(index, reply)
+}
+
+// count casts a reply's ballot, and tells the asker if that has sealed the round.
+func (r *Round) count(index int, reply server.Reply) {
 	ballot := r.policy.count(reply)
 	if r.lease != nil {
 		ballot = r.countRenewal(ballot)
@@ -197,6 +208,9 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 		return false
 	}
 	r.ballots[index], r.tally = ballot, r.heard
+	if r.lease != nil && r.Skipped() > 0 {
+		r.dropReclaims()
+	}
 	if r.lease != nil && r.tally.Open() == 0 {
 		r.countUnanimity()
 	}

@@ -67,7 +67,7 @@ func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Tim
 		}
 		ttl = min(ttl, allowed)
 	}
-	return until, ttl
+	return until.Add(-r.Skipped()), ttl
 }
 
 // NamedLately reports whether each server that said yes had a look-up that was recent at t.

@@ -19,6 +19,7 @@ func (h *Hold) Look(now time.Time) Effects {
 
 // Lose ends the leases for good, unless they have ended.
 func (h *Hold) Lose(why End) Effects {
+	h.valid = h.promised // a holder that was told that time may be at work until then
 	if h.state == Draining {
 		h.state = Closing
 	}
@@ -27,6 +28,17 @@ func (h *Hold) Lose(why End) Effects {
 	}
 	h.state = Lost
 	return Effects{End: why}
+}
+
+// Shorten takes time off the validity, because a master's clock has skipped that much.
+func (h *Hold) Shorten(now time.Time, by time.Duration) Effects {
+	if !h.stands() {
+		return Effects{}
+	}
+	h.valid, h.renewAt = h.valid.Add(-by), h.renewAt.Add(-by)
+	effects := h.Look(now)
+	effects.Reschedule = true
+	return effects
 }
 
 // Tick is the watchdog. It depends on no master, so a lease ends on time whatever the

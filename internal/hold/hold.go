@@ -87,7 +87,8 @@ type Hold struct {
 	state State
 
 	granted   time.Time
-	valid     time.Time // the end of validity, which only a counted renewal moves
+	valid     time.Time // the end of validity, which only a counted renewal puts off
+	promised  time.Time // the latest that valid has been; it differs only after Shorten
 	asked     time.Time // where the TTL of the grant or the last Extend ends
 	cutoff    time.Time // of AtMost, or zero
 	keepUntil time.Time // of AtLeast
@@ -145,7 +146,7 @@ func (h *Hold) UntilTick(now time.Time) time.Duration {
 // stands reports whether nothing has shown that the vote is lost.
 func (h *Hold) stands() bool { return h.state == Held || h.state == Draining }
 
-// A manual hold is renewed only where the masters' limits have cut its TTL short.
+// A manual hold is renewed only where the masters' limits or clocks have cut its TTL short.
 func (h *Hold) renews() bool {
 	return h.stands() && h.Until().Equal(h.valid) && (!h.terms.Manual || h.valid.Before(h.asked))
 }
@@ -162,6 +163,9 @@ func (h *Hold) extend(grant Grant) {
 	}
 	if grant.Until.After(h.valid) {
 		h.valid = grant.Until
+	}
+	if h.valid.After(h.promised) {
+		h.promised = h.valid
 	}
 	h.ttl, h.handedOff, h.renewAt = grant.TTL, grant.HandedOff, grant.Start.Add(grant.TTL/3)
 }

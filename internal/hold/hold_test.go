@@ -35,6 +35,8 @@ func suspend(h *Hold, _ time.Time) Effects   { return h.Lose(Suspended) }
 func refused(h *Hold, now time.Time) Effects { return h.Renewed(now, Renewal{Refused: true}) }
 func failed(h *Hold, now time.Time) Effects  { return h.Renewed(now, Renewal{}) }
 
+func skip(h *Hold, now time.Time) Effects { return h.Shorten(now, 200*ms) }
+
 func enter(guarded bool) func(*Hold, time.Time) Effects {
 	return func(h *Hold, _ time.Time) Effects {
 		h.Enter(guarded)
@@ -99,6 +101,14 @@ func TestScenarios(t *testing.T) {
 		"a refused hold keeps its vote while its holder may be at work": {steps: []step{
 			{300 * ms, refused, Effects{End: Refused, Reschedule: true}, Lost}, {600 * ms, tick, reschedule, Lost},
 			{700 * ms, leave(false), unused, Lost},
+		}},
+		"a skip ends the leases sooner, and the vote stays as long as was promised": {steps: []step{
+			{ms, skip, reschedule, Held}, {100 * ms, tick, renew, Held}, {validFor - 200*ms - 1, look, nothing, Held},
+			{validFor - 200*ms, look, expired, Lost}, {validFor - 1, tick, reschedule, Lost}, {validFor, tick, unused, Lost},
+		}},
+		"a manual hold makes up for a skip": {terms: Terms{Manual: true}, steps: []step{
+			{ms, skip, reschedule, Held}, {100 * ms, tick, renew, Held}, {100 * ms, won(0, false), reschedule, Held},
+			{validFor - 1, look, nothing, Held}, {validFor, look, expired, Lost},
 		}},
 		"a suspension is final": {steps: []step{
 			{ms, suspend, Effects{End: Suspended}, Lost}, {2 * ms, won(0, true), nothing, Lost}, {3 * ms, suspend, nothing, Lost},

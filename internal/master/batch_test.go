@@ -24,7 +24,7 @@ func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	node, ids := bedtest.Master(t), ledger.NewIDs()
 	cfg := &server.Config{
 		Settings: safety.Settings{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift},
-		Timeout:  time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step) {},
+		Timeout:  time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step, bool) {},
 	}
 	require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), cfg.Layout, cfg.MaxTTL))
 	source, err := Access{}.Parse(node.Addr())

@@ -20,6 +20,7 @@ type View struct {
 	LookUpOld     bool    // it began over ConfirmedFor before the reply
 	Distrust      error   // this client saw the server's clock step, or its address move
 	Refusal       error   // why the last probe found that the server takes no writes
+	Steps         SmallSteps
 
 	// The rest is set only for a ledger that is not admitted.
 	Arrival    Arrival
@@ -123,10 +124,10 @@ func (v *View) Trusted() bool {
 func (v *View) AwaitsFinalLookUp() bool { return errors.Is(v.mayBeDeposed(), errNotFinal) }
 
 // SeenAdmitted reports whether the ledger is admitted, and nothing speaks against its server
-// but that an idle client has not looked it up lately.
+// but that an idle client has not looked it up lately. Proofs build on this, so even a small step does.
 func (v *View) SeenAdmitted() bool {
 	deposed := v.mayBeDeposed()
-	return v.Standing == ledger.Admitted && v.Distrust == nil && (deposed == nil || errors.Is(deposed, errLapsed))
+	return v.Standing == ledger.Admitted && v.Distrust == nil && !v.Steps.Seen && (deposed == nil || errors.Is(deposed, errLapsed))
 }
 
 // ValidUntil returns the end of a lease that rests on this view's vote, asked for at

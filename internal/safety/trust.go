@@ -1,10 +1,6 @@
 package safety
 
-import (
-	"time"
-
-	"github.com/quorate/quorate/clock"
-)
+import "time"
 
 // Trust is what one client has seen of a server that no ledger can show: a step
 // of its clock, or another server in its place. It is never written to a master,
@@ -15,6 +11,7 @@ type Trust struct {
 
 	distrust      error // why votes do not count until distrustUntil
 	distrustUntil time.Time
+	steps         stepLog
 }
 
 // Meet notes which server answers. If an address moves back to a server whose
@@ -25,11 +22,6 @@ func (t *Trust) Meet(id *Identity, cfg *Settings) {
 		t.withdraw(errMoved, t.LastHeard, cfg)
 	}
 	t.Server = id
-}
-
-// NoteStep takes a step of the server's clock, which may have ended votes that still count.
-func (t *Trust) NoteStep(step clock.Step, seen time.Time, cfg *Settings) {
-	t.withdraw(clockStepped(step.Size), seen, cfg)
 }
 
 func (t *Trust) withdraw(why error, from time.Time, cfg *Settings) {

@@ -14,8 +14,8 @@ func (w *witness) checkClock(serverTime time.Duration, sent, received time.Time)
 	w.trust.LastHeard = received
 	w.offset.Store(int64(w.clock.Offset()))
 	if stepped && !s.BestEffort { // which cannot tell a step from another server
-		w.trust.NoteStep(step, received, &s.Settings)
-		s.OnStep(s.Index, step)
+		small := w.trust.NoteStep(step, received, &s.Settings)
+		s.OnStep(s.Index, step, small)
 	}
 	return w.trust.Distrust(sent)
 }

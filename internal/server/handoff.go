@@ -41,6 +41,9 @@ func (l *Lane) CountHandOff(h *ledger.HandOff, start, now time.Time) *View {
 	if view == nil || h.History != view.Server.History || h.Marker != view.Server.Marker() || h.Limits != view.Limits {
 		return nil
 	}
+	if view.Steps.Early > 0 { // a grant would have been held back
+		return nil
+	}
 	_, stepped := tracked.Observe(sampleOf(time.Duration(h.Time)*time.Microsecond, start, now), l.shared.Drift)
 	if stepped || !view.NamedLately(now) || view.Objection(&l.shared.Settings, anyAcquire, ledger.Result{Status: ledger.Done}) != nil {
 		return nil

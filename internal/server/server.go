@@ -35,7 +35,7 @@ type Config struct {
 	// These are called on the lanes' goroutines, and must not block.
 	OnIdentity  func()          // a server's identity was read or forgotten
 	OnNewServer func(shard int) // a look-up has found another server for it
-	OnStep      func(master int, step clock.Step)
+	OnStep      func(master int, step clock.Step, small bool)
 	OnWake      func(Wake)
 	OnAnnounce  func(key string) // with "" if any may have been missed
 }

@@ -34,13 +34,13 @@ func TestStepIsSharedOnlyIfTheLocalWallClockJumpedToo(t *testing.T) {
 	t.Parallel()
 	for _, ownJump := range []time.Duration{0, time.Hour} {
 		var steps []clock.Step
-		cfg := &Config{Settings: safety.Settings{MaxTTL: time.Minute, Drift: clock.DefaultDrift}, OnStep: func(_ int, s clock.Step) { steps = append(steps, s) }}
+		cfg := &Config{Settings: safety.Settings{MaxTTL: time.Minute, Drift: clock.DefaultDrift}, OnStep: func(_ int, s clock.Step, _ bool) { steps = append(steps, s) }}
 		w, now := &witness{shared: &Shared{Config: cfg}}, time.Now()
 		at, wall := Monotonic(now), time.Duration(now.UnixNano())
 		w.clock.Observe(clock.Sample{Sent: at, Received: at, Master: wall - time.Hour, Wall: wall - ownJump}, cfg.Drift)
 
 		require.Equal(t, faults.CauseClockStep, faults.CauseOf(w.checkClock(wall, now, now)))
-		require.Equal(t, []clock.Step{{Size: time.Hour, Shared: ownJump != 0}}, steps)
+		require.Equal(t, []clock.Step{{Size: time.Hour, AtMost: time.Hour + cfg.Drift.Over(0), Shared: ownJump != 0}}, steps)
 	}
 }
 

@@ -105,6 +105,7 @@ func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpO
 	if err != nil {
 		return nil, err
 	}
+	w.trust.AllowForSteps(&view.View, sent, received, &s.Settings)
 	if view.Standing != ledger.Admitted {
 		view.Arrival = w.arrival(id, received)
 		view.Forgetting = safety.ForgettingOf(&s.Settings, view.State, received, w.identified, w.sawAdmitted(id))

@@ -1,6 +1,8 @@
 package redlocktest
 
 import (
+	"time"
+
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
@@ -18,5 +20,6 @@ func startFleet(client *redlock.Client) *fleet.Fleet {
 	return fleet.Start(master.SourcesOf(client), fleet.Config{
 		Config:     server.Config{Layout: layout, Settings: safety.Settings{MaxTTL: settings.MaxTTL, Drift: clock.DefaultDrift}, Timeout: patience},
 		OnTimeLost: func() {},
+		OnSkip:     func(time.Duration) {},
 	})
 }
