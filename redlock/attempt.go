@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/clock"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/invariant"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/quorum"
@@ -94,6 +95,9 @@ func (w *contender) bid(ctx context.Context, first func(_ *ledger.Claim, cluster
 func (w *contender) confirm(b bid) (bid, *failure) {
 	if err := badList(w.fleet, w.name); err != nil {
 		return b, err
+	}
+	if invariant.Checked {
+		b.assertWon()
 	}
 	grant := grantOf(b.round, b.start, w.TTL)
 	if b.handed && grant.TTL > ledger.HandOffLife {

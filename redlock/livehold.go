@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/invariant"
 	"github.com/quorate/quorate/internal/ledger"
 )
 
@@ -82,6 +83,10 @@ type release struct {
 func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	h.mu.Lock()
 	now := time.Now()
+	var before *hold.Hold
+	if invariant.Checked {
+		before = new(h.life)
+	}
 	h.endLeases(h.life.Look(now).End)
 	effects := event(now)
 	h.endLeases(effects.End)
@@ -101,6 +106,9 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	var due renewal
 	if effects.Renew {
 		due = h.newRenewal(now)
+	}
+	if invariant.Checked {
+		h.assertStep(before, now)
 	}
 	ended := h.ended
 	h.ended = nil

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/quorum"
@@ -23,7 +24,7 @@ func TestStepAfterAVoteShortensItsGrant(t *testing.T) {
 	f, start := unasked(t, 1), time.Now()
 	skipAhead(f) // one before the round does not
 	round, vote := f.newRound(server.Op{}, voting, nil), replyOf("a", quorum.Yes)
-	vote.View.TTLCap = time.Minute
+	vote.View.Standing, vote.View.TTLCap = ledger.Admitted, time.Minute
 	round.Deliver(0, vote)
 	skipAhead(f)
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/faults"
+	"github.com/quorate/quorate/internal/invariant"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/quorum"
@@ -53,6 +54,9 @@ func (r *Round) Name(index int) string { return r.fleet.masters[index].Name }
 // ValidUntil returns the end of a lease that rests on this round, which was won and
 // began at start; and its TTL, which the deployment's limits may have cut.
 func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Time, ttl time.Duration) {
+	if invariant.Checked {
+		r.assertWon()
+	}
 	ttl = asked
 	for i := range r.ballots {
 		if r.ballots[i].Answer != quorum.Yes {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/invariant"
 )
 
 // HandOverWindow is how long after its grant a hold may pass between local waiters.
@@ -158,6 +159,9 @@ func (h *Hold) startCutoff(now time.Time) {
 }
 
 func (h *Hold) extend(grant Grant) {
+	if invariant.Checked {
+		h.assertGrant(grant)
+	}
 	if h.terms.Manual && grant.Until.After(h.asked) {
 		grant.Until = h.asked
 	}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/invariant"
 )
 
 var runMutants = flag.Bool("mutants", false, "build each mutant, and run its test")
@@ -50,6 +52,10 @@ func (m *mutant) requireCaught(t *testing.T, sources map[string]string) {
 	// The variable also reaches the builds that a test runs itself.
 	cmd.Env = append(os.Environ(), "GOFLAGS=-overlay="+writeOverlay(t, sources))
 	output, _ := cmd.CombinedOutput() // a build failure is an error too, and catches nothing
+	// An assertion may fail in one of the client's goroutines, and then no test gets to report.
+	if strings.Contains(string(output), "panic: "+invariant.Broken) {
+		return
+	}
 	require.Contains(t, string(output), "--- FAIL: "+m.testFunction(), "no test failed without this rule: %s", m.rule)
 }
 
