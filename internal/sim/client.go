@@ -19,6 +19,7 @@ type Client struct {
 	*redlock.Client
 	world    *World
 	name     string
+	machine  *Client // the first client on its machine, which may be itself
 	links    []*Link
 	borrowed []redis.UniversalClient
 	closed   bool
@@ -33,6 +34,7 @@ func (w *World) NewClient(name string, opts ...redlock.Option) *Client {
 // NewClientOf is NewClient with a list of masters of its own.
 func (w *World) NewClientOf(name string, masters []*Master, opts ...redlock.Option) *Client {
 	c := &Client{world: w, name: name}
+	c.machine = c
 	defaults := []redlock.Option{redlock.WithMaxTTL(w.config.MaxTTL), redlock.WithLogger(c.logger())}
 	for _, master := range masters {
 		link := newLink(c, master)
@@ -57,6 +59,21 @@ func (w *World) NewClientOf(name string, masters []*Master, opts ...redlock.Opti
 	defer w.mu.Unlock()
 	w.clients = append(w.clients, c)
 	return c
+}
+
+// Beside returns a new client on the same machine. It sees addresses move when this one does,
+// and its links begin as cut, slow or refusing as this one's are.
+func (c *Client) Beside(name string, masters []*Master, opts ...redlock.Option) *Client {
+	other := c.world.NewClientOf(name, masters, opts...)
+	c.world.mu.Lock()
+	defer c.world.mu.Unlock()
+	other.machine = c.machine
+	for _, link := range c.links {
+		if slices.Contains(masters, link.master) {
+			other.Link(link.master).faults = faults{cut: link.cut, refusing: link.refusing, delay: link.delay}
+		}
+	}
+	return other
 }
 
 // ReadyClient returns a new client once every master votes for it.

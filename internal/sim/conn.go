@@ -26,11 +26,12 @@ type conn struct {
 	atEOF    bool
 
 	// The server's end:
-	process  *process // nil once it is closed there
-	channels []string
-	queued   []command // that have arrived behind a WAIT
-	blocked  *wait
-	written  int64 // the offset of its last write
+	process   *process // nil once it is closed there
+	channels  []string
+	queued    []command // that have arrived behind a WAIT
+	blocked   *wait
+	written   int64         // the offset of its last write
+	lateReply time.Duration // of the commands that arrived last
 }
 
 var helloReply = []reply{"server", "redis", "proto", int64(2)}
@@ -56,7 +57,7 @@ func (c *conn) Write(data []byte) (int, error) {
 	case commands[0].name() == "SUBSCRIBE":
 		c.link.send(&c.up, c.link.lateSubscriptions, func() { c.serve(commands) })
 	default:
-		c.link.send(&c.up, takeLateness(c.link.lateRequests, commands), func() { c.serve(commands) })
+		c.sendCommands(commands)
 	}
 	return len(data), nil
 }
@@ -81,7 +82,7 @@ func (c *conn) serve(arrived []command) {
 		c.closeAtServer()
 		return
 	}
-	c.sendToClient(replies, takeLateness(c.link.lateReplies, commands))
+	c.sendToClient(replies, c.lateReply+takeLateness(c.link.lateReplies, commands))
 }
 
 func (c *conn) sendToClient(data []byte, lateness time.Duration) {

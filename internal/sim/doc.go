@@ -18,6 +18,8 @@
 // The scripted tests of waiters, wake-ups, renewal, HoldAtLeast, reclaims and proofs share
 // the helpers in scene_test.go.
 //
+// Package search goes through short sequences of faults in small worlds.
+//
 // TestRandomRuns takes every kind of lock under faults that the docs promise to
 // survive, and checks exclusion, tokens, order and progress:
 //

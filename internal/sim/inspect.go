@@ -49,9 +49,64 @@ func (s *Server) Fields(key string) map[string]string {
 func (s *Server) Admitted() bool {
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
-	layout := ledger.Layout{}
-	fields := s.process.data.hashes[layout.Ledger(0)]
-	return strings.HasPrefix(fields[ledger.Namespace+"marker"], s.process.runID) && fields[ledger.Namespace+"quarantine"] == ""
+	return s.process.admitted()
+}
+
+var ledgerKey = ledger.Layout{}.Ledger(0)
+
+func (p *process) ledgerField(name string) string {
+	return p.data.hashes[ledgerKey][ledger.Namespace+name]
+}
+
+func (p *process) admitted() bool {
+	return strings.HasPrefix(p.ledgerField("marker"), p.runID) && p.ledgerField("quarantine") == ""
+}
+
+// State is what an operator could see of a server.
+type State struct {
+	Running, Master, Replica bool
+	// Quarantined is set for a master whose ledger has a quarantine, whether or not it has run out.
+	Quarantined bool
+	// Admitted is set for a master whose ledger votes.
+	Admitted bool
+}
+
+// State may be asked of a stopped server too.
+func (s *Server) State() State {
+	s.world.mu.Lock()
+	defer s.world.mu.Unlock()
+	switch p := s.process; {
+	case p == nil:
+		return State{}
+	case p.isReplica():
+		return State{Running: true, Replica: true}
+	default:
+		return State{Running: true, Master: true, Quarantined: p.ledgerField("quarantine") != "", Admitted: p.admitted()}
+	}
+}
+
+// MightWin reports whether half of the client's masters lead it to a server that would give it a
+// vote on the key. Whether the client would count those votes is for its own rules to say.
+func (c *Client) MightWin(key string) bool {
+	c.world.mu.Lock()
+	defer c.world.mu.Unlock()
+	open := 0
+	for _, link := range c.links {
+		wouldVote := func(s *Server) bool {
+			p := s.process
+			return p != nil && link.leadsTo(s) && !p.isReplica() && p.data.plain(key, s.clock.now()) == nil && p.admitted()
+		}
+		if !link.cut && slices.ContainsFunc(c.world.servers, wouldVote) {
+			open++
+		}
+	}
+	return 2*open >= len(c.links)
+}
+
+// leadsTo reports whether a new connection would reach a running server, or an open one does.
+func (l *Link) leadsTo(s *Server) bool {
+	seen, _ := l.master.moveFor(l.client)
+	return seen.to == s || slices.ContainsFunc(s.process.conns, func(c *conn) bool { return c.link == l })
 }
 
 // Channels returns the channel of each subscription.

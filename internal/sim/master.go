@@ -26,7 +26,7 @@ type move struct {
 }
 
 // Lags says how much later each client sees an address move. One that is not in it
-// sees the move at once.
+// sees the move at once. A client that was made by Beside has the lag of its machine's first.
 type Lags map[*Client]time.Duration
 
 // Never is the lag of a client whose route stays stale for good.
@@ -70,7 +70,7 @@ func (m *Master) MoveTo(server *Server, lags Lags) {
 func (m *Master) moveFor(client *Client) (seen move, stale bool) {
 	last := len(m.moves) - 1
 	for i := last; i > 0; i-- {
-		if move := m.moves[i]; time.Since(move.at) >= move.lags[client] {
+		if move := m.moves[i]; time.Since(move.at) >= move.lags[client.machine] {
 			return move, i < last
 		}
 	}

@@ -64,6 +64,9 @@ func (s Snapshot) AsAppendOnlyFile() Snapshot {
 // Config gives every master. No address leads to it yet.
 func (w *World) NewServer() *Server { return w.newGroup(0) }
 
+// NewOldServer is NewServer for one that has been running for the Config's Uptime.
+func (w *World) NewOldServer() *Server { return w.newGroup(w.config.Uptime) }
+
 // NewLoneServer is NewServer with no replicas.
 func (w *World) NewLoneServer() *Server { return w.newServer(0) }
 

@@ -49,6 +49,7 @@ type World struct {
 	addresses int // made so far
 	replIDs   int // the same
 	lua       *interpreter
+	decide    func(Script) Fate // may be nil
 }
 
 var silenceGoRedis = sync.OnceFunc(logging.Disable)

@@ -1,0 +1,77 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+	"unicode"
+)
+
+// Script is one that a client is sending.
+type Script struct {
+	Client *Client
+	Master *Master
+	Server *Server
+	Verbs  string // the letter of each request in it, as package ledger has them
+}
+
+// Fate is what befalls a script. The zero value lets it pass.
+type Fate struct {
+	LateRequest, LateReply time.Duration
+	// Lost breaks the connection before the script has run.
+	Lost bool
+	// AfterRun is called when the script has run, and its reply is on the way.
+	AfterRun func()
+}
+
+func (f Fate) String() string {
+	if f.Lost {
+		return "lost"
+	}
+	return fmt.Sprintf("%v late, and its reply %v", f.LateRequest, f.LateReply)
+}
+
+// Intercept has decide choose the fate of every script from now on. It is called under the
+// world's mutex, and so is a Fate's AfterRun. So they must not wait, or use the world but to log.
+func (w *World) Intercept(decide func(Script) Fate) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.decide = decide
+}
+
+// sendCommands sends what the client has written to the server.
+func (c *conn) sendCommands(commands []command) {
+	fate := c.fateOf(commands)
+	c.link.send(&c.up, fate.LateRequest+takeLateness(c.link.lateRequests, commands), func() {
+		if fate.Lost {
+			c.closeAtServer()
+			return
+		}
+		c.lateReply = fate.LateReply
+		c.serve(commands)
+		if fate.AfterRun != nil {
+			fate.AfterRun()
+		}
+	})
+}
+
+func (c *conn) fateOf(commands []command) Fate {
+	index := slices.IndexFunc(commands, func(cmd command) bool { return len(cmd.scriptKeys()) > 0 })
+	if c.world.decide == nil || index < 0 {
+		return Fate{}
+	}
+	return c.world.decide(Script{Client: c.link.client, Master: c.link.master, Server: c.server, Verbs: commands[index].verbs()})
+}
+
+// verbs returns the first letter of each request. The arguments before the requests are the
+// server's identity and some numbers.
+func (c command) verbs() string {
+	var verbs []byte
+	identity := 3 + len(c.scriptKeys())
+	for _, argument := range c[identity+1:] {
+		if argument != "" && unicode.IsLetter(rune(argument[0])) {
+			verbs = append(verbs, argument[0])
+		}
+	}
+	return string(verbs)
+}
