@@ -7,6 +7,13 @@
 //
 // Without -mutants, the tests only check that each mutant still applies.
 //
+// Each of those tests was written for its mutant, so it says little about faults that nobody has
+// thought of. This reports how many mutants the search in internal/sim/search catches by itself,
+// with that much processor time for each. classes.txt says which mutants it is measured against.
+//
+//	go test ./internal/mutants -timeout 0 -v -run SearchFinds -search 3m       # all
+//	go test ./internal/mutants -timeout 0 -v -run SearchFinds/NAME -search 3m  # one
+//
 // A file in rules/ holds the mutants of one topic, each in this form:
 //
 //	mutant NAME

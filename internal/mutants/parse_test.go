@@ -15,6 +15,7 @@ const root = "../.."
 // mutant is the product with one rule taken out.
 type mutant struct {
 	name, rule string
+	topic      string // the name of its file
 	pkg, test  string
 	edits      []*edit
 }
@@ -42,7 +43,7 @@ func parse(t *testing.T, path string) (mutants []*mutant) {
 		switch word {
 		case "":
 		case "mutant":
-			m = &mutant{name: rest}
+			m = &mutant{name: rest, topic: filepath.Base(path)}
 			mutants = append(mutants, m)
 		case "rule":
 			m.rule = rest

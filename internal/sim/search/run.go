@@ -56,6 +56,7 @@ func newRun(t *testing.T, p plan, w *sim.World, maxTTL time.Duration) *run {
 
 // begin has two clients at work on masters that vote. The seed chooses all that is no fault.
 func (r *run) begin() {
+	r.progress(r.name)
 	r.sim.Logf("%+v", r.climate)
 	masters := r.sim.Masters()
 	for _, master := range masters {
@@ -124,6 +125,7 @@ func (r *run) step() {
 	o := pick(r, ":", offers, func(o offer) choice { return o.choice })
 	aim := pick(r, ":", o.targets, func(t target) choice { return choice{t.name, 1} })
 
+	r.progress(r.name)
 	r.sim.Logf("=== %s: %s %s", m.name, o.name, aim.name)
 	r.takeSnapshots()
 	aim.strike()

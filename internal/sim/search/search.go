@@ -33,6 +33,9 @@ type Search struct {
 	levels []*level
 	seed   uint64
 	ties   *rand.Rand
+	// Progress is told the name of the running case whenever that grows. A broken invariant of the
+	// client ends the process, and then the last name is the one to replay.
+	Progress func(name string)
 }
 
 // level is the cases of one world with one number of faults.
@@ -52,7 +55,7 @@ func (l *level) spend(scripts int) {
 
 // New returns a search of the named worlds, or else of all. Its cases have the seeds from this one on.
 func New(seed uint64, names ...string) (*Search, error) {
-	s := &Search{seed: seed, ties: rand.New(rand.NewPCG(seed, 0))}
+	s := &Search{seed: seed, ties: rand.New(rand.NewPCG(seed, 0)), Progress: func(string) {}}
 	chosen := worlds
 	if len(names) > 0 {
 		chosen = nil
@@ -86,7 +89,7 @@ func worldNamed(name string) (*world, error) {
 // scripts and not in time, so that the order of the cases is the same on every machine.
 func (s *Search) Next(t *testing.T) Result {
 	l := slices.MinFunc(s.levels, func(a, b *level) int { return cmp.Compare(a.effort, b.effort) })
-	result := play(t, plan{world: l.world, seed: s.seed, length: l.length, choose: l.tree.leastVisited(s.ties)})
+	result := play(t, plan{world: l.world, seed: s.seed, length: l.length, choose: l.tree.leastVisited(s.ties), progress: s.Progress})
 	l.spend(result.Scripts)
 	s.seed++
 	return result
@@ -108,16 +111,18 @@ func Replay(t *testing.T, name string, trace bool) (Result, error) {
 		return Result{}, fmt.Errorf("the seed: %w", err)
 	}
 	steps := words[headWords:]
-	return play(t, plan{world: w, seed: seed, length: len(steps) / stepWords, choose: following(steps), trace: trace}), nil
+	p := plan{world: w, seed: seed, length: len(steps) / stepWords, choose: following(steps), trace: trace, progress: func(string) {}}
+	return play(t, p), nil
 }
 
 // plan is all that decides what happens in a case.
 type plan struct {
-	world  *world
-	seed   uint64
-	length int
-	choose chooser
-	trace  bool
+	world    *world
+	seed     uint64
+	length   int
+	choose   chooser
+	trace    bool
+	progress func(name string)
 }
 
 func play(t *testing.T, p plan) (result Result) {

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"bufio"
 	"flag"
 	"fmt"
 	"os"
@@ -49,9 +50,23 @@ func runExactly(t *testing.T) {
 		}
 	})
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	require.NoError(t, cmd.Run())
+	cmd.Stderr = os.Stderr
+	output, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	last := *replayed
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if name, isProgress := strings.CutPrefix(lines.Text(), playing); isProgress {
+			last = name
+		} else {
+			fmt.Println(lines.Text())
+		}
+	}
+	require.NoError(t, cmd.Wait(), "the last case was %s", last)
 }
+
+// playing begins the lines that name the running case. Package mutants reads them too.
+const playing = "playing "
 
 // replayEvery is how often a search checks that the name of a case replays it exactly.
 const replayEvery = 100
@@ -59,6 +74,7 @@ const replayEvery = 100
 func search(t *testing.T, goesOn func(cases int) bool) {
 	s, err := New(*firstSeed, strings.FieldsFunc(*worldList, func(r rune) bool { return r == ',' })...)
 	require.NoError(t, err)
+	s.Progress = func(name string) { fmt.Println(playing + name) }
 	var cases, leases int
 	for goesOn(cases) && (*keepGoing || !t.Failed()) {
 		var result Result
