@@ -25,6 +25,11 @@ func (l *Lane) identify(cause error) error {
 	if err != nil {
 		return s.Advise(err)
 	}
+	if l.Failure() != nil {
+		// The look-ups that failed in the same outage say nothing of this server. Its votes go by
+		// the age of the last one that named it, and the batch waits for another if that is too old.
+		l.lookUps.failure.Store(nil)
+	}
 	l.witness.meet(id)
 	l.Opened = nil
 	l.noteConnected()
