@@ -22,8 +22,12 @@ var low = redlock.WithMaxTTL(lowMaxTTL)
 func (s *scene) extendOnce(holder *sim.Client, lease *redlock.Lease) {
 	link := holder.Links()[0]
 	link.Heal()
-	link.AfterScript(job, link.Sever)
+	link.AfterScript(job, func() {
+		link.DelayRequest(ledgerKey, patience)
+		time.AfterFunc(moment, link.Sever) // a look-up that is under way must not fail before the reply is in
+	})
 	s.tryExtend(lease)
+	time.Sleep(2 * moment)
 }
 
 func (s *scene) requireOneHolderAfterAFlush(rival *sim.Client, lease *redlock.Lease) {
