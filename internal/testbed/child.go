@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"syscall"
+	"time"
 )
 
 // A Child is a running program that, on Linux, cannot outlive this one.
@@ -71,6 +73,19 @@ func (c *Child) Kill() error {
 	}
 	<-c.exited
 	return nil
+}
+
+// Terminate sends SIGTERM, and waits until the program is gone. It fails on Windows.
+func (c *Child) Terminate() error {
+	if err := c.process.Signal(syscall.SIGTERM); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	select {
+	case <-c.exited:
+		return nil
+	case <-time.After(patience):
+		return errors.New("the program has not exited after SIGTERM")
+	}
 }
 
 // Pause freezes the program. It fails on Windows.

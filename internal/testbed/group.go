@@ -93,9 +93,9 @@ func AwaitAnswers(ctx context.Context, primary Node, n int) error {
 }
 
 // HandOver swaps the roles of primary and replica by FAILOVER, and waits until the old
-// primary follows the new one.
-func HandOver(ctx context.Context, primary, replica Node) error {
-	host, port, err := net.SplitHostPort(replica.Addr())
+// primary follows the new one. The replica is given at the address that it announces.
+func HandOver(ctx context.Context, primary Node, replica Peer) error {
+	host, port, err := net.SplitHostPort(replica.PeerAddr())
 	if err != nil {
 		return err
 	}

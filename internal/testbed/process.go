@@ -152,6 +152,9 @@ func (p *Process) SocketPath() string { return p.path("redis.sock") }
 // Kill implements Node.
 func (p *Process) Kill() error { return p.withChild(p.kill) }
 
+// Terminate stops the server in good order, as a platform does, and waits until it is gone.
+func (p *Process) Terminate() error { return p.withChild((*Child).Terminate) }
+
 // Pause implements Node. It does nothing to a killed server.
 func (p *Process) Pause() error { return p.withChild((*Child).Pause) }
 

@@ -92,6 +92,16 @@ func (p *Proxy) Release() { p.update(p.release) }
 // Retarget sends new connections to addr. Open ones stay where they are.
 func (p *Proxy) Retarget(addr string) { p.update(func() { p.target = addr }) }
 
+// Switch sends new connections to addr, and closes the open ones.
+func (p *Proxy) Switch(addr string) {
+	p.update(func() {
+		p.target = addr
+		for l := range p.links {
+			l.abort()
+		}
+	})
+}
+
 // Heal ends every fault, disarms every Trap, and delivers held traffic.
 // It does not undo Retarget.
 func (p *Proxy) Heal() {

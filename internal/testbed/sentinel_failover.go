@@ -2,8 +2,10 @@ package testbed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -69,6 +71,73 @@ func (g *SentinelGroup) undisputedMaster(ctx context.Context) (*Member, error) {
 // Replica returns a server that is in sync with master.
 func (g *SentinelGroup) Replica(ctx context.Context, master *Member) (*Member, error) {
 	return awaitReplica(ctx, g.Servers, master)
+}
+
+// FailoverOnShutdown replaces master as the hook of Bitnami's charts does: it pauses writes,
+// fails over, and stops the server as soon as the Sentinels name another.
+func (g *SentinelGroup) FailoverOnShutdown(ctx context.Context, master *Member) error {
+	if err := master.Admin().Do(ctx, "CLIENT", "PAUSE", 22000, "WRITE").Err(); err != nil {
+		return err
+	}
+	if err := g.Failover(ctx, master); err != nil {
+		return err
+	}
+	return master.Terminate()
+}
+
+// FailoverCoordinated replaces master by Valkey 9's SENTINEL FAILOVER COORDINATED. On other
+// servers it takes the same steps itself: FAILOVER, the end of every client's connection to
+// both servers, and only then the Sentinels' announcement.
+func (g *SentinelGroup) FailoverCoordinated(ctx context.Context, master *Member) error {
+	replica, err := g.Replica(ctx, master)
+	if err != nil {
+		return err
+	}
+	native := true
+	// It is refused until the Sentinel has seen a fit replica.
+	err = Await(ctx, func() error {
+		err := g.Sentinels[0].Admin().Do(ctx, "SENTINEL", "FAILOVER", SentinelMasterName, "COORDINATED").Err()
+		if redis.HasErrorPrefix(err, "wrong number of arguments") {
+			native = false
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if native {
+		_, err := g.AwaitFailover(ctx, master)
+		return err
+	}
+	if err := HandOver(ctx, master, replica.Front); err != nil {
+		return err
+	}
+	if err := errors.Join(dropClients(ctx, master), dropClients(ctx, replica)); err != nil {
+		return err
+	}
+	return g.Failover(ctx, master)
+}
+
+// dropClients closes the connections of a server's clients. Those of replication stay, and so do
+// the Sentinels', which would otherwise spread the news seconds later than Valkey's do.
+func dropClients(ctx context.Context, n Node) error {
+	for _, kind := range []string{"normal", "pubsub"} {
+		clients, err := n.Admin().Do(ctx, "CLIENT", "LIST", "TYPE", kind).Text()
+		if err != nil {
+			return err
+		}
+		for client := range strings.Lines(clients) {
+			if strings.Contains(client, " name=sentinel-") {
+				continue
+			}
+			id, _, _ := strings.Cut(strings.TrimPrefix(client, "id="), " ")
+			if err := n.Admin().ClientKillByFilter(ctx, "ID", id).Err(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Failover replaces master by SENTINEL FAILOVER, and waits until a majority knows.
