@@ -3,11 +3,13 @@
 package job
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/clock"
@@ -32,8 +34,8 @@ type Job struct {
 
 	lease  *redlock.Lease
 	atMost time.Duration // of the lease; 0: no bound
-	// TERM and KILL are sent this long before validity ends. Renewal begins two
-	// thirds of a TTL before, so TERM means that it has failed for a good while.
+	// TERM and KILL are sent this long before validity ends. Renewal begins nine
+	// tenths of a TTL before, so TERM means that it has failed for a good while.
 	termLead, killLead time.Duration
 	until              time.Time // the validity last seen, which the guardian goes by
 }
@@ -63,7 +65,9 @@ func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, atMost time.Duration, sig
 	if err := j.group.start(cmd, j.killAt(), signals); err != nil {
 		return 0, err
 	}
+	stopRenewing := renewOften(lease)
 	status, why := j.supervise(signals)
+	stopRenewing()
 	if why != "" {
 		j.end(why + "; ending the command")
 		return 0, ErrEnded
@@ -72,6 +76,30 @@ func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, atMost time.Duration, sig
 		j.end("ending the processes that the command left behind, as the lock is released")
 	}
 	return status, nil
+}
+
+// renewOften renews the lease every tenth of its TTL, until stop is called.
+//
+// Left to itself, a lease falls to two thirds of its TTL. That is enough to outlast a quick
+// failover, after which a renewal counts only once the old primary cannot vote any more. But
+// the command gets TERM a quarter of the TTL early, and would have no time to spare.
+func renewOften(lease *redlock.Lease) (stop func()) {
+	ctx, cancel := context.WithCancel(lease.Context())
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(lease.TTL() / 10):
+				_ = lease.Extend(ctx) // a failure shows in the lease's validity
+			}
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
 }
 
 // setLeads follows the lease's TTL, which changes with the deployment's MaxTTL. It
