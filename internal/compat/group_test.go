@@ -21,23 +21,30 @@ const groupTTL = 5 * time.Second
 // version trusts it.
 func TestVersionsExcludeEachOtherThroughAPromotion(t *testing.T) {
 	t.Parallel()
-	for name, depose := range map[string]func(*testbed.Process) error{
-		"the primary crashes": (*testbed.Process).Kill,
-		"the primary runs on": func(*testbed.Process) error { return nil },
+	for name, event := range map[string]struct {
+		replicas int
+		crash    bool
+	}{
+		"the primary crashes":           {2, true},
+		"the primary runs on":           {2, false},
+		"the primary of a pair crashes": {1, true},
+		"the primary of a pair runs on": {1, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			bothWays(t, func(t *testing.T, first, second version) {
-				g := bedtest.Group(t, 2)
+				g := bedtest.Group(t, event.replicas)
 				address := bedtest.Proxy(t, g.Primary.Addr())
 				config := first.prepare(t, []string{address.Addr()}, groupTTL)
 				holder, rival := first.open(t, config), second.open(t, config)
 				requireTokensAbove(t, 0, holder, rival)
-				require.NoError(t, testbed.AwaitAnswers(t.Context(), g.Primary, 2))
+				require.NoError(t, testbed.AwaitAnswers(t.Context(), g.Primary, event.replicas))
 				g.Links[0].Cut()
 				held := holder.lock(exclusive)
 
-				require.NoError(t, depose(g.Primary))
+				if event.crash {
+					require.NoError(t, g.Primary.Kill())
+				}
 				heir, err := g.Elect(t.Context())
 				require.NoError(t, err)
 				address.Retarget(heir.Addr())
@@ -45,6 +52,25 @@ func TestVersionsExcludeEachOtherThroughAPromotion(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Only the current version notices that its route is stale, so it has to be the holder.
+func TestReleasedRivalWaitsForAHolderThatIsCutOffWithItsPrimary(t *testing.T) {
+	t.Parallel()
+	requireReleased(t)
+	g := bedtest.Group(t, 2)
+	config := version(released).prepare(t, []string{g.Primary.Addr()}, groupTTL)
+	holder := version(current).open(t, config)
+	held := holder.lock(exclusive)
+	require.NoError(t, testbed.AwaitAnswers(t.Context(), g.Primary, 2))
+
+	g.Isolate()
+	heir, err := g.Elect(t.Context())
+	require.NoError(t, err)
+	config.Masters = []string{heir.Addr()}
+	next := version(released).open(t, config).lock(exclusive)
+	holder.fails(redlock.ErrLost, "Err", held)
+	require.Greater(t, next.Token, held.Token)
 }
 
 // requireSuccession has rivals ask until the heir votes. The holder may have kept its lease or

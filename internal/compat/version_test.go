@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/internal/compat/testdata/driver"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
+	"github.com/quorate/quorate/redlock"
 )
 
 const (
@@ -37,10 +38,12 @@ func requireReleased(t *testing.T) {
 }
 
 // current runs the driver in this process, where the race detector sees it.
-func current(t *testing.T) io.ReadWriteCloser {
+func current(t *testing.T) io.ReadWriteCloser { return serve(t) }
+
+func serve(t *testing.T, options ...redlock.Option) io.ReadWriteCloser {
 	near, far := net.Pipe()
 	served := make(chan error, 1)
-	go func() { served <- driver.Serve(far) }()
+	go func() { served <- driver.Serve(far, options...) }()
 	t.Cleanup(func() { assert.NoError(t, <-served) })
 	return near
 }

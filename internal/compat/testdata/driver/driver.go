@@ -6,12 +6,14 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"net"
 	"net/rpc"
 	"net/rpc/jsonrpc"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/quorate/quorate/redlock"
 )
@@ -27,21 +29,25 @@ type Config struct {
 	Masters []string
 	MaxTTL  time.Duration
 	Store   string // the address of the Redis for stocks, caches and fenced keys, if any
+	// HostName, if set, is the address by which the client knows the one master. No resolver is asked.
+	HostName string
 }
 
 // Driver is one client. Open must return before any other command; those may overlap.
 type Driver struct {
-	client *redlock.Client
-	store  *redis.Client
+	options  []redlock.Option
+	client   *redlock.Client
+	borrowed *redis.Client // the client of a host name, if any
+	store    *redis.Client
 
 	mu     sync.Mutex
 	leases []*redlock.Lease // by Lease.ID
 }
 
-// Serve runs the commands on conn until it ends.
-func Serve(conn io.ReadWriteCloser) error {
+// Serve runs the commands on conn until it ends. The options are for what the first release lacks.
+func Serve(conn io.ReadWriteCloser, options ...redlock.Option) error {
 	server := rpc.NewServer()
-	if err := server.Register(&Driver{}); err != nil {
+	if err := server.Register(&Driver{options: options}); err != nil {
 		return err
 	}
 	server.ServeCodec(jsonrpc.NewServerCodec(conn))
@@ -53,10 +59,29 @@ func (d *Driver) Open(config Config, _ *None) error {
 	if config.Store != "" {
 		d.store = redis.NewClient(&redis.Options{Addr: config.Store})
 	}
+	options := append([]redlock.Option{
+		redlock.WithMaxTTL(config.MaxTTL), redlock.WithRoundTimeout(patience), redlock.WithLogger(slog.New(slog.DiscardHandler)),
+	}, d.options...)
 	return run(func(ctx context.Context) (err error) {
-		d.client, err = redlock.Dial(ctx, config.Masters, redlock.WithMaxTTL(config.MaxTTL),
-			redlock.WithRoundTimeout(patience), redlock.WithLogger(slog.New(slog.DiscardHandler)))
+		if config.HostName == "" {
+			d.client, err = redlock.Dial(ctx, config.Masters, options...)
+			return err
+		}
+		d.borrowed = clientOf(config.HostName, config.Masters[0])
+		d.client, err = redlock.New([]redis.UniversalClient{d.borrowed}, options...)
 		return err
+	})
+}
+
+// clientOf returns a client of a host name that leads to addr.
+func clientOf(hostName, addr string) *redis.Client {
+	return redis.NewClient(&redis.Options{
+		Addr: hostName,
+		Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+		// Or NewClient would resolve the name.
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 }
 
@@ -64,6 +89,9 @@ func (d *Driver) Open(config Config, _ *None) error {
 func (d *Driver) Close(_ None, _ *None) error {
 	if d.store != nil {
 		defer d.store.Close()
+	}
+	if d.borrowed != nil {
+		defer d.borrowed.Close()
 	}
 	return d.client.Close()
 }
