@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 
-	"github.com/quorate/quorate/bench/internal/servers"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 )
@@ -17,13 +17,13 @@ const (
 
 // inCluster is three shards with a replica each. The change gets the locks' master.
 func inCluster(change func(ctx context.Context, cluster *testbed.Cluster, owner *testbed.Member) error) stage {
-	return func(ctx context.Context, set *servers.Set, _ lockKind) (action, error) {
+	return func(ctx context.Context, set *site) (action, error) {
 		cluster, err := testbed.StartCluster(ctx, shards, 1)
 		if err != nil {
 			return nil, err
 		}
 		set.Own(cluster)
-		set.Addrs = []string{"redis+cluster://" + cluster.Nodes[0].Front.Addr()}
+		set.Addrs = []string{"redis+cluster://" + strings.Join(testbed.FrontAddrs(cluster.Nodes), ",")}
 		for _, master := range cluster.Nodes[:shards] {
 			set.Nodes = append(set.Nodes, master)
 		}
@@ -40,6 +40,13 @@ func inCluster(change func(ctx context.Context, cluster *testbed.Cluster, owner 
 
 func failOverShard(ctx context.Context, cluster *testbed.Cluster, owner *testbed.Member) error {
 	return cluster.Failover(ctx, owner)
+}
+
+func failOverShardAndExit(ctx context.Context, cluster *testbed.Cluster, owner *testbed.Member) error {
+	if err := cluster.Failover(ctx, owner); err != nil {
+		return err
+	}
+	return owner.Terminate()
 }
 
 func migrateSlot(ctx context.Context, cluster *testbed.Cluster, owner *testbed.Member) error {

@@ -6,7 +6,7 @@ import (
 	"github.com/quorate/quorate/bench/internal/servers"
 )
 
-func startEtcd(ctx context.Context, set *servers.Set, size int) (*servers.Ensemble, error) {
+func startEtcd(ctx context.Context, set *site, size int) (*servers.Ensemble, error) {
 	ensemble, err := servers.StartEtcdOf(ctx, size)
 	if err != nil {
 		return nil, err
@@ -18,7 +18,7 @@ func startEtcd(ctx context.Context, set *servers.Set, size int) (*servers.Ensemb
 
 // etcdLeader is three nodes, whose leader is replaced.
 func etcdLeader(replace func(context.Context, *servers.Ensemble) error) stage {
-	return func(ctx context.Context, set *servers.Set, _ lockKind) (action, error) {
+	return func(ctx context.Context, set *site) (action, error) {
 		ensemble, err := startEtcd(ctx, set, 3)
 		if err != nil {
 			return nil, err

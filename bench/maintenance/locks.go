@@ -15,6 +15,9 @@ const redsyncExpiry = 8 * time.Second // its default
 type lockKind struct {
 	locks.Library
 	onEtcd bool
+	// configured is the library for a site that states a lag or has a host name. It is nil if
+	// the library minds neither.
+	configured func(set *site) locks.Library
 	// awaitVote waits until a restarted server, which answers already, counts again.
 	awaitVote func(ctx context.Context, addrs []string, restarted int) error
 }
@@ -22,11 +25,21 @@ type lockKind struct {
 func (k lockKind) String() string { return k.Name }
 
 var (
-	quorate   = lockKind{Library: locks.Quorate, awaitVote: awaitQuorateVote}
+	quorate   = lockKind{Library: locks.Quorate, configured: quorateFor, awaitVote: awaitQuorateVote}
 	redsync   = lockKind{Library: locks.RedsyncRenewing(redsyncExpiry), awaitVote: votesAtOnce}
 	etcd      = lockKind{Library: locks.Etcd(locks.TTL), awaitVote: votesAtOnce, onEtcd: true}
 	lockKinds = []lockKind{quorate, redsync, etcd}
 )
+
+func quorateFor(set *site) locks.Library {
+	switch {
+	case set.hostName:
+		return locks.QuorateByHostName
+	case set.lag > 0:
+		return locks.QuorateStating(set.lag)
+	}
+	return locks.Quorate
+}
 
 func votesAtOnce(context.Context, []string, int) error { return nil }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/quorate/quorate/bench/internal/locks"
-	"github.com/quorate/quorate/bench/internal/servers"
 	"github.com/quorate/quorate/internal/server"
 )
 
@@ -27,19 +25,18 @@ var usualWaits = waits{before: 2 * time.Second, least: 12 * time.Second, most: 4
 
 // measure runs one event under one lock, on servers of its own.
 func measure(ctx context.Context, start stage, lock lockKind, w waits) (r result, err error) {
-	set := &servers.Set{}
+	set := &site{lock: lock}
 	defer func() { err = errors.Join(err, set.Close()) }()
-	act, err := start(ctx, set, lock)
+	act, err := start(ctx, set)
 	if err != nil {
 		return r, err
 	}
-	connect := func() (locks.Client, error) { return lock.Connect(ctx, set.Addrs) }
-	l, err := startLoad(ctx, connect)
-	if err != nil {
+	if set.load, err = startLoad(ctx, set); err != nil {
 		return r, err
 	}
-	recovered, err := undergo(ctx, l, act, w)
-	r = l.finish(ctx)
+	w.most += set.longer
+	recovered, err := undergo(ctx, set.load, act, w)
+	r = set.load.finish(ctx)
 	r.recovered = recovered
 	return r, err
 }

@@ -13,12 +13,16 @@ type result struct {
 	recovered    bool          // requests were being served at the end
 	survived     bool          // the job had its lock to itself throughout
 	twoHolders   bool          // a rival got that lock while the job believed that it held it
+	overlaps     int           // races of a rolling deploy in which both clients held the lock at once
 }
 
 func (r result) String() string {
 	text := fmt.Sprintf("%d of %d failed, stall %.2f s", r.failed, r.sent, r.stall.Seconds())
 	if !r.recovered {
 		text += ", **still failing at the end**"
+	}
+	if r.overlaps > 0 {
+		text += fmt.Sprintf(", **two holders in %d of %d races**", r.overlaps, races)
 	}
 	switch {
 	case r.twoHolders:

@@ -37,19 +37,19 @@ type redisNodes []testbed.Node
 func (n redisNodes) Stop(_ context.Context, i int) error  { return n[i].Kill() }
 func (n redisNodes) Start(_ context.Context, i int) error { return n[i].Restart(testbed.Empty) }
 
-func (r restart) onRedis(ctx context.Context, set *servers.Set, lock lockKind) (action, error) {
-	if err := servers.Masters(r.size).Start(ctx, set); err != nil {
+func (r restart) onRedis(ctx context.Context, set *site) (action, error) {
+	if err := servers.Masters(r.size).Start(ctx, &set.Set); err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) error { return r.all(ctx, redisNodes(set.Nodes), set.Addrs, lock) }, nil
+	return func(ctx context.Context) error { return r.all(ctx, redisNodes(set.Nodes), set.Addrs, set.lock) }, nil
 }
 
-func (r restart) onEtcd(ctx context.Context, set *servers.Set, lock lockKind) (action, error) {
+func (r restart) onEtcd(ctx context.Context, set *site) (action, error) {
 	ensemble, err := startEtcd(ctx, set, r.size)
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) error { return r.all(ctx, ensemble, set.Addrs, lock) }, nil
+	return func(ctx context.Context) error { return r.all(ctx, ensemble, set.Addrs, set.lock) }, nil
 }
 
 func (r restart) all(ctx context.Context, n nodes, addrs []string, lock lockKind) error {
@@ -82,8 +82,8 @@ func (r restart) one(ctx context.Context, n nodes, i int) error {
 	return n.Start(ctx, i)
 }
 
-func flush(ctx context.Context, set *servers.Set, _ lockKind) (action, error) {
-	if err := servers.Masters(1).Start(ctx, set); err != nil {
+func flush(ctx context.Context, set *site) (action, error) {
+	if err := servers.Masters(1).Start(ctx, &set.Set); err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context) error { return testbed.Flush(ctx, set.Nodes[0]) }, nil

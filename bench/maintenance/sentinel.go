@@ -4,14 +4,13 @@ import (
 	"context"
 	"strings"
 
-	"github.com/quorate/quorate/bench/internal/servers"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed"
 )
 
 // underSentinels is a primary, a replica and three Sentinels.
 func underSentinels(change func(ctx context.Context, group *testbed.SentinelGroup, primary *testbed.Member) error) stage {
-	return func(ctx context.Context, set *servers.Set, _ lockKind) (action, error) {
+	return func(ctx context.Context, set *site) (action, error) {
 		group, err := testbed.StartSentinelGroup(ctx, 1)
 		if err != nil {
 			return nil, err
@@ -30,6 +29,14 @@ func underSentinels(change func(ctx context.Context, group *testbed.SentinelGrou
 
 func failOverGroup(ctx context.Context, group *testbed.SentinelGroup, primary *testbed.Member) error {
 	return group.Failover(ctx, primary)
+}
+
+func runShutdownHook(ctx context.Context, group *testbed.SentinelGroup, primary *testbed.Member) error {
+	return group.FailoverOnShutdown(ctx, primary)
+}
+
+func failOverCoordinated(ctx context.Context, group *testbed.SentinelGroup, primary *testbed.Member) error {
+	return group.FailoverCoordinated(ctx, primary)
 }
 
 func killPrimary(ctx context.Context, group *testbed.SentinelGroup, primary *testbed.Member) error {

@@ -14,11 +14,14 @@ const (
 	pace     = 10 * time.Millisecond
 	deadline = time.Second
 	names    = 1000
+	// processes is how many clients the service has.
+	processes = 2
 )
 
 // service takes a lock for each request, and keeps count.
 type service struct {
 	mu           sync.Mutex
+	clients      []locks.Client
 	sent, failed int
 	lastGrant    time.Time // at first, when the service began
 	lastFailure  time.Time
@@ -27,7 +30,7 @@ type service struct {
 
 // run sends requests until stop is closed, and waits for them. Each has a goroutine, since
 // a fixed number of workers would slow down in an outage, and so hide most of its failures.
-func (s *service) run(ctx context.Context, clients []locks.Client, stop <-chan struct{}) {
+func (s *service) run(ctx context.Context, stop <-chan struct{}) {
 	var requests sync.WaitGroup
 	defer requests.Wait()
 	ticker := time.NewTicker(pace)
@@ -37,9 +40,23 @@ func (s *service) run(ctx context.Context, clients []locks.Client, stop <-chan s
 		case <-stop:
 			return
 		case <-ticker.C:
-			requests.Go(func() { s.request(ctx, clients[i%len(clients)]) })
+			requests.Go(func() { s.request(ctx, s.client(i%processes)) })
 		}
 	}
+}
+
+func (s *service) client(process int) locks.Client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.clients[process]
+}
+
+// replace sends a process's further requests to another client.
+func (s *service) replace(process int, client locks.Client) (old locks.Client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, s.clients[process] = s.clients[process], client
+	return old
 }
 
 func (s *service) request(ctx context.Context, client locks.Client) {

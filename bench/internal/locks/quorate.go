@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/redlock"
@@ -19,7 +22,7 @@ func Dial(ctx context.Context, addrs []string) (*redlock.Client, error) {
 }
 
 // Quorate is the plain lock, through Dial.
-var Quorate = QuorateWith("quorate", func(string) []redlock.LockOption { return nil })
+var Quorate = QuorateWith("quorate", noOptions)
 
 // QuorateWith locks each name with the options that options returns for it.
 func QuorateWith(name string, options func(name string) []redlock.LockOption) Library {
@@ -33,8 +36,32 @@ func QuorateWith(name string, options func(name string) []redlock.LockOption) Li
 var QuorateBorrowing = Library{"quorate (New)", func(_ context.Context, addrs []string) (Client, error) {
 	borrowed := connectAll(addrs, redis.Options{})
 	client, err := redlock.New(borrowed, quiet)
-	return &quorate{client, func(string) []redlock.LockOption { return nil }, borrowed}, err
+	return &quorate{client, noOptions, borrowed}, err
 }}
+
+// QuorateStating is the plain lock, through Dial with a stated lag.
+func QuorateStating(lag time.Duration) Library {
+	return Library{"quorate (stated lag)", func(ctx context.Context, addrs []string) (Client, error) {
+		client, err := redlock.Dial(ctx, addrs, quiet, redlock.WithAddressLag(lag))
+		return &quorate{Client: client, options: noOptions}, err
+	}}
+}
+
+// QuorateByHostName is the plain lock, through New on a client of a host name that leads to
+// the one address. No resolver is asked.
+var QuorateByHostName = Library{"quorate (host name)", func(_ context.Context, addrs []string) (Client, error) {
+	borrowed := connectAll([]string{"primary.test:6379"}, redis.Options{
+		Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, addrs[0])
+		},
+		// Or NewClient would resolve the name.
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+	client, err := redlock.New(borrowed, quiet)
+	return &quorate{client, noOptions, borrowed}, err
+}}
+
+func noOptions(string) []redlock.LockOption { return nil }
 
 // QuorateDo is the plain lock, through Do. Its Lock is a whole cycle with no work.
 var QuorateDo = Library{"Do", func(ctx context.Context, addrs []string) (Client, error) {
