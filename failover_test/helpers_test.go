@@ -40,6 +40,10 @@ func deploy(t *testing.T, n int, maxTTL time.Duration) *deployment {
 	bed := container.Require(t)
 	d := &deployment{t: t, bed: bed, masters: bed.Masters(n), maxTTL: maxTTL}
 	rig.Admit(t, "", maxTTL, d.masters...)
+	// The ledgers learn who all the masters are, as later clients may reach only some, by other addresses.
+	founder := d.client()
+	require.NoError(t, founder.Ready(rig.Context(t)))
+	require.NoError(t, founder.Close())
 	return d
 }
 

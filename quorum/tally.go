@@ -36,7 +36,7 @@ const (
 // Outcome is the state of a tally.
 type Outcome uint8
 
-// The outcomes. All but Pending are final: no further answer changes them.
+// The outcomes. All but Pending are final: no further answer changes them, unless it adds to Lists.
 const (
 	Pending  Outcome = iota
 	Won              // a majority said yes
@@ -48,6 +48,21 @@ const (
 type Tally struct {
 	N               int
 	Yes, No, Failed Set
+	// Lists are those that rivals may go by. A winner has to cover them all.
+	Lists []List
+}
+
+// Wins reports whether these voters are enough: they cover the N and all Lists, and are a majority
+// of at least one of those. So a lone voter goes on alone while a second one is being added.
+func (t Tally) Wins(voters Set) bool {
+	majority := voters.Len() >= Majority(t.N)
+	for _, list := range t.Lists {
+		if !list.CoveredBy(voters) {
+			return false
+		}
+		majority = majority || list.HasMajority(voters)
+	}
+	return majority && Own(t.N).CoveredBy(voters)
 }
 
 // Open returns the voters that have not answered.
@@ -74,16 +89,15 @@ func (t Tally) Without(voters Set) Tally {
 
 // Outcome decides the tally. The majority is one of all N, whoever answers.
 func (t Tally) Outcome() Outcome {
-	need, yes, open := Majority(t.N), t.Yes.Len(), t.Open().Len()
-	answered := yes + t.No.Len()
+	answered, open := t.Yes|t.No, t.Open()
 	switch {
-	case yes >= need:
+	case t.Wins(t.Yes):
 		return Won
-	case yes+open >= need:
+	case t.Wins(t.Yes | open):
 		return Pending
-	case answered >= need:
+	case t.Wins(answered):
 		return Refused
-	case answered+open < need:
+	case !t.Wins(answered | open):
 		return NoQuorum
 	default:
 		return Pending

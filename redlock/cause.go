@@ -37,7 +37,7 @@ const (
 	CauseTLS        Cause = "tls"         // its certificate does not pass, or it refuses the client's
 	CauseScripts    Cause = "scripts"     // it, or a proxy before it, does not run the script
 	CauseMaxTTL     Cause = "max-ttl"     // the client's MaxTTL is below the one that it stores
-	CauseMasterList Cause = "master-list" // other clients list another number of masters
+	CauseMasterList Cause = "master-list" // other clients list too few of the same masters
 	CauseDuplicate  Cause = "duplicate"   // two of the client's masters are one server
 	CauseSetup      Cause = "setup"       // it is not the kind of server that it was given as, or none that can vote
 )

@@ -88,6 +88,9 @@ func roundFailure(name string, round *fleet.Round) *failure {
 	if round.Misconfigured() {
 		f.verdict = ErrConfig
 	}
+	if round.NeedsOtherList() {
+		f.detail = "another list of masters is or was lately in use, and a lock needs a majority of that list too"
+	}
 	return f
 }
 

@@ -64,7 +64,9 @@ func wholeLedger(t *testing.T, m *testbed.Process) v1Fields {
 // v1Marked adds the fields that every ledger has.
 func v1Marked(t *testing.T, m *testbed.Process, more ...v1Fields) v1Fields {
 	runID := m.Admin().InfoMap(t.Context(), "server").Item("Server", "run_id")
-	all := v1Fields{"quorate:v1:marker": runID, "quorate:v1:maxttl": "120000", "quorate:v1:ttlcap": "120000", "quorate:v1:masters": "1"}
+	all := v1Fields{
+		"quorate:v1:marker": runID, "quorate:v1:maxttl": "120000", "quorate:v1:ttlcap": "120000", "quorate:v1:masters": "1", "quorate:v1:lists": "1",
+	}
 	for _, fields := range more {
 		maps.Copy(all, fields)
 	}

@@ -31,7 +31,7 @@ func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bo
 	handOffs := w.inbox.HandOffs(len(f.Masters()))
 	if w.offered != nil && !clock.Passed(time.Now(), b.start.Add(min(w.TTL/3, safety.PromptWin))) {
 		proposal := b.claim.Vote.Token
-		round, token := f.HandedOff(w.shard, handOffs, &b.claim.Vote, b.start)
+		round, token := f.HandedOff(b.round, handOffs, &b.claim.Vote, b.start)
 		// The releaser chose the token, and knows nothing of this client's earlier ones.
 		if round != nil && token > b.above {
 			b.round, b.handed, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal

@@ -58,7 +58,7 @@ func reaching(t *testing.T, r *rig.Rig, reachable ...int) (*redlock.Client, []*t
 			link.Cut()
 		}
 	}
-	return rig.Dial(t, testbed.Addrs(links), r.MaxTTL), links
+	return r.Through(links), links
 }
 
 // borrowing returns a client made by New from go-redis clients with default options.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
@@ -102,7 +103,8 @@ func TestPermitsAreNotExceededAcrossDifferentMajorities(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 3, longTTL)
 	for unreachable := range 3 {
-		c, links := r.Proxied(patient)
+		links := bedtest.Proxies(t, r.Masters)
+		c := r.Through(links, patient)
 		links[unreachable].Cut()
 		defer links[unreachable].Heal()
 		if _, err := c.TryLock(rig.Context(t), "pool", redlock.Permits(2)); unreachable < 2 {
@@ -162,7 +164,8 @@ func TestPermitsThatAreAllTakenAreSeenToBeInAFewRounds(t *testing.T) {
 	two := redlock.Permits(2)
 	// Each holder misses a different master, so each slot looks free on one.
 	for missed := range 2 {
-		c, links := r.Proxied(patient)
+		links := bedtest.Proxies(t, r.Masters)
+		c := r.Through(links, patient)
 		links[missed].Cut()
 		defer links[missed].Heal()
 		startLock(t.Context(), c, "pool", two).won(t)

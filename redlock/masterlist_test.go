@@ -2,7 +2,6 @@ package redlock_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -67,7 +66,7 @@ func TestMastersAreAddedAndRemovedOneAtATime(t *testing.T) {
 		require.NoError(t, lease.Unlock(t.Context()))
 		require.NoError(t, old.Close())
 		nextToken(t, next)
-		time.Sleep(r.MaxTTL) // the pause between two changes
+		untilOneNote(t, r.Masters[:n]...) // the pause between two changes
 		old = next
 	}
 }

@@ -166,7 +166,7 @@ func (r *revocation) dropGone(ctx context.Context, rounds []*fleet.Round) *failu
 	var left []ledger.Vote
 	for i, vote := range r.votes {
 		lacking := informed & rounds[i].Tally().Yes &^ early &^ standsOn[vote.ID]
-		if lacking.Len() < f.Majority() {
+		if !rounds[i].Tally().Wins(lacking) {
 			left = append(left, vote)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 
 // Config is what a fleet needs to know. The callbacks must not block.
 type Config struct {
-	server.Config // Start sets Masters, OnIdentity, OnNewServer and OnStep
+	server.Config // Start sets Masters, Roster, OnIdentity, OnNewServer and OnStep
 	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
 	GuessedMaxTTL time.Duration
 
@@ -40,6 +40,10 @@ type Config struct {
 type Fleet struct {
 	cfg     Config
 	masters []*master.Master
+
+	roster       roster
+	tendingAsked atomic.Pointer[time.Time] // when a reply last had the notes tended
+	firstSettled atomic.Bool               // the last survey of firstShard found no ledger with several notes
 
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
@@ -72,6 +76,8 @@ func Start(sources []master.Source, cfg Config) *Fleet {
 	f.cfg.Masters, f.cfg.OnIdentity, f.cfg.OnStep = len(sources), f.compareIdentities, f.noteStep
 	// An heir is stamped, and proven, before any caller needs it: both must come promptly.
 	f.cfg.OnNewServer = func(shard int) { f.upkeep.want(shard) }
+	f.roster.begin(sources)
+	f.cfg.Roster = &f.roster
 	f.comparing.Lock()
 	defer f.comparing.Unlock()
 	for i, source := range sources {
@@ -173,6 +179,7 @@ func (f *Fleet) BadList() error {
 func (f *Fleet) compareIdentities() {
 	f.comparing.Lock()
 	defer f.comparing.Unlock()
+	f.meetServers()
 	owners := map[string]*master.Master{}
 	for _, m := range f.masters {
 		for _, id := range m.RunIDs() {

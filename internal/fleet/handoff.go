@@ -10,9 +10,9 @@ import (
 )
 
 // HandedOff counts the masters' hand-offs as late replies to the acquire that began at
-// start and offered this vote. If a majority has given one token, it returns that and the
-// round that they win. Each entry of handOffs is a master's, or nil.
-func (f *Fleet) HandedOff(shard int, handOffs []*ledger.HandOff, offered *ledger.Vote, start time.Time) (won *Round, token int64) {
+// start, offered this vote, and was refused in that round. If enough have given one token, it
+// returns that and the round that they win. Each entry of handOffs is a master's, or nil.
+func (f *Fleet) HandedOff(refused *Round, handOffs []*ledger.HandOff, offered *ledger.Vote, start time.Time) (won *Round, token int64) {
 	answers := func(h *ledger.HandOff) bool { return h != nil && h.Vote == offered.ID && h.Proposal == offered.Token }
 	first := slices.IndexFunc(handOffs, answers)
 	if first < 0 {
@@ -20,11 +20,14 @@ func (f *Fleet) HandedOff(shard int, handOffs []*ledger.HandOff, offered *ledger
 	}
 	now, token := time.Now(), handOffs[first].Token
 	round := f.newRound(server.Op{}, voting, func(*Round) {})
+	// A hand-off does not say which lists its ledger has, but the reply to the acquire did.
+	var heard quorum.Set
+	heard, round.notes = refused.notesSoFar()
 	for i, h := range handOffs {
-		if !answers(h) || h.Token != token {
+		if !answers(h) || h.Token != token || !heard.Has(i) {
 			continue
 		}
-		if view := f.masters[i].CountHandOff(shard, h, start, now); view != nil {
+		if view := f.masters[i].CountHandOff(refused.op.Shard, h, start, now); view != nil {
 			round.cast(i, Ballot{Answer: quorum.Yes, Reply: server.Reply{View: view}})
 		}
 	}

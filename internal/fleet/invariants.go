@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"slices"
+
 	"github.com/quorate/quorate/internal/invariant"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/safety"
@@ -24,5 +26,9 @@ func (r *Round) assertWon() {
 			invariant.Assert(ballot.Reply.Status != ledger.Refilled, "a vote that was put back does not count, but for a reclaim")
 		}
 	}
-	invariant.Assert(2*len(servers) > len(r.fleet.masters), "a win has the votes of distinct servers for a majority of all masters")
+	majority := 2*len(servers) > len(r.fleet.masters)
+	halfWillDo := 2*len(servers) == len(r.fleet.masters) && slices.ContainsFunc(r.tally.Lists, func(other quorum.List) bool {
+		return other.HasMajority(r.tally.Yes)
+	})
+	invariant.Assert(majority || halfWillDo, "a win has the votes of distinct servers for a majority of all masters, or half beside another list")
 }

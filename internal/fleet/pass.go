@@ -77,5 +77,5 @@ func (f *Fleet) needsWork(s survey) bool {
 			return true
 		}
 	}
-	return false
+	return s.needsAmending()
 }

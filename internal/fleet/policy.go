@@ -11,15 +11,17 @@ type policy struct {
 	// asVotes counts only replies that have no objection. Otherwise any master that
 	// did what was asked says yes.
 	asVotes bool
-	enough  func(*Round, quorum.Tally) bool // asked after each answer
+	// coversLists has a win cover every list of masters that is noted on the ledgers.
+	coversLists bool
+	enough      func(*Round, quorum.Tally) bool // asked after each answer
 	// giveUp is asked every few milliseconds, with whether all open masters are silent.
 	giveUp func(r *Round, t quorum.Tally, restSilent bool) bool
 }
 
 var (
-	voting     = &policy{asVotes: true, enough: wonOrRefused, giveUp: hopeless}
-	surveying  = &policy{asVotes: true, enough: never, giveUp: heardAllThatAnswer}
-	telling    = &policy{asVotes: false, enough: never, giveUp: heardAllThatAnswer}
+	voting     = &policy{asVotes: true, coversLists: true, enough: wonOrRefused, giveUp: hopeless}
+	surveying  = &policy{asVotes: true, coversLists: true, enough: never, giveUp: heardAllThatAnswer}
+	telling    = &policy{asVotes: false, coversLists: true, enough: never, giveUp: heardAllThatAnswer}
 	contacting = &policy{asVotes: false, enough: never, giveUp: introduced}
 	releasing  = &policy{asVotes: false, enough: releaseDecided, giveUp: onlySilentLeft}
 )

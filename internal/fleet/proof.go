@@ -40,6 +40,9 @@ func (f *Fleet) prove(ctx context.Context, shards []int) bool {
 			if !known || !s.answered.Has(index) || next != safety.Leave || !s.plan.MayAdmit() || !ballot.Reply.View.Provable {
 				continue
 			}
+			if s.amendments[index].Incomplete {
+				continue
+			}
 			old := ballot.Reply.View.Predecessor
 			if _, examined := evidence[old]; !examined {
 				evidence[old] = old.Examine(ctx)

@@ -22,6 +22,8 @@ type survey struct {
 	ledgers  []ledger.State // by master
 	top      int64
 	plan     safety.Plan
+	// amendments are those that the notes need, by master.
+	amendments []safety.Amendment
 }
 
 func (f *Fleet) survey(ctx context.Context, shards []int) []survey {
@@ -33,24 +35,29 @@ func (f *Fleet) surveyUntil(ctx context.Context, shards []int, heard func(*Round
 	for _, m := range f.masters {
 		own.Seen = append(own.Seen, m.Limits())
 	}
-	surveys := make([]survey, len(shards))
+	surveys, began := make([]survey, len(shards)), time.Now()
 	for i, shard := range shards {
 		surveys[i] = survey{Round: f.Survey(ledger.Probe(shard)), shard: shard, ledgers: make([]ledger.State, len(f.masters))}
 	}
 	for i := range surveys {
 		s := &surveys[i]
-		var trusted []ledger.State
+		var states []ledger.State                        // the trusted ones
+		trusted := make([]ledger.Probed, len(f.masters)) // the same, by master
 		for index, ballot := range heard(s.Round, ctx).Ballots() {
 			probed, err := ledger.ParseProbe(ballot.Reply.Text)
 			if err != nil {
 				continue
 			}
+			if probed.OtherList == 0 {
+				probed.OtherList = f.roster.RuledOutBy(index, probed.Notes)
+			}
 			s.answered, s.ledgers[index], s.top = s.answered|quorum.Of(index), probed.State, max(s.top, probed.Top)
 			if ballot.Reply.View.Trusted() {
-				trusted = append(trusted, probed.State)
+				states, trusted[index] = append(states, probed.State), probed
 			}
 		}
-		s.plan = safety.MakePlan(len(f.masters), trusted, own)
+		s.plan = safety.MakePlan(len(f.masters), states, own)
+		s.amendments = f.amendments(s, trusted, began)
 	}
 	return surveys
 }
@@ -59,7 +66,11 @@ func (f *Fleet) nextStep(s *survey, index int) (safety.Step, ledger.QuarantineTe
 	if !s.answered.Has(index) {
 		return safety.Leave, ledger.QuarantineTerms{}
 	}
-	return s.plan.NextStep(&f.cfg.Settings, s.ledgers[index], &s.Ballots()[index].Reply.View.View)
+	next, terms := s.plan.NextStep(&f.cfg.Settings, s.ledgers[index], &s.Ballots()[index].Reply.View.View)
+	if next == safety.Admit && s.amendments[index].Incomplete {
+		return safety.Leave, terms
+	}
+	return next, terms
 }
 
 // advance starts, amends and ends the quarantines that need it, and reports whether any did.
@@ -74,6 +85,7 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 	var told []*Round
 	var timed []survey // each with the masters whose quarantine is over as answered
 	var shards, promoted []int
+	surveys, changed = f.tendNotes(ctx, surveys)
 	if ctx.Err() != nil {
 		return false // the survey may lack masters that would have answered
 	}

@@ -58,7 +58,11 @@ func (p *pair) outwait(index int, stored time.Duration) {
 	p.set(index, "quarantine", fmt.Sprint(time.Now().Add(-length-time.Second).UnixMicro(), "/", length.Microseconds()))
 }
 
-func (p *pair) look() []survey { return p.surveyUntil(p.t.Context(), []int{0}, (*Round).heardAll) }
+// look sees to the notes first, since a change to those would have the masters surveyed anew.
+func (p *pair) look() []survey {
+	p.tendNotes(p.t.Context(), p.surveyUntil(p.t.Context(), []int{0}, (*Round).heardAll))
+	return p.surveyUntil(p.t.Context(), []int{0}, (*Round).heardAll)
+}
 
 func (p *pair) ledger(index int) ledger.State { return p.look()[0].ledgers[index] }
 

@@ -49,7 +49,7 @@ func (r *Round) countUnanimity() {
 	for i := range r.ballots {
 		r.ballots[i].Answer, r.ballots[i].Err = quorum.Yes, nil
 	}
-	r.tally = quorum.Tally{N: r.tally.N, Yes: r.fleet.All()}
+	r.tally = quorum.Tally{N: r.tally.N, Yes: r.fleet.All(), Lists: r.tally.Lists}
 }
 
 // ReclaimAt returns the earliest time at which a master of this sealed round waits to count

@@ -64,6 +64,7 @@ type Round struct {
 	sealed   atomic.Bool  // set under mu
 	tally    quorum.Tally // fixed once sealed
 	ballots  []Ballot     // fixed once sealed
+	notes    []reported   // go on after the round is sealed
 	cutShort quorum.Set   // the masters that were answering, and open, when the asker's context ended
 }
 
@@ -139,6 +140,11 @@ func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
 
 // Deliver implements server.Sink.
 func (r *Round) Deliver(index int, reply server.Reply) {
+	// A client that only looks, as for its status, must change nothing.
+	works := r.policy == voting || r.op.Idle
+	if view := reply.View; works && view != nil && view.Notes != "" && view.Standing == ledger.Admitted {
+		r.fleet.noticeNotes(index, r.op.Shard, view.Notes)
+	}
 	if reply.Err != nil && faults.IsConfig(reply.Err) {
 		r.sawConfig.Store(true)
 	}
@@ -198,6 +204,7 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 	}
 	before := r.heard
 	r.heard = before.With(index, ballot.Answer)
+	r.keepNotes(index, ballot)
 	if r.policy == releasing {
 		r.fleet.unanswered[index].Add(-1)
 		if before.Outcome() == quorum.Pending && r.heard.Outcome() != quorum.Pending {
@@ -211,6 +218,7 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 	if r.lease != nil && r.Skipped() > 0 {
 		r.dropReclaims()
 	}
+	r.tally.Lists = r.fleet.listsOf(r.notes)
 	if r.lease != nil && r.tally.Open() == 0 {
 		r.countUnanimity()
 	}

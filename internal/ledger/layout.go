@@ -79,7 +79,9 @@ func (l Layout) StandingFields(shard int) (key string, fields []string) {
 	return l.Ledger(shard), standingFields
 }
 
-var standingFields = []string{Namespace + "marker", Namespace + "quarantine", Namespace + "maxttl", Namespace + "ttlcap", Namespace + "masters"}
+var standingFields = []string{
+	Namespace + "marker", Namespace + "quarantine", Namespace + "maxttl", Namespace + "ttlcap", Namespace + "masters", Namespace + "lists",
+}
 
 // WakeChannel returns the channel of a client's wake-ups.
 func (l Layout) WakeChannel(client string) string { return l.Prefix + Namespace + "wake:" + client }

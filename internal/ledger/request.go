@@ -25,6 +25,7 @@ const (
 	VerbStamp    Verb = 'Q'
 	VerbAdmit    Verb = 'E'
 	VerbLimits   Verb = 'M'
+	VerbNotes    Verb = 'X'
 	VerbRetire   Verb = 'Y'
 	VerbInherit  Verb = 'C'
 	VerbCopy     Verb = 'K'
@@ -79,10 +80,11 @@ func Sweep(shard int, cursor uint64) Request {
 	return ledgerRequest(VerbSweep, shard, strconv.FormatUint(cursor, 10))
 }
 
-// Stamp starts or amends a quarantine, if the ledger is still as it was seen.
+// Stamp starts or amends a quarantine, if the ledger is still as it was seen. It replaces the
+// notes if those ruled the client out.
 func Stamp(shard int, seen State, terms QuarantineTerms) Request {
 	arguments := fmt.Sprintf("%s %d %s %s %d", seen.Version, terms.Length.Microseconds(), terms.wire(), terms.Basis, strangerFlag*digit(terms.Stranger))
-	return ledgerRequest(VerbStamp, shard, arguments)
+	return ledgerRequest(VerbStamp, shard, fmt.Sprint(arguments, " ", digit(seen.OtherList > 0)))
 }
 
 // RestartQuarantine has a ledger wait its MaxTTL and a window from now on, whatever its standing.

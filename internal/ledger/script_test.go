@@ -100,7 +100,7 @@ func (s *scriptRun) play() {
 	for _, db := range s.dbs {
 		limit := modelMaxTTL.Milliseconds()
 		require.NoError(s.t, db.HSet(s.t.Context(), Layout{}.Ledger(0),
-			Namespace+"marker", "id", Namespace+"maxttl", limit, Namespace+"ttlcap", limit, Namespace+"masters", 1).Err())
+			Namespace+"marker", "id", Namespace+"maxttl", limit, Namespace+"ttlcap", limit, Namespace+"masters", 1, Namespace+"lists", 1).Err())
 	}
 	for range 100 {
 		s.model.advance(s.ticks(4) - tick)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -56,8 +57,10 @@ type State struct {
 	Top  int64         // no token mark is above it
 	// OtherList is the size of a list of masters that rules this client's out, or 0.
 	OtherList int
-	Listed    bool   // it has the size of any list
-	Version   string // changes with every stamp and admission
+	// Notes is empty if the ledger has just the note that the client sent, unless a probe has read it.
+	Notes   Notes
+	Listed  bool   // it has the size and the note of any list
+	Version string // changes with every stamp and admission
 	// Replaced is the marker that the stamp found on an admitted ledger, or else "-".
 	Replaced       string
 	ReplacedMaxTTL time.Duration // of that ledger
@@ -79,7 +82,8 @@ func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 
 // ParseState reads what describe in the Lua returns.
 func ParseState(text string) (State, error) {
-	var s State
+	text, notes, _ := strings.Cut(text, "\n")
+	s := State{Notes: Notes(notes)}
 	var left, length, maxTTL, ttlCap, stranger, replacedMaxTTL int64
 	_, err := fmt.Sscan(text, &s.Standing, &left, &length, &maxTTL, &ttlCap, &s.Top, &s.OtherList, &s.Version, &s.Basis, &stranger,
 		&s.Replaced, &replacedMaxTTL)
@@ -89,7 +93,7 @@ func ParseState(text string) (State, error) {
 	s.Left, s.Length = time.Duration(left)*time.Microsecond, time.Duration(length)*time.Microsecond
 	s.MaxTTL, s.TTLCap = time.Duration(maxTTL)*time.Millisecond, time.Duration(ttlCap)*time.Millisecond
 	s.ReplacedMaxTTL = time.Duration(replacedMaxTTL) * time.Millisecond
-	s.Listed, s.OtherList, s.Stranger = s.OtherList >= 0, max(s.OtherList, 0), stranger == strangerFlag
+	s.Listed, s.OtherList, s.Stranger = s.OtherList >= 0 && s.Notes != NoNotes, max(s.OtherList, 0), stranger == strangerFlag
 	return s, nil
 }
 
@@ -98,14 +102,23 @@ type Probed struct {
 	State
 	Denied  []string // commands
 	Refusal string   // the server's reply to a write, if that was an error
+	Time    int64    // the server's, in microseconds
 }
 
 // ParseProbe reads the answer to Probe.
 func ParseProbe(text string) (Probed, error) {
 	parts := splitSized(text)
-	if len(parts) != 3 {
+	if len(parts) != 5 {
 		return Probed{}, ErrMalformed
 	}
 	state, err := ParseState(parts[0])
-	return Probed{state, strings.Fields(parts[1]), parts[2]}, err
+	if err != nil {
+		return Probed{}, err
+	}
+	state.Notes = Notes(parts[3])
+	now, err := strconv.ParseInt(parts[4], 10, 64)
+	if err != nil {
+		return Probed{}, ErrMalformed
+	}
+	return Probed{state, strings.Fields(parts[1]), parts[2], now}, nil
 }

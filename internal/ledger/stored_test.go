@@ -118,7 +118,7 @@ func (r ledgerReader) list(into map[string]entry, list, key, first, last string)
 	require.Equal(r.t, last, previous, "last %s of %q", list, key)
 }
 
-var lastingField = regexp.MustCompile("^" + Namespace + "(marker|maxttl|ttlcap|masters|latest|top|[0-9a-f]{3})$")
+var lastingField = regexp.MustCompile("^" + Namespace + "(marker|maxttl|ttlcap|masters|lists|latest|top|[0-9a-f]{3})$")
 
 // requireStores checks that a database holds just what the model does.
 func requireStores(t *testing.T, m *model, db snapshot) {

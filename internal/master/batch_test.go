@@ -18,13 +18,19 @@ type replyBox chan server.Reply
 
 func (b replyBox) Deliver(_ int, reply server.Reply) { b <- reply }
 
+// loneRoster is that of a client with one master.
+type loneRoster struct{}
+
+func (loneRoster) NoteFor(int) *string              { return new("1") }
+func (loneRoster) RuledOutBy(int, ledger.Notes) int { return 0 }
+
 // The script answers its shortcuts first, so results do not come in the batch's order.
 func TestEachOperationOfABatchGetsItsOwnResult(t *testing.T) {
 	t.Parallel()
 	node, ids := bedtest.Master(t), ledger.NewIDs()
 	cfg := &server.Config{
 		Settings: safety.Settings{MaxTTL: time.Minute, Masters: 1, Drift: clock.DefaultDrift},
-		Timeout:  time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step, bool) {},
+		Timeout:  time.Minute, OnIdentity: func() {}, OnStep: func(int, clock.Step, bool) {}, Roster: loneRoster{},
 	}
 	require.NoError(t, fresh.SkipQuarantine(t.Context(), node.Admin(), cfg.Layout, cfg.MaxTTL))
 	source, err := Access{}.Parse(node.Addr())

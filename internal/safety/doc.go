@@ -10,4 +10,5 @@
 //   - quarantine.go: how long a server that may lack votes has to wait
 //   - plan.go and floor.go: what is written when that wait begins and ends
 //   - reclaim.go: when a holder keeps its lease during the wait
+//   - lists.go, members.go and notes.go: how clients with different lists of masters exclude each other
 package safety

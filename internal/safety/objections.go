@@ -29,8 +29,10 @@ func OtherList(own, other int) error {
 	if own == 1 {
 		noun = "master"
 	}
-	return faults.Faultf(faults.CauseMasterList, "this client lists %d %s, and others list %d, so their majorities need not meet: "+
-		"give all clients the same list, and add or remove one master at a time; "+
+	return faults.Faultf(faults.CauseMasterList, "this client lists %d %s, and others list %d, "+
+		"with too few in common for their majorities to meet: "+
+		"give all clients the same list; to change it, add, remove or swap one master other than the first of two, "+
+		"and run only that list for MaxTTL + 10 s before the next change; "+
 		"or to start over, stop all clients and delete the ledgers", own, noun, other)
 }
 

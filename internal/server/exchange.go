@@ -172,7 +172,7 @@ func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op, withSource bool) 
 			args = append(args, &op.Keys[i])
 		}
 	}
-	args = append(args, id.Marker(), s.MaxTTL.Milliseconds(), s.Masters)
+	args = append(args, id.Marker(), s.MaxTTL.Milliseconds(), s.Roster.NoteFor(s.Index))
 	for _, op := range ops {
 		args = append(args, op.Wire(s.Index))
 	}

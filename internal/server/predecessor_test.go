@@ -112,7 +112,8 @@ func (m *mockPredecessor) predecessor(t *testing.T) *Predecessor {
 	m.client.AddHook(m)
 	t.Cleanup(func() { require.NoError(t, m.client.Close()) })
 	now := time.Now()
-	shared := &Shared{Config: &Config{Settings: safety.Settings{Drift: clock.DefaultDrift}}, Topology: m, InGroup: true, Ctx: t.Context()}
+	cfg := &Config{Settings: safety.Settings{Drift: clock.DefaultDrift}, Roster: loneRoster{}}
+	shared := &Shared{Config: cfg, Topology: m, InGroup: true, Ctx: t.Context()}
 	p := &Predecessor{shared: shared, heir: newPrimary(), heirNamed: now, asking: make(chan struct{}, 1)}
 	p.named = quarantinedView(oldPrimary(), now).LookUp
 	p.clock.Observe(sampleOf(time.Duration(now.UnixNano()), now, now), shared.Drift)

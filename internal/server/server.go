@@ -31,6 +31,7 @@ type Config struct {
 	ClientID string
 	// BestEffort has every grant count, whoever gives it; see besteffort.go.
 	BestEffort bool
+	Roster     Roster
 
 	// These are called on the lanes' goroutines, and must not block.
 	OnIdentity  func()          // a server's identity was read or forgotten
@@ -38,6 +39,14 @@ type Config struct {
 	OnStep      func(master int, step clock.Step, small bool)
 	OnWake      func(Wake)
 	OnAnnounce  func(key string) // with "" if any may have been missed
+}
+
+// Roster knows the client's list of masters. It is called on the lanes' goroutines, and must not block.
+type Roster interface {
+	// NoteFor returns the note of that list, to go with a script.
+	NoteFor(master int) *string
+	// RuledOutBy returns the size of a noted list that the client cannot work beside, or 0.
+	RuledOutBy(master int, notes ledger.Notes) int
 }
 
 // DialTimeout returns how long a dial may take.
@@ -132,6 +141,15 @@ func (s *Shared) OtherList() error {
 		return safety.OtherList(s.Masters, view.OtherList)
 	}
 	return nil
+}
+
+// LastNotes returns those that the last admitted ledger reported. If they ruled the client out
+// it returns none, as the operator may have started over since.
+func (s *Shared) LastNotes() ledger.Notes {
+	if view := s.lastAdmitted.Load(); view != nil && view.OtherList == 0 {
+		return view.Notes
+	}
+	return ""
 }
 
 // Forever is a wait without limit.

@@ -106,6 +106,9 @@ func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpO
 		return nil, err
 	}
 	w.trust.AllowForSteps(&view.View, sent, received, &s.Settings)
+	if view.Notes != "" && view.OtherList == 0 {
+		view.OtherList = s.Roster.RuledOutBy(s.Index, view.Notes)
+	}
 	if view.Standing != ledger.Admitted {
 		view.Arrival = w.arrival(id, received)
 		view.Forgetting = safety.ForgettingOf(&s.Settings, view.State, received, w.identified, w.sawAdmitted(id))

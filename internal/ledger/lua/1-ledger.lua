@@ -3,8 +3,8 @@
 --
 --   KEYS   the ledger, then each request's plain keys
 --   ARGV   the identity that the client believes this server to have ('' for best
---          effort), the client's MaxTTL in ms, how many masters it lists, then one
---          string per request
+--          effort), the client's MaxTTL in ms, the note of its list of masters, then
+--          one string per request
 --   reply  this server's time, the ledger's state ('' if it is admitted, with the
 --          client's own MaxTTL and list), then a position and a result for each
 --          request that was not simply done
@@ -25,8 +25,9 @@ local MARKER, QUARANTINE, STAMP = 'quorate:v1:marker', 'quorate:v1:quarantine', 
 local MAXTTL, TTLCAP = 'quorate:v1:maxttl', 'quorate:v1:ttlcap'
 local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'
 local MASTERS, LATEST, HEIR = 'quorate:v1:masters', 'quorate:v1:latest', 'quorate:v1:heir'
+local NOTES = 'quorate:v1:lists'
 local ZERO, NO_REMAIN = '0000000000000000', '00000000000'
-local FIRST_OP, OWN_FIELDS = 4, 8
+local FIRST_OP, OWN_FIELDS = 4, 9
 local SECOND = 1000000
 
 -- A lower-case verb has one key, and may take a shortcut.
@@ -34,7 +35,7 @@ local ACQUIRE, RENEW, RELEASE = 97, 110, 114 -- a, n, r
 local LISTS = 42 -- *, which begins the record of a name that has more than a lone vote
 
 -- One read serves the ledger's state and every shortcut.
-local fields, plainKeys = { MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST }, {}
+local fields, plainKeys = { MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST, NOTES }, {}
 do
   local f, p, key = OWN_FIELDS, 0, 2
   for i = FIRST_OP, #ARGV do
@@ -56,14 +57,14 @@ local stored = call('HMGET', LEDGER, unpack(fields))
 local marker, quarantine = stored[1], stored[2]
 local maxTTL, ttlCap = tonumber(stored[3] or 0), tonumber(stored[4] or 0)
 local top, floor = stored[5] or ZERO, stored[6] or ZERO
-local masters = stored[7]
+local masters, notes = stored[7], stored[9]
 local latest = tonumber(stored[8] or 0) -- no vote was written over a SECOND after this
 
 -- To a best-effort client the ledger is always admitted, with that client's own settings.
 -- So it writes nothing that says whether the ledger may vote for others.
 local bestEffort = ARGV[1] == ''
 if bestEffort then
-  marker, quarantine, masters = '', false, ARGV[3]
+  marker, quarantine = '', false
   maxTTL, ttlCap = tonumber(ARGV[2]), tonumber(ARGV[2])
 end
 
@@ -92,40 +93,3 @@ if own and quarantine then
   local began, named, wait = string.match(call('HGET', LEDGER, HEIR) or '', '^(%d+) (%S+) (%d+)$')
   if began == sub(quarantine, ${quarantine.start}) then heir, length = named, tonumber(wait) end
 end
-
--- Majorities of two lists of masters are sure to meet only if their sizes differ by
--- one at most. The ledger has the last client's size, and while the list is being
--- changed also the other size, with the time until which a lease may rest on it.
-local otherList = 0 -- the size that rules this client's out
-if own and masters ~= ARGV[3] then
-  local size = tonumber(ARGV[3])
-  local last, other, ends = string.match(masters or ARGV[3], '^(%d+) ?(%d*) ?(%d*)$')
-  local changing = other ~= '' and tonumber(ends) > now
-  local record = changing and masters or last
-  if math.abs(last - size) > 1 then
-    otherList = tonumber(last)
-  elseif changing and math.abs(other - size) > 1 then
-    otherList = tonumber(other)
-  elseif last ~= ARGV[3] then
-    record = format('%d %s %016d', size, last, now + maxTTL * 1000)
-  end
-  if otherList == 0 and record ~= masters then
-    -- A look changes nothing, and a sweep does not speak for a ledger that has no size yet.
-    local recording = masters and '^[AaNnSW]' or '^[AaNnS]'
-    for i = FIRST_OP, #ARGV do
-      if string.find(ARGV[i], recording) then
-        redis.pcall('HSET', LEDGER, MASTERS, record) -- a server that is out of memory still renews
-        masters = record
-        break
-      end
-    end
-  end
-end
-
--- A client whose MaxTTL is too low keeps its leases, and gets no new one.
-local clientMaxTTL = tonumber(ARGV[2])
-local granting = admitted and otherList == 0 and clientMaxTTL >= maxTTL
-
--- The usual ledger needs no describing, and so none of the functions for that.
-local usual = granting and masters and ttlCap == clientMaxTTL
-local reply = { now, '' }

@@ -17,10 +17,12 @@ local function version()
   return format('%s/%s/%s/%d/%s', identity, marker or '-', quarantine or '-', maxTTL, (readStamp()))
 end
 
+-- The second line has the notes, unless they are just the one that the client sent.
 local function describe()
   local state = not own and 'unstamped' or heir and 'retired' or quarantine and 'quarantined' or 'admitted'
+  local reportedNotes = notes == ownNote and '' or notes or NO_NOTES
   return format('%s %d %d %d %d %d %d %s %s %s %s %s', state, math.max(0, start + length - now), length,
-    maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp())
+    maxTTL, ttlCap, tonumber(top), masters and otherList or -1, version(), readStamp()) .. '\n' .. reportedNotes
 end
 
 -- Stores the quarantine as start and length have it, with its stamp. A server that is out of

@@ -158,8 +158,8 @@ atFirstUse(verbs, function()
     return table.concat(denied, ' '), refusal
   end
 
-  function verbs.P() -- probe: the ledger's state, the denied commands, and any refusal of writes
+  function verbs.P() -- probe: the ledger's state, the denied commands, any refusal of writes, the notes and the time
     local denied, refusal = tryWriting()
-    return '=' .. sized(describe()) .. sized(denied) .. sized(refusal)
+    return '=' .. sized(describe()) .. sized(denied) .. sized(refusal) .. sized(notes or NO_NOTES) .. sized(NOW)
   end
 end)

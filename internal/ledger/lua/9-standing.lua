@@ -17,7 +17,7 @@ atFirstUse(standing, function()
   -- stamp: start a quarantine, or amend the one that runs, unless someone else has since.
   -- An amended one keeps its start, and is never shortened.
   function standing.Q(op)
-    local expected, wanted, max, cap, basis, stranger = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d)$', ${request.arguments})
+    local expected, wanted, max, cap, basis, stranger, ruledOut = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d) (%d)$', ${request.arguments})
     if admitted or version() ~= expected then return 'g' end
     local oldBasis, _, replaced, replacedMaxTTL = readStamp()
     if heir then
@@ -27,7 +27,11 @@ atFirstUse(standing, function()
     elseif own and oldBasis ~= 'guessed' and tonumber(cap) < ttlCap then
       length = math.max(length, now - start + ttlCap * 1000) -- a reclaim may rest on the old cap
     end
-    if not own or otherList > 0 then call('HSET', LEDGER, MASTERS, ARGV[3]) end
+    if not own or otherList > 0 then call('HSET', LEDGER, MASTERS, ownSize) end
+    if not notes or ruledOut == '1' then
+      notes = ownNote
+      call('HSET', LEDGER, NOTES, notes)
+    end
     length = math.max(length, tonumber(wanted))
     own, marker = true, identity
     call('HSET', LEDGER, MARKER, marker)

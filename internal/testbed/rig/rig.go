@@ -4,9 +4,11 @@ package rig
 import (
 	"context"
 	"log/slog"
+	"net"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/fresh"
@@ -62,6 +64,27 @@ func (r *Rig) Proxied(opts ...redlock.Option) (*redlock.Client, []*testbed.Proxy
 	r.t.Helper()
 	links := bedtest.Proxies(r.t, r.Masters)
 	return Dial(r.t, testbed.Addrs(links), r.MaxTTL, opts...), links
+}
+
+// Through returns a new client that knows the masters by their own addresses, and reaches each
+// through its link. Unlike a Proxied one, it can tell that a master which it has never reached
+// is the one that other clients list.
+func (r *Rig) Through(links []*testbed.Proxy, opts ...redlock.Option) *redlock.Client {
+	r.t.Helper()
+	var borrowed []redis.UniversalClient
+	for i, addr := range r.Addrs() {
+		dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, links[i].Addr())
+		}
+		client := redis.NewClient(&redis.Options{Addr: addr, Dialer: dial, MaxRetries: -1, DialerRetries: 1})
+		r.t.Cleanup(func() { _ = client.Close() })
+		borrowed = append(borrowed, client)
+	}
+	defaults := []redlock.Option{redlock.WithMaxTTL(r.MaxTTL), redlock.WithLogger(slog.New(slog.DiscardHandler))}
+	client, err := redlock.New(borrowed, append(defaults, opts...)...)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { require.NoError(r.t, client.Close()) })
+	return client
 }
 
 // Dial returns a client that logs nothing, and is closed when the test ends.

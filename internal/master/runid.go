@@ -1,0 +1,13 @@
+package master
+
+// RunID returns that of the server of a shard while it is answering, or else "".
+func (m *Master) RunID(shard int) string {
+	l, err := m.topology.lane(shard)
+	if err != nil {
+		return ""
+	}
+	if id := l.Identity(); id != nil {
+		return id.RunID
+	}
+	return ""
+}
