@@ -1,13 +1,11 @@
 package mutants
 
 import (
-	"encoding/json"
 	"flag"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,14 +16,25 @@ import (
 var runMutants = flag.Bool("mutants", false, "build each mutant, and run its test")
 
 func TestEveryMutantIsCaught(t *testing.T) {
+	all := switched{}
+	// Parallel subtests wait for this function to return, so the first to ask finds all added.
+	sharedDir := t.TempDir()
+	shared := sync.OnceValue(func() *build { return newBuild(sharedDir, all.sources()) })
 	for _, m := range readMutants(t) {
 		t.Run(m.name, func(t *testing.T) {
 			require.NotEmpty(t, m.rule)
 			require.True(t, m.hasTest(t), "%s has no %s", m.pkg, m.test)
 			sources := m.sources(t)
-			if *runMutants {
-				t.Parallel()
-				m.requireCaught(t, sources)
+			if !*runMutants {
+				return
+			}
+			// The command's tests start it in an empty environment, where it cannot learn which mutant to be.
+			isShared := m.pkg != "./cmd/redlock" && all.add(t, m)
+			t.Parallel()
+			if isShared {
+				m.requireCaught(t, shared())
+			} else {
+				m.requireCaught(t, newBuild(t.TempDir(), sources))
 			}
 		})
 	}
@@ -45,31 +54,15 @@ func (m *mutant) hasTest(t *testing.T) bool {
 	})
 }
 
-func (m *mutant) requireCaught(t *testing.T, sources map[string]string) {
+func (m *mutant) requireCaught(t *testing.T, b *build) {
+	binary := b.testsOf(t, m.pkg)
 	pattern := "^" + strings.ReplaceAll(m.test, "/", "$/^") + "$"
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-vet=off", "-parallel=8", "-timeout=5m", "-run", pattern, ".")
-	cmd.Dir = filepath.Join(root, m.pkg) // which may lie in another module
-	// The variable also reaches the builds that a test runs itself.
-	cmd.Env = append(os.Environ(), "GOFLAGS=-overlay="+writeOverlay(t, sources))
-	output, _ := cmd.CombinedOutput() // a build failure is an error too, and catches nothing
+	cmd := b.command(t, m.pkg, binary, "-test.parallel=8", "-test.timeout=5m", "-test.run", pattern)
+	cmd.Env = append(cmd.Env, mutantVariable+"="+m.name)
+	output, _ := cmd.CombinedOutput() // only the output shows which test failed, if any
 	// An assertion may fail in one of the client's goroutines, and then no test gets to report.
 	if strings.Contains(string(output), "panic: "+invariant.Broken) {
 		return
 	}
 	require.Contains(t, string(output), "--- FAIL: "+m.testFunction(), "no test failed without this rule: %s", m.rule)
-}
-
-func writeOverlay(t *testing.T, sources map[string]string) (path string) {
-	dir, replace := t.TempDir(), map[string]string{}
-	for file, text := range sources {
-		original, err := filepath.Abs(filepath.Join(root, file))
-		require.NoError(t, err)
-		replace[original] = filepath.Join(dir, strings.ReplaceAll(file, "/", "_"))
-		require.NoError(t, os.WriteFile(replace[original], []byte(text), 0o600))
-	}
-	overlay, err := json.Marshal(struct{ Replace map[string]string }{replace})
-	require.NoError(t, err)
-	path = filepath.Join(dir, "overlay.json")
-	require.NoError(t, os.WriteFile(path, overlay, 0o600))
-	return path
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// To build a mutant takes longer than the search needs to catch most. So one binary has all
-// that change only the bodies of functions. Such a function begins by asking which mutant
+// To build a mutant takes longer than a test, or the search, needs to catch most. So one build
+// has all that change only the bodies of functions. Such a function begins by asking which mutant
 // is running, and if it is one of its own, runs that one's body in place of the rest.
 
 const mutantVariable = "QUORATE_MUTANT"
@@ -67,6 +67,9 @@ func cutGoFile(t *testing.T, source string) (file goFile) {
 func (s switched) add(t *testing.T, m *mutant) bool {
 	changed := map[string]goFile{}
 	for file, text := range luaAsGo(t, m.sources(t)) {
+		if path.Ext(file) != ".go" {
+			return false
+		}
 		if s[file] == nil {
 			s[file] = &switchedFile{cutGoFile(t, read(t, filepath.Join(root, file))), map[int]string{}}
 		}
@@ -99,7 +102,7 @@ func (f function) prelude(mutant string) string {
 func luaAsGo(t *testing.T, sources map[string]string) map[string]string {
 	const reader, line = "internal/ledger/script.go", "joined.Write(text)"
 	for _, file := range slices.Sorted(maps.Keys(sources)) {
-		if path.Ext(file) != ".lua" {
+		if path.Dir(file) != "internal/ledger/lua" {
 			continue
 		}
 		if sources[reader] == "" {
