@@ -197,13 +197,22 @@ func (f *Fleet) compareIdentities() {
 // Interrupt makes every round but a release give up.
 func (f *Fleet) Interrupt() { f.closing.Store(true) }
 
-// lastUpkeep is how long Stop lets the upkeep finish. Without that, a deployment
-// of short-lived clients would never admit a master that it can do without.
-const lastUpkeep = 50 * time.Millisecond
+// lastUpkeep returns how long Stop lets the upkeep finish. Without that, a deployment of
+// short-lived clients would never admit a master that it can do without, or drop an old list.
+func (f *Fleet) lastUpkeep() time.Duration {
+	const least, roundTrips = 50 * time.Millisecond, 6
+	var slowest time.Duration
+	for _, m := range f.masters {
+		if _, answering := m.Offset(f.firstShard()); answering {
+			slowest = max(slowest, m.Latency(f.firstShard()))
+		}
+	}
+	return min(max(least, roundTrips*slowest), time.Second)
+}
 
 // Stop lets releases reach the masters that answer, and ends every goroutine.
 func (f *Fleet) Stop() {
-	poll(lastUpkeep, f.upkeep.idle)
+	poll(f.lastUpkeep(), f.upkeep.idle)
 	poll(min(f.cfg.Timeout, time.Second), f.released)
 	f.activated.Do(func() {})
 	f.stop()

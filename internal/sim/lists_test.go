@@ -126,6 +126,23 @@ func TestDeadMasterIsSwappedByClientsThatExitAtOnce(t *testing.T) {
 	})
 }
 
+func TestDistantClientsThatExitAtOnceFinishASwap(t *testing.T) {
+	runListScene(t, "ABC", func(t *testing.T, s *listScene) {
+		s.running("ABC").Close()
+		for range 4 {
+			c := s.listing("ABD")
+			for _, link := range c.Links() {
+				link.Delay(40 * time.Millisecond)
+			}
+			s.cycle(c)
+			c.Close()
+			time.Sleep(settling)
+		}
+		require.True(t, s.serverOf("D").Admitted())
+		require.Equal(t, []int{1, 1, 1}, s.noteCounts("ABD"))
+	})
+}
+
 func TestPartitionDuringASwapGivesNoSecondHolder(t *testing.T) {
 	runListScene(t, "ABC", func(t *testing.T, s *listScene) {
 		old, next := s.running("ABC"), s.running("ABD")
