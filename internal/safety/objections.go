@@ -33,6 +33,7 @@ func OtherList(own, other int) error {
 		"with too few in common for their majorities to meet: "+
 		"give all clients the same list; to change it, add, remove or swap one master other than the first of two, "+
 		"and run only that list for MaxTTL + 10 s before the next change; "+
+		"a master that joins the list must have no ledger from before; "+
 		"or to start over, stop all clients and delete the ledgers", own, noun, other)
 }
 
