@@ -90,14 +90,15 @@ func routeTo(server *testbed.Process) *route {
 
 func (r *route) leadTo(servers ...*testbed.Process) { r.servers.Store(&servers) }
 
+func (r *route) dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	servers := *r.servers.Load()
+	return new(net.Dialer).DialContext(ctx, network, servers[int(r.dialled.Add(1))%len(servers)].Addr())
+}
+
 // client returns a client of the address on this route's machine. No resolver is asked.
 func (r *route) client(t *testing.T, address string, maxTTL time.Duration, opts ...redlock.Option) *redlock.Client {
 	return newOn(t, maxTTL, redis.NewClient(&redis.Options{
-		Addr: address,
-		Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			servers := *r.servers.Load()
-			return new(net.Dialer).DialContext(ctx, network, servers[int(r.dialled.Add(1))%len(servers)].Addr())
-		},
+		Addr: address, Dialer: r.dial,
 		// Or NewClient would resolve the name.
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}), opts...)

@@ -1,9 +1,11 @@
 package failover
 
 import (
+	"context"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/testbed"
@@ -182,4 +184,41 @@ func TestReplicaRestartsAsAMasterBehindABalancer(t *testing.T) {
 	balancer.leadTo(g.Primary)
 	requireRenewedSince(t, lease, time.Now().Add(-deposedWithin))
 	require.NoError(t, lease.Unlock(rig.Context(t)))
+}
+
+// Others go on knocking at the old server with no password, so it counts refusals all the time.
+func TestRefusalsOfOthersDoNotConfirmTheOldServer(t *testing.T) {
+	t.Parallel()
+	old := rig.New(t, 1, shortTTL, testbed.WithPassword("old")).Masters[0]
+	next := bedtest.Master(t, testbed.WithPassword("new"))
+	dns := routeTo(old)
+	holder := newOn(t, shortTTL, redis.NewClient(&redis.Options{Addr: old.Addr(), Password: "old", Dialer: dns.dial}))
+	lease := lock(t, holder)
+	knockAt(t, old)
+	dns.leadTo(next)
+	requireSuccession(t, lease, rig.Dial(t, []string{next.Addr()}, shortTTL, redlock.WithPassword("new")))
+}
+
+// The address keeps its IP address and port, and others knock at the old server only after the move.
+func TestLaterRefusalsDoNotConfirmAServerThatHasLostItsAddress(t *testing.T) {
+	t.Parallel()
+	old := rig.New(t, 1, shortTTL, testbed.WithPassword("old")).Masters[0]
+	address := bedtest.Proxy(t, old.Addr())
+	dial := func(password string) *redlock.Client {
+		return rig.Dial(t, []string{address.Addr()}, shortTTL, redlock.WithPassword(password))
+	}
+	stale := dial("old")
+	lease := lock(t, stale)
+	address.Retarget(bedtest.Master(t, testbed.WithPassword("new")).Addr())
+	requireSuccession(t, lease, dial("new"))
+
+	knockAt(t, old)
+	requireNeverWins(t, stale, shortTTL)
+}
+
+// knockAt has a server count refusals for the rest of the test, as probes with no password would.
+func knockAt(t *testing.T, server *testbed.Process) {
+	stranger := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	t.Cleanup(func() { _ = stranger.Close() })
+	repeatPaced(t, time.Millisecond, func(ctx context.Context) { stranger.Ping(ctx) })
 }

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
@@ -20,24 +19,14 @@ func (s *single) confirmOtherwise(l *server.Lane, id *safety.Identity, since tim
 	if l.Failure() != nil || reached != nil && reached.RunID == id.RunID {
 		return safety.LookUp{}, failure // it is the lane's own server that fails
 	}
-	answered := reached != nil || faults.IsConfig(failure) || faults.CauseOf(failure) == faults.CauseServerError
-	if answered {
-		s.route.Store(nil)
+	if !s.mayAskOnOpenConnection(l, since, conn.last.Load(), reached, failure) {
+		return safety.LookUp{}, failure
 	}
-	// A balancer may pick a replica, or one that has restarted as a master and fails its roll call.
-	givesNoVotes := errors.Is(failure, safety.ErrDeposed) || faults.CauseOf(failure) == faults.CauseReplicas
-
 	var found safety.LookUp
-	err := failure
-	switch {
-	case s.CallsRoll() && (givesNoVotes || s.showsNoMove(conn.last.Load())):
-		err = l.LendLink(func(open server.Link) error {
-			found, err = s.master.CallRoll(open)
-			return err
-		})
-	case reached == nil && conn.last.Load().addr != "":
-		found, err = s.confirmByRefusal(l)
-	}
+	err := l.LendLink(func(open server.Link) (err error) {
+		found, err = s.ask(open, conn)
+		return err
+	})
 	if err != nil || !found.Names(id) {
 		return safety.LookUp{}, failure
 	}
@@ -45,38 +34,57 @@ func (s *single) confirmOtherwise(l *server.Lane, id *safety.Identity, since tim
 	return found, nil
 }
 
-// showsNoMove reports whether a dial that no server has answered went where the last good one did,
-// or nowhere. If the address has moved all the same, this client's route is stale.
+// mayAskOnOpenConnection reports whether nothing about a failed look-up suggests that the address has moved.
+func (s *single) mayAskOnOpenConnection(l *server.Lane, since time.Time, failed *dialled, reached *safety.Identity, failure error) bool {
+	answered := reached != nil || faults.IsConfig(failure) || faults.CauseOf(failure) == faults.CauseServerError
+	// A balancer may pick a replica, or one that has restarted as a master and fails its roll call.
+	givesNoVotes := errors.Is(failure, safety.ErrDeposed) || faults.CauseOf(failure) == faults.CauseReplicas
+	last, sameRoute := l.LastLookUp(), s.showsNoMove(failed)
+	continues := s.CallsRoll() && last.MayBeContinued(s.master.MaxTTL, since)
+	if continues && sameRoute && !answered {
+		return true
+	}
+	// Others may be refused by the old server too, so its count says nothing against a dial that went
+	// elsewhere, or against a refusal that it did not count. A borrowed client begins with no route.
+	mayBeRefusal := reached == nil && failed.addr != "" && (sameRoute || last == nil)
+	if mayBeRefusal && s.countsARefusal(l) {
+		s.route.Store(failed)
+		return true
+	}
+	if answered {
+		s.route.Store(nil)
+	}
+	return continues && givesNoVotes
+}
+
+// showsNoMove reports whether a dial went where the last good one did, or nowhere, and no other
+// server has answered since. If the address has moved all the same, this client's route is stale.
 func (s *single) showsNoMove(failed *dialled) bool {
 	route := s.route.Load()
 	return route != nil && (failed.unresolved || failed.peer == route.peer)
 }
 
-// confirmByRefusal tries another connection, and sees whether the lane's server counts a refusal
+// countsARefusal tries another connection, and sees whether the lane's server counts a refusal
 // just then, as when it is full or its password has been changed. If it does, it is the server that
-// new connections reach.
-func (s *single) confirmByRefusal(l *server.Lane) (found safety.LookUp, err error) {
+// new connections reach. That is also so if it takes the connection after all.
+func (s *single) countsARefusal(l *server.Lane) bool {
+	refusals := func() (count int64, err error) {
+		err = l.LendLink(func(open server.Link) error {
+			count, err = open.Refusals()
+			return err
+		})
+		return count, err
+	}
+	before, err := refusals()
+	if err != nil {
+		return false
+	}
 	conn := s.connect()
 	defer conn.hangUp()
-	var before int64
-	err = l.LendLink(func(open server.Link) error {
-		before, err = open.Refusals()
-		return err
-	})
-	if err != nil {
-		return found, err
-	}
 	reached, _ := server.ReadIdentity(l.Context(), conn.Client, false)
-	if reached != nil || conn.last.Load().addr == "" {
-		return found, safety.ErrDeposed
+	if reached != nil {
+		return reached.RunID == l.LastMet().RunID
 	}
-	err = l.LendLink(func(open server.Link) error {
-		after, err := open.Refusals()
-		if err != nil || after <= before {
-			return cmp.Or(err, safety.ErrDeposed)
-		}
-		found, err = s.ask(open, conn)
-		return err
-	})
-	return found, err
+	after, err := refusals()
+	return err == nil && conn.last.Load().addr != "" && after > before
 }

@@ -66,6 +66,13 @@ func (l *LookUp) Names(id *Identity) bool {
 	return l != nil && l.Server.RunID == id.RunID && l.Server.Former == id.Former
 }
 
+// MayBeContinued reports whether one on an open connection may follow a look-up, which may be nil,
+// for want of a new connection. A lease may rest on it for this long. After that, the address may
+// have led to another server for a whole quarantine while this client did not look.
+func (l *LookUp) MayBeContinued(maxTTL time.Duration, now time.Time) bool {
+	return !l.OlderThan(maxTTL+LookUpMargin(maxTTL), now)
+}
+
 // OlderThan reports whether a look-up, which may be nil, began that long ago.
 func (l *LookUp) OlderThan(age time.Duration, now time.Time) bool {
 	return l == nil || clock.Passed(now, l.Since.Add(age))

@@ -102,6 +102,9 @@ func (l *Lane) Identity() *safety.Identity { return l.witness.identity.Load() }
 // LastMet returns the last identity that the lane or an earlier one has read, or an empty one.
 func (l *Lane) LastMet() *safety.Identity { return l.witness.lastMet.Load() }
 
+// LastLookUp returns the last that named any server, or nil.
+func (l *Lane) LastLookUp() *safety.LookUp { return l.lookUps.last.Load() }
+
 // Failure returns why the last exchange failed, or nil.
 func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
 

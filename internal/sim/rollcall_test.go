@@ -273,3 +273,18 @@ func TestFailoverInANewGroupAtAHostName(t *testing.T) {
 		})
 	}
 }
+
+// The idle client has not looked since the address left its server. When it does, the new
+// group is in a planned failover, and the address still leads to the primary that was demoted.
+func TestOpenConnectionDoesNotConfirmAServerThatWasNamedLongAgo(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		idle, next := s.client(), s.NewLoneServer()
+		next.AddReplica()
+		s.Masters()[0].MoveTo(next, nil)
+		lease := s.lock(s.NewClient("holder"), job)
+		time.Sleep(window)
+		next.FailOver()
+		require.ErrorIs(t, s.try(idle, job), redlock.ErrNoQuorum)
+		require.NoError(t, lease.Err())
+	})
+}
