@@ -126,10 +126,10 @@ func TestRivalWithAForgottenVoteDoesNotWin(t *testing.T) {
 	const maxTTL, ttl = 2 * redlock.DefaultMaxTTL, 6 * time.Second
 	r, ctx := rig.New(t, 3, maxTTL), rig.Context(t)
 	hasVote := func(index int) bool { return r.Masters[index].Admin().Exists(ctx, lockName).Val() == 1 }
-	holder, holderLinks := r.Proxied()
-	rival, rivalLinks := r.Proxied(redlock.WithRoundTimeout(rig.Patience))
+	holderLinks, rivalLinks := bedtest.Proxies(t, r.Masters), bedtest.Proxies(t, r.Masters)
 	holderLinks[2].Cut()
 	rivalLinks[0].Cut()
+	holder, rival := r.Through(holderLinks), r.Through(rivalLinks, redlock.WithRoundTimeout(rig.Patience))
 	require.NoError(t, rival.Ready(ctx))
 	lease := lock(t, holder, redlock.TTL(ttl))
 	holderLinks[1].Cut()

@@ -65,6 +65,16 @@ func (t Tally) Wins(voters Set) bool {
 	return majority && Own(t.N).CoveredBy(voters)
 }
 
+// Fewest returns how many voters a winner has at least.
+func (t Tally) Fewest() int {
+	fewest := Majority(t.N)
+	for _, list := range t.Lists {
+		fewest = min(fewest, Majority(list.Size))
+	}
+	half := (t.N + 1) / 2 // fewer cannot cover the N
+	return max(fewest, half)
+}
+
 // Open returns the voters that have not answered.
 func (t Tally) Open() Set { return All(t.N) &^ (t.Yes | t.No | t.Failed) }
 

@@ -94,8 +94,8 @@ func v1Time(t *testing.T, text string, ahead time.Duration) string {
 func TestFormatV1MarksAreRead(t *testing.T) {
 	t.Parallel()
 	_, c := v1Rig(t, v1Fields{v1JobMark: farAhead, "quorate:v1:top": farAhead, "quorate:v1:floor": "3000000000000000"})
-	require.EqualValues(t, 4000000000000001, mustLock(t, c, job).Token())
 	require.EqualValues(t, 3000000000000001, mustLock(t, c, "in another bucket").Token())
+	require.EqualValues(t, 4000000000000001, mustLock(t, c, job).Token())
 }
 
 func TestFormatV1SingleVoteIsRead(t *testing.T) {

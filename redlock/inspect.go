@@ -64,7 +64,8 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 	var seen seenVotes
 	var failed *fleet.Round
 	foreign, unknown := 0, 0
-	for i, record := range c.fleet.Records(ctx, key) {
+	records, fewest := c.fleet.Records(ctx, key)
+	for i, record := range records {
 		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(record.Err)}
 		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Foreign, record.Waiters
 		info.Masters, info.Waiters = append(info.Masters, view), max(info.Waiters, view.Waiters)
@@ -81,8 +82,8 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 	if len(info.Masters)-unknown < c.fleet.Majority() {
 		return info, nil, roundFailure(name, failed)
 	}
-	// A vote may have a majority if the masters that have no say would complete it.
-	need := max(c.fleet.Majority()-unknown, 1)
+	// A vote may have won if the masters that have no say would complete it.
+	need := max(fewest-unknown, 1)
 	behind, _ := c.lines.Behind(key)
 	info.Holders, info.Foreign, info.Waiters = holders(seen.votes, need), foreign >= need, info.Waiters+behind
 	return info, seen.votes, nil

@@ -147,7 +147,8 @@ func (r *revocation) dropGone(ctx context.Context, rounds []*fleet.Round) *failu
 	var informed, early quorum.Set
 	var failed *fleet.Round
 	standsOn := map[ledger.ID]quorum.Set{}
-	for i, reading := range f.Records(ctx, r.client.prefix+r.name) {
+	readings, _ := f.Records(ctx, r.client.prefix+r.name)
+	for i, reading := range readings {
 		if reading.Err != nil {
 			failed = reading.Round
 			continue

@@ -55,7 +55,7 @@ type MasterStatus struct {
 	Cause Cause // empty for Voting
 	Err   error // the reason for State; nil for Voting
 	// Warning is what may keep it from voting later: Sentinels that are down, and still counted;
-	// or a primary whose one replica has to answer.
+	// a primary whose one replica has to answer; or another list of masters that is still on record.
 	Warning error
 	// Servers is how many the master's group has had, itself included; see [Client.SetServers]. It is 0
 	// under Sentinel and in a Cluster of several shards, where they are not counted.
@@ -96,7 +96,7 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 
 func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 	m := c.fleet.Masters()[index]
-	s := MasterStatus{Addr: m.Name, Err: exam.Err, Warning: m.Warning()}
+	s := MasterStatus{Addr: m.Name, Err: exam.Err, Warning: exam.Warning}
 	if m.KeepsRecord() && !c.bestEffort {
 		s.Servers = m.Servers()
 	}

@@ -12,12 +12,17 @@ type QuarantineError struct {
 	Left time.Duration // until it may vote
 	// Stranger is set if it is longer because a host name may have moved to another deployment.
 	Stranger bool
-	Due      bool // a client has to start it, amend it or end it
+	// Replicated is set if its replicas must answer a roll call, so that they can restart it.
+	Replicated bool
+	Due        bool // a client has to start it, amend it or end it
 }
 
 func (e *QuarantineError) Error() string {
 	msg := fmt.Sprintf("in quarantine for another %v, as it is new or may have lost its data",
 		(e.Left + 99*time.Millisecond).Truncate(100*time.Millisecond))
+	if e.Replicated {
+		msg += ", or a replica has attached again; one that keeps doing so restarts the wait, and must be mended or stopped"
+	}
 	if e.Stranger {
 		msg += "; that includes 30s in which its host name may still lead other clients to another server: " +
 			"if no other has ever had this name, `redlock init --new` spares them"

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -21,8 +22,9 @@ func Informed(ballot Ballot) bool {
 
 // Exam is a close look at one master.
 type Exam struct {
-	Err    error            // why it cannot vote
-	Server *safety.Identity // nil if none answered; the rest is then zero
+	Err     error            // why it cannot vote
+	Warning error            // what may keep it from voting later
+	Server  *safety.Identity // nil if none answered; the rest is then zero
 	ledger.Probed
 	Latency, ClockOffset time.Duration
 }
@@ -59,6 +61,14 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 		exam.Probed, _ = ledger.ParseProbe(probe.Text) // the lane has read the same text
 		if offset, known := m.Offset(q.shard); known {
 			exam.ClockOffset = server.Monotonic(now) + offset - time.Duration(now.UnixNano())
+		}
+	}
+	// Only once all have answered does the client know its masters in the notes.
+	members := f.roster.known()
+	for i, m := range f.masters {
+		exams[i].Warning = m.Warning()
+		if exams[i].Err == nil && members.NotesAnotherList(members.Read(i, exams[i].Notes)) {
+			exams[i].Warning = cmp.Or(exams[i].Warning, safety.ErrTwoLists)
 		}
 	}
 	return exams

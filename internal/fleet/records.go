@@ -18,15 +18,16 @@ type Reading struct {
 }
 
 // Records reads what each master has on a key.
-func (f *Fleet) Records(ctx context.Context, key string) []Reading {
+// It also returns on how many masters a holder's vote stands at least.
+func (f *Fleet) Records(ctx context.Context, key string) (readings []Reading, fewest int) {
 	first := f.Survey(ledger.Inspect(f.Layout(), key)).Heard(ctx)
-	readings := make([]Reading, len(f.masters))
+	readings = make([]Reading, len(f.masters))
 	var reading sync.WaitGroup
 	for index := range readings {
 		reading.Go(func() { readings[index] = f.readPages(ctx, index, key, first) })
 	}
 	reading.Wait()
-	return readings
+	return readings, first.Tally().Fewest()
 }
 
 func (f *Fleet) readPages(ctx context.Context, index int, key string, round *Round) Reading {

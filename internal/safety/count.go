@@ -66,7 +66,8 @@ func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error
 		return &faults.QuarantineError{Left: wait.Length, Stranger: wait.Stranger, Due: true}
 	case v.Standing == ledger.Quarantined:
 		hindersReclaim := op.Verb == ledger.VerbRenew && v.Basis == ledger.Guessed
-		return &faults.QuarantineError{Left: v.Left, Stranger: v.Stranger, Due: v.Left == 0 || v.Provable || hindersReclaim}
+		replicated := v.LookUp != nil && v.LookUp.Servers > 1 && cfg.Lag == 0
+		return &faults.QuarantineError{Left: v.Left, Stranger: v.Stranger, Replicated: replicated, Due: v.Left == 0 || v.Provable || hindersReclaim}
 	case v.Distrust != nil:
 		return v.Distrust
 

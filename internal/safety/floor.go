@@ -11,7 +11,8 @@ type TokenEvidence struct {
 // Floor returns what no earlier token is above.
 func (p Plan) Floor(known TokenEvidence) int64 {
 	floor := max(known.ClusterTime, known.Top)
-	if !p.informed {
+	// An admitted majority shares a master with every winner, so its marks cover every token given.
+	if !p.established {
 		// The masters that saw the last token may all have forgotten it. The clocks of a
 		// majority had reached that token when it was proposed, and one of those is here.
 		floor = max(floor, known.FastestClock)

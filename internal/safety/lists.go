@@ -3,6 +3,7 @@ package safety
 import (
 	"slices"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
 )
@@ -43,6 +44,15 @@ func (ms Members) RuledOutBy(notes []ledger.Note) int {
 		}
 	}
 	return 0
+}
+
+// ErrTwoLists warns of a change of the list that is not over.
+var ErrTwoLists = faults.Faultf(faults.CauseMasterList, "another list of masters is or was lately in use, and a lock needs enough masters of both: "+
+	"the clients drop the old list MaxTTL + 10 s after its last use, so make no further change until then")
+
+// NotesAnotherList reports whether any of these notes is not of this client's list.
+func (ms Members) NotesAnotherList(notes []ledger.Note) bool {
+	return slices.ContainsFunc(notes, func(note ledger.Note) bool { return !ms.isOwn(note) })
 }
 
 // Settled reports whether a ledger has an up-to-date note of this client's list, and no other.

@@ -26,9 +26,6 @@ type Plan struct {
 	// Without that, it must not prepare a majority of its own beside another list: it is
 	// barred by an admitted ledger that has one, and admits nothing while any has.
 	established, barred, contested bool
-	// informed says that every majority has an admitted master among these, so that
-	// their marks cover every token given.
-	informed bool
 }
 
 // MakePlan goes by the trusted ledgers of n masters.
@@ -36,7 +33,7 @@ func MakePlan(n int, ledgers []ledger.State, own Knowledge) Plan {
 	admitted := slices.DeleteFunc(slices.Clone(ledgers), func(l ledger.State) bool {
 		return l.Standing != ledger.Admitted || l.OtherList > 0
 	})
-	p := Plan{informed: len(admitted) > n-quorum.Majority(n)}
+	var p Plan
 	if len(admitted) > 0 {
 		p.limits, p.basis = slices.MaxFunc(admitted, byMaxTTL).Limits, ledger.Set
 	} else {

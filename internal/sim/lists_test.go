@@ -302,3 +302,34 @@ func TestLedgerWithNoRoomForANoteIsNotAdmitted(t *testing.T) {
 		require.False(t, s.serverOf("D").Admitted())
 	})
 }
+
+func TestHolderOnHalfOfAListIsSeenAndRevoked(t *testing.T) {
+	runListScene(t, "A", func(t *testing.T, s *listScene) {
+		old, next := s.running("A"), s.running("AB")
+		lease := s.lock(old, job)
+		info, err := next.Inspect(s.context(), job)
+		require.NoError(t, err)
+		require.Len(t, info.Holders, 1)
+		revoked, err := next.Revoke(s.context(), job)
+		require.NoError(t, err)
+		require.Len(t, revoked, 1)
+		require.ErrorIs(t, lease.Err(), redlock.ErrLost)
+	})
+}
+
+func TestStatusWarnsUntilTheOldListIsDropped(t *testing.T) {
+	runListScene(t, "ABC", func(t *testing.T, s *listScene) {
+		warning := func(c *sim.Client) redlock.Cause {
+			status, err := c.Status(s.context())
+			require.NoError(t, err)
+			return redlock.CauseOf(status.Masters[0].Warning)
+		}
+		old := s.running("ABC")
+		require.Empty(t, warning(old))
+		next := s.running("ABD")
+		require.Equal(t, redlock.CauseMasterList, warning(next))
+		old.Close()
+		time.Sleep(2 * settling)
+		require.Empty(t, warning(next))
+	})
+}

@@ -82,7 +82,8 @@ type sighting struct {
 
 func votesOn(ctx context.Context, f *fleet.Fleet, key string) map[ledger.ID]sighting {
 	votes := map[ledger.ID]sighting{}
-	for _, record := range f.Records(ctx, key) { // empty for a master that is down
+	records, _ := f.Records(ctx, key)
+	for _, record := range records { // empty for a master that is down
 		for _, vote := range record.Votes {
 			vote.Token = max(vote.Token, votes[vote.ID].Token)
 			votes[vote.ID] = sighting{vote.Vote, votes[vote.ID].masters + 1}
