@@ -132,6 +132,14 @@ func (c *Client) Link(master *Master) *Link {
 	return c.links[slices.IndexFunc(c.links, func(l *Link) bool { return l.master == master })]
 }
 
+// Masters returns those that the client lists.
+func (c *Client) Masters() (masters []*Master) {
+	for _, link := range c.links {
+		masters = append(masters, link.master)
+	}
+	return masters
+}
+
 // Links returns the client's links, in the order of the masters.
 func (c *Client) Links() []*Link { return slices.Clone(c.links) }
 

@@ -42,6 +42,9 @@ func (c *conn) execute(cmd command) reply {
 
 func (c *conn) runScript(sha string, cmd command) reply {
 	keys := cmd.scriptKeys()
+	if !c.process.admitted() {
+		c.link.troubleUntil(time.Now())
+	}
 	result, err := c.world.lua.run(sha, keys, cmd[3+len(keys):], func(inner command) reply {
 		c.server.record(inner)
 		return c.call(inner)

@@ -15,6 +15,19 @@ type Script struct {
 	Verbs  string // the letter of each request in it, as package ledger has them
 }
 
+// HearsAdmitted reports whether the script's client lists the master's server under any address,
+// and for that long has had prompt answers from an admitted ledger there, and nothing else. It is
+// for the function that Intercept is given.
+func (s Script) HearsAdmitted(master *Master, span time.Duration) bool {
+	server := master.server()
+	if server.process == nil || !server.process.admitted() {
+		return false
+	}
+	return slices.ContainsFunc(s.Client.links, func(l *Link) bool {
+		return l.master.server() == server && !l.cut && time.Since(l.troubled) > span
+	})
+}
+
 // Fate is what befalls a script. The zero value lets it pass.
 type Fate struct {
 	LateRequest, LateReply time.Duration
@@ -44,6 +57,7 @@ func (c *conn) sendCommands(commands []command) {
 	fate := c.fateOf(commands)
 	c.link.send(&c.up, fate.LateRequest+takeLateness(c.link.lateRequests, commands), func() {
 		if fate.Lost {
+			c.link.troubleUntil(time.Now())
 			c.closeAtServer()
 			return
 		}

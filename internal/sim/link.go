@@ -19,6 +19,8 @@ type Link struct {
 	master *Master
 	dice   Dice
 	route  *Server // if it is not the master's own
+	// troubled is when a packet was last lost or late, or was answered by a ledger that is not admitted.
+	troubled time.Time
 	faults
 }
 
@@ -187,12 +189,23 @@ func (l *Link) send(s *stream, lateness time.Duration, arrive func()) {
 		due = s.lastDue.Add(time.Nanosecond)
 	}
 	s.lastDue = due
+	if l.delay+lateness > 0 {
+		l.troubleUntil(due)
+	}
 	l.client.world.after(time.Until(due), func() {
 		s.dead = s.dead || lost || l.cut
-		if !s.dead {
-			arrive()
+		if s.dead {
+			l.troubleUntil(due)
+			return
 		}
+		arrive()
 	})
+}
+
+func (l *Link) troubleUntil(end time.Time) {
+	if end.After(l.troubled) {
+		l.troubled = end
+	}
 }
 
 // takeLateness uses up the delays that are set for any key of these commands.

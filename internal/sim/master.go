@@ -54,8 +54,10 @@ func (w *World) NewMaster(server *Server) *Master {
 func (m *Master) Server() *Server {
 	m.world.mu.Lock()
 	defer m.world.mu.Unlock()
-	return m.moves[len(m.moves)-1].to
+	return m.server()
 }
+
+func (m *Master) server() *Server { return m.moves[len(m.moves)-1].to }
 
 // MoveTo leads new connections to another server. The old server runs on, and keeps
 // the connections that it has.

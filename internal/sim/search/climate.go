@@ -24,6 +24,10 @@ type climate struct {
 }
 
 func newClimate(w *world, dice sim.Dice) climate {
+	if w.changesLists {
+		// Clients that are seldom answered promptly would get to admit nothing; see guardAdmissions.
+		return climate{wildClocks: dice.OneIn(4), tokensAhead: dice.OneIn(4)}
+	}
 	return climate{
 		patient: dice.OneIn(2), noisy: dice.OneIn(3), distant: dice.OneIn(6), forgetful: dice.OneIn(4),
 		straggler: w.reach == flapping && dice.OneIn(2), wildClocks: w.masters > 1 && dice.OneIn(4), tokensAhead: dice.OneIn(4),
@@ -57,6 +61,9 @@ func (r *run) settleClimate() {
 		r.placed = append(r.placed, cut)
 	case flapping:
 		r.flap()
+		r.placed = append(r.placed, shift)
+	case drifting:
+		r.load.drift()
 		r.placed = append(r.placed, shift)
 	}
 	if r.straggler {
@@ -97,6 +104,25 @@ func (r *run) flap() {
 		},
 		fate:    func(sim.Script) sim.Fate { return sim.Fate{Lost: true} },
 		lasting: true,
+	})
+}
+
+// drift cuts each client off from some of its masters, and now and then from others instead.
+func (l *workload) drift() {
+	dice := l.sim.Dice("drift")
+	l.running.Go(func() {
+		due := map[*worker]time.Time{}
+		for sleep(l.ctx, 100*time.Millisecond) {
+			for _, w := range l.working() {
+				if time.Now().Before(due[w]) {
+					continue
+				}
+				due[w] = time.Now().Add(dice.Between(time.Second/2, oneOf(dice, 2*time.Second, 6*time.Second, 20*time.Second)))
+				masters := w.client.Masters()
+				dice.Shuffle(len(masters), func(i, j int) { masters[i], masters[j] = masters[j], masters[i] })
+				w.client.Reach(masters[dice.IntN(len(masters)/2+1):]...)
+			}
+		}
 	})
 }
 

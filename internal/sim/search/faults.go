@@ -87,6 +87,9 @@ func (r *run) eachRequest(fate func() sim.Fate) (targets []target) {
 	if r.world.routing == sentinels {
 		requests = append(requests, retirement, reading, inheritance)
 	}
+	if r.world.changesLists {
+		requests = append(requests, noting)
+	}
 	for _, q := range requests {
 		targets = append(targets, target{q.name, func() { r.traffic.befall(q, fate()) }})
 	}

@@ -24,6 +24,9 @@ func (r *run) moments() (moments []moment) {
 			moments = append(moments, moment{choice{pause.String(), 4}, func() { time.Sleep(pause) }})
 		}
 	}
+	if len(r.lists) > 1 {
+		moments = append(moments, moment{choice{"dropped", 8}, func() { time.Sleep(r.noteLife()) }})
+	}
 	if r.isUnsettled() {
 		moments = append(moments, moment{choice{"settled", 6}, func() {
 			time.Sleep(safety.LookAgainAt)
@@ -57,6 +60,9 @@ func (r *run) expectedRequests() []request {
 	expected := []request{grant, renewal}
 	if r.world.callsRoll() {
 		expected = append(expected, rollCall)
+	}
+	if len(r.lists) > 1 {
+		expected = append(expected, noting)
 	}
 	if !r.isUnsettled() {
 		return expected

@@ -28,6 +28,7 @@ type run struct {
 	load    *workload
 	groups  []*group
 	sites   []*site
+	lists   []list // that have been deployed, the newest last
 
 	firstMaxTTL time.Duration
 	maxTTL      time.Duration // of new clients
@@ -59,6 +60,7 @@ func (r *run) begin() {
 	r.progress(r.name)
 	r.sim.Logf("%+v", r.climate)
 	masters := r.sim.Masters()
+	r.lists = []list{masters}
 	for _, master := range masters {
 		r.addGroup(master)
 	}
@@ -117,7 +119,7 @@ func (r *run) step() {
 		targets []target
 	}
 	var offers []offer
-	for _, f := range r.world.faults {
+	for _, f := range r.world.faultsAt(r.steps) {
 		if targets := f.targets(r); len(targets) > 0 && !r.isRuledOut(f) {
 			offers = append(offers, offer{f, targets})
 		}
@@ -158,6 +160,9 @@ func (r *run) hasHad(kinds ...*fault) bool {
 func (r *run) awaitConsequences() {
 	time.Sleep(safety.LookAgainAt)
 	expired := time.Now().Add(r.longestTTL)
+	if len(r.lists) > 1 {
+		expired = expired.Add(r.noteLife())
+	}
 	r.awaitAdmissions()
 	time.Sleep(max(time.Until(expired), time.Second))
 }
@@ -177,6 +182,9 @@ func (r *run) longestQuarantine() time.Duration {
 	}
 	return longest
 }
+
+// noteLife is time enough for clients to drop a list that nobody uses.
+func (r *run) noteLife() time.Duration { return r.longestTTL + safety.DeposedWithin + time.Second }
 
 func (r *run) end() Result {
 	r.load.end()

@@ -20,6 +20,7 @@ var (
 	rollCall     = request{"roll", "G"}
 	stamp        = request{"stamp", "Q"}
 	admission    = request{"admission", "E"}
+	noting       = request{"noting", "X"}
 	retirement   = request{"retirement", "Y"}
 	reading      = request{"reading", "LI"}
 	inheritance  = request{"inheritance", "C"}
@@ -35,6 +36,8 @@ type traffic struct {
 	mu      sync.Mutex
 	scripts int
 	traps   []*trap
+	// forbidden, if any, says which scripts are lost whatever the traps say.
+	forbidden func(sim.Script) bool
 }
 
 // trap decides the fate of the scripts that it fits. Its functions are called one at a time.
@@ -57,6 +60,9 @@ func (t *traffic) decide(script sim.Script) sim.Fate {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.scripts++
+	if t.forbidden != nil && t.forbidden(script) {
+		return sim.Fate{Lost: true}
+	}
 	index := slices.IndexFunc(t.traps, func(p *trap) bool { return p.fits(script) })
 	if index < 0 {
 		return sim.Fate{}
@@ -72,6 +78,12 @@ func (t *traffic) set(p *trap) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.traps = slices.Insert(t.traps, 0, p) // the latest goes first
+}
+
+func (t *traffic) forbid(fits func(sim.Script) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.forbidden = fits
 }
 
 func (t *traffic) count() int {

@@ -24,8 +24,10 @@ type workload struct {
 	// straggler, if any, takes lateness to reach some master. Both are set before any work starts.
 	straggler *worker
 	lateness  time.Duration
-	// running owns every goroutine. Each ends with its client.
+	// running owns every goroutine. Each ends with its client, or with ctx.
 	running sync.WaitGroup
+	ctx     context.Context
+	cancel  context.CancelFunc
 
 	mu      sync.Mutex
 	workers []*worker
@@ -44,6 +46,7 @@ type worker struct {
 // gets in the way in no others.
 func newWorkload(w *sim.World, dice sim.Dice, p plan) *workload {
 	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
 	for _, index := range dice.Perm(len(habits))[:dice.IntN(4)] {
 		l.habits = append(l.habits, habits[index])
 	}
@@ -113,6 +116,7 @@ func (l *workload) end() {
 	for _, w := range l.working() {
 		l.stop(w.client)
 	}
+	l.cancel()
 	l.running.Wait()
 }
 

@@ -24,6 +24,7 @@ const (
 	whole    reach = iota
 	split          // each of the first two has a bare majority, so that one master keeps them apart
 	flapping       // each has a bare majority that keeps changing
+	drifting       // each is cut off from one master after another, for up to several leases
 )
 
 // addressLag is the lag that clients state, and that the routes then keep to.
@@ -39,6 +40,8 @@ type world struct {
 	reach   reach
 	// busy gives the clients every habit, and little time between them.
 	busy bool
+	// changesLists makes the first fault of every case a change of the list of masters.
+	changesLists bool
 	// share is its part of the search's effort.
 	share int
 }
@@ -50,6 +53,8 @@ var (
 	limits       = []*fault{raise, lower, misconfigure}
 	failovers    = []*fault{takeOver, promote, failOver, gather, revive, isolate, rejoin, refuse}
 	anyRoute     = []*fault{poach, stray}
+	listChanges  = []*fault{swap, add, remove, reorder, alias, repeat, overreach}
+	deploys      = slices.Concat(listChanges, losses, []*fault{rollOut, rollBack, shift, cut, heal, lateRequest, lateReply, redeploy})
 	everywhere   = slices.Concat(losses, network, clocks)
 	plainMasters = slices.Concat(everywhere, limits, []*fault{replace, moveBack})
 	groups       = slices.Concat(everywhere, failovers)
@@ -65,6 +70,10 @@ var worlds = []*world{
 	{name: "three-split", masters: 3, servers: 1, reach: split, faults: with(plainMasters, shift), share: 3},
 	{name: "three-flapping", masters: 3, servers: 1, reach: flapping, faults: with(losses, leap, replace), share: 4},
 	{name: "three-busy", masters: 3, servers: 1, reach: flapping, busy: true, faults: with(network, flush), share: 2},
+	{name: "one-list", masters: 1, servers: 1, changesLists: true, faults: deploys, share: 1},
+	{name: "three-lists", masters: 3, servers: 1, changesLists: true, faults: deploys, share: 1},
+	{name: "three-lists-drifting", masters: 3, servers: 1, changesLists: true, reach: drifting, faults: deploys, share: 4},
+	{name: "four-lists-drifting", masters: 4, servers: 1, changesLists: true, reach: drifting, faults: deploys, share: 2},
 	{name: "pair", masters: 1, servers: 2, faults: with(groups, anyRoute...), share: 3},
 	{name: "trio", masters: 1, servers: 3, faults: with(groups, anyRoute...), share: 4},
 	{name: "trio-named", masters: 1, servers: 3, routing: hostName, faults: with(groups, poach, stray, replace), share: 1},
@@ -73,6 +82,14 @@ var worlds = []*world{
 }
 
 func with(faults []*fault, more ...*fault) []*fault { return slices.Concat(faults, more) }
+
+// faultsAt returns the kinds that may come after so many others.
+func (w *world) faultsAt(step int) []*fault {
+	if w.changesLists && step == 0 {
+		return listChanges
+	}
+	return w.faults
+}
 
 // callsRoll reports whether a primary has only its replicas to show that it was not deposed.
 // Routes may then lead anywhere, and stay stale for good.
@@ -84,7 +101,7 @@ func (w *world) callsRoll() bool {
 // one does a lease outlast the window of a failover, so that its holder can reclaim.
 func (w *world) config(seed uint64) sim.Config {
 	maxTTL := 2 * time.Second
-	if seed%3 == 0 && !w.busy {
+	if seed%3 == 0 && !w.busy && !w.changesLists {
 		maxTTL = 10 * time.Second
 	}
 	return sim.Config{
