@@ -67,6 +67,10 @@ func (c *conn) call(cmd command) reply {
 		return []reply{strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond() / int(time.Microsecond))}
 	case "INFO":
 		return c.process.info(cmd[1:])
+	case "HSCAN":
+		if size := c.world.config.PageSize; size > 0 {
+			cmd = append(slices.Clone(cmd[:len(cmd)-1]), strconv.Itoa(size))
+		}
 	case "PUBLISH":
 		return c.process.publish(cmd[1], cmd[2])
 	}

@@ -24,7 +24,8 @@ func (s Script) HearsAdmitted(master *Master, span time.Duration) bool {
 		return false
 	}
 	return slices.ContainsFunc(s.Client.links, func(l *Link) bool {
-		return l.master.server() == server && !l.cut && time.Since(l.troubled) > span
+		_, stale := l.master.moveFor(s.Client)
+		return l.master.server() == server && !stale && !l.cut && time.Since(l.troubled) > span
 	})
 }
 

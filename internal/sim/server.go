@@ -157,6 +157,13 @@ func (s *Server) RestartFrom(snapshot Snapshot) {
 	})
 }
 
+// HasRestarted reports whether the server has had more than one process.
+func (s *Server) HasRestarted() bool {
+	s.world.mu.Lock()
+	defer s.world.mu.Unlock()
+	return s.starts > 1
+}
+
 // Load is RestartFrom for a new server whose first connections are open already.
 func (s *Server) Load(snapshot Snapshot) {
 	s.change("loads a snapshot", func() { s.process.data = snapshot.data.clone() })

@@ -30,6 +30,8 @@ type Config struct {
 	HostNames bool
 	// Sentinels makes each master a group under Sentinels, in place of an address; see sentinel.go.
 	Sentinels bool
+	// PageSize, if set, is the most fields that HSCAN gives at once. Its COUNT is only a hint.
+	PageSize int
 }
 
 // World is some masters, their clients and the network between them. All methods

@@ -21,6 +21,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 )
 
 // built is set by the linker.
@@ -29,10 +30,20 @@ var built string
 // Built reports whether this binary was made by [Build].
 func Built() bool { return built != "" }
 
+var runs atomic.Int64
+
+// Runs returns how often [Alone] has been called.
+func Runs() int64 { return runs.Load() }
+
+// Say prints a line to standard error. Package os would let other goroutines run if the write
+// were slow, and so let real time decide their order.
+func Say(line string) { println(line) }
+
 // Alone calls run with one processor and no garbage collection, both of which would let
 // real time decide the order of goroutines.
 // In any other binary it only calls run.
 func Alone(run func()) {
+	runs.Add(1)
 	if !Built() {
 		run()
 		return

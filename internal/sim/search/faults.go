@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/sim"
-	"github.com/quorate/quorate/redlock"
 )
 
 // This file has the faults of clients and of their network. Those of servers are in servers.go.
@@ -102,46 +101,3 @@ func (r *run) lateness() time.Duration {
 }
 
 var redeploy = &fault{choice{"redeploy", 2}, func(r *run) []target { return r.eachSite(r.replaceClient) }}
-
-// raise gives all clients a higher MaxTTL, and then the masters.
-var raise = &fault{choice{"raise", 1}, func(r *run) []target {
-	if r.maxTTL >= redlock.DefaultMaxTTL {
-		return nil
-	}
-	return anywhere(func() {
-		r.maxTTL, r.longestTTL = redlock.DefaultMaxTTL, redlock.DefaultMaxTTL
-		for _, s := range r.sites {
-			r.replaceClient(s)
-		}
-		r.setMaxTTL(r.maxTTL)
-	})
-}}
-
-// lower gives the masters a lower MaxTTL, and if that succeeds, the clients that start later.
-var lower = &fault{choice{"lower", 1}, func(r *run) []target {
-	return anywhere(func() {
-		if r.setMaxTTL(r.lowMaxTTL()) {
-			r.maxTTL = r.lowMaxTTL()
-			r.replaceClient(r.sites[1])
-		}
-	})
-}}
-
-func (r *run) lowMaxTTL() time.Duration { return max(r.maxTTL/5, time.Second/2) }
-
-// setMaxTTL is an operator's call, from a machine with healthy links.
-func (r *run) setMaxTTL(maxTTL time.Duration) (done bool) {
-	operator := r.sim.NewClient("operator", r.clientOptions()...)
-	defer operator.Close()
-	err := operator.SetMaxTTL(r.t.Context(), maxTTL)
-	r.sim.Logf("%v sets MaxTTL to %v, with error %v", operator, maxTTL, err)
-	return err == nil
-}
-
-// misconfigure adds a client whose MaxTTL is too low.
-var misconfigure = &fault{choice{"misconfigure", 1}, func(r *run) []target {
-	return anywhere(func() {
-		s := r.addSite(r.sim.Masters(), redlock.WithMaxTTL(r.lowMaxTTL()))
-		r.load.start(s.client, r.lowMaxTTL())
-	})
-}}

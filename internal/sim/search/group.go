@@ -122,7 +122,7 @@ func (r *run) moveWithin(g *group, to *server, longest time.Duration, moveTo fun
 	}
 	moveTo(to.Server, lags)
 	to.routed, g.movedAt = true, time.Now()
-	if !seen && !r.hasHad(leap) {
+	if !seen && !r.hasHad(stepsAhead...) {
 		r.load.start(r.addSite(r.sites[1].masters).client, r.maxTTL)
 	}
 }

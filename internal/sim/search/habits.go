@@ -26,6 +26,10 @@ func (w *worker) crowd() {
 	kinds := []history.Kind{history.Exclusive, history.Exclusive, history.Shared, history.Permit}
 	usual := oneOf(w.dice, kinds...)
 	name := oneOf(w.dice, queueName, w.anyName())
+	if w.dice.OneIn(3) {
+		w.running.Go(func() { w.holdLooselyFor(name, 100*time.Microsecond) })
+		sleep(w.ctx, time.Microsecond) // so that it is the first in line
+	}
 	for range 4 {
 		q := terms{names: []string{name}, kind: oneOf(w.dice, usual, usual, usual, oneOf(w.dice, kinds...))}
 		work := oneOf(w.dice, 100*time.Microsecond, 100*time.Microsecond, 300*time.Millisecond)
@@ -94,8 +98,11 @@ func (w *worker) holdAtLeast() {
 // holdLoosely takes a best-effort lock on a name that others wait for. It may have two holders,
 // so it stays out of the record. The strict leases beside it must not.
 func (w *worker) holdLoosely() {
-	name := oneOf(w.dice, queueName, w.anyName())
-	if lease, err := w.client.TryLock(context.Background(), name, redlock.BestEffort()); err == nil {
-		w.hold(lease, w.dice.Between(0, time.Second))
+	w.holdLooselyFor(oneOf(w.dice, queueName, w.anyName()), w.dice.Between(0, time.Second))
+}
+
+func (w *worker) holdLooselyFor(name string, work time.Duration) {
+	if lease, err := w.client.Lock(context.Background(), name, redlock.BestEffort(), redlock.WaitAtMost(time.Second)); err == nil {
+		w.hold(lease, work)
 	}
 }

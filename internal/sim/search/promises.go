@@ -14,18 +14,27 @@ import (
 var hindrances = []*fault{cut, shift, slow, refuse, lateRequest, lateReply, lose}
 
 // newcomers start a client that knows nothing of the masters.
-var newcomers = []*fault{redeploy, raise, lower, misconfigure}
+var newcomers = []*fault{redeploy, raise, outgrow, lower, misconfigure}
+
+var stepsAhead = []*fault{leap, skip}
+
+// heardWithin is how soon a client that holds a lease, and is not hindered, has heard each master.
+const heardWithin = 600 * time.Millisecond
 
 // conflicts has the faults that one case must not have together, in either order.
 var conflicts = []struct{ these, those []*fault }{
 	// Only a client that has read a clock before can see it step.
-	{[]*fault{leap}, newcomers},
+	{stepsAhead, newcomers},
+	// A small step hides in the time that a slow reply takes.
+	{[]*fault{skip}, []*fault{slow, lateRequest, lateReply}},
+	// Only a client that sees the old server run on takes a young one for a stranger.
+	{[]*fault{displace}, slices.Concat(hindrances, newcomers)},
 	// Only clients that saw the address move distrust a server that has voted before.
 	{[]*fault{moveBack}, slices.Concat(hindrances, newcomers)},
 	// A quarantine that is too short needs a right client to reach the master, and lengthen it.
-	{[]*fault{misconfigure}, slices.Concat(hindrances, []*fault{redeploy, raise, lower, replace})},
+	{[]*fault{misconfigure, outgrow}, slices.Concat(hindrances, []*fault{redeploy, raise, lower, replace})},
 	// A second client of that sort would show nothing new.
-	{[]*fault{misconfigure}, []*fault{misconfigure}},
+	{[]*fault{misconfigure, outgrow}, []*fault{misconfigure, outgrow}},
 }
 
 func (r *run) isRuledOut(f *fault) bool {
@@ -41,7 +50,15 @@ func (r *run) isRuledOut(f *fault) bool {
 
 // isWatchedByAll reports whether every client has read the clock of the server's present process.
 func (r *run) isWatchedByAll(g *group, s *server) bool {
-	return s == g.primary() && s.State().Running && g.movedAt.IsZero() && !r.hasHad(restart, restore, reboot)
+	isFirst := s == g.servers[0] && g.replaced == nil
+	isUnmoved := g.movedAt.IsZero() || s != g.primary() && len(r.sites) == 2
+	return isFirst && isUnmoved && s.State().Master && !s.HasRestarted()
+}
+
+// mayJoinAfterAStep reports whether holders are sure to see a step, and to go by it. Beside other
+// masters, one that leaps ends no lease.
+func (r *run) mayJoinAfterAStep() bool {
+	return r.world.masters == 1 && r.world.servers == 1 && !r.hasHad(hindrances...) && !r.hasHad(flush)
 }
 
 // mayBeMaster reports whether a server may run as a master, given whether its record counts the
@@ -75,18 +92,35 @@ func (r *run) mayMove(g *group) bool {
 	return r.world.routing != statedLag || time.Since(g.movedAt) > safety.DeposedWithin+addressLag
 }
 
+// forgettings lose data in place, and successions put another server, with another clock, in place of one.
+var (
+	forgettings = []*fault{restart, restore, reboot, flush}
+	successions = []*fault{replace, displace, migrate, moveBack, monitor, takeOver, promote, gather, poach, stray, disband}
+)
+
 // promisesTokens reports whether tokens must rise. After a loss of data they need clocks that are
-// close and were never set back, or else a majority that kept its data and answers.
+// close and were never set back, or else one of the conditions below.
 func (r *run) promisesTokens() bool {
-	if !r.wildClocks && !r.tokensAhead && !r.hasHad(leap, setBack) {
+	stepped := r.hasHad(leap, skip, setBack)
+	lost := r.count(forgettings...) + r.count(successions...)
+	switch {
+	case lost == 0 || !r.wildClocks && !r.tokensAhead && !stepped:
 		return true
+	case r.world.changesLists:
+		return false
+	case r.world.masters == 1:
+		// Clients that were running have seen the marks, but for the last few; see noteLoss.
+		return r.world.servers == 1 && !r.hasHad(slices.Concat(successions, hindrances, newcomers, stepsAhead)...)
 	}
-	lost := 0
-	for _, f := range r.placed {
-		if slices.Contains([]*fault{restart, restore, reboot, flush, replace, moveBack, monitor, takeOver, promote, gather, stray}, f) {
-			lost++
-		}
+	othersAnswer := !r.hasHad(hindrances...) && !r.hasHad(crash)
+	// The faster of any two clocks of three has reached cluster time.
+	clockHasPassed := !r.tokensAhead && !r.hasHad(successions...)
+	return r.world.masters == 3 && lost == 1 && !stepped && (othersAnswer || clockHasPassed)
+}
+
+// noteLoss leaves out the tokens that a lone master may forget before any other client has seen them.
+func (r *run) noteLoss() {
+	if r.world.masters == 1 && (r.tokensAhead || r.hasHad(setBack)) {
+		r.load.record.excuseTokensSince(time.Now().Add(-2 * heardWithin))
 	}
-	othersAnswer := r.world.masters > 2 && !r.hasHad(hindrances...) && !r.hasHad(crash, leap, setBack)
-	return lost == 0 || lost == 1 && othersAnswer
 }

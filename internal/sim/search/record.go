@@ -3,6 +3,7 @@ package search
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/internal/testbed/history"
 )
@@ -12,6 +13,26 @@ type record struct {
 	leases history.Recorder
 	// tokenless has the leases that were had by re-entry, and so have no token of their own.
 	tokenless history.Recorder
+	// excused has the times in which a lease's token need not be below later ones. It is only for
+	// the goroutine that places the faults.
+	excused []span
+}
+
+type span struct{ from, to time.Time }
+
+// excuseTokensSince covers the replies that are still on their way, too.
+func (r *record) excuseTokensSince(from time.Time) {
+	r.excused = append(r.excused, span{from, time.Now().Add(10 * time.Millisecond)})
+}
+
+func (r *record) isExcused(hold history.Hold) bool {
+	return slices.ContainsFunc(r.excused, func(s span) bool { return hold.Won.After(s.from) && hold.Won.Before(s.to) })
+}
+
+// addForeign records that another library holds a name from now on.
+func (r *record) addForeign(name string, validity time.Duration) {
+	now := time.Now()
+	r.tokenless.Add(history.Hold{Names: []string{name}, Client: "another library", Began: now, Won: now, Ended: now.Add(validity)})
 }
 
 func (r *record) count() int { return len(r.leases.Holds()) }
@@ -23,7 +44,7 @@ func (r *record) check(tokensMustRise bool) error {
 	if overlap != nil || !tokensMustRise {
 		return overlap
 	}
-	return only(history.ErrTokenOrder, history.Check(leases))
+	return only(history.ErrTokenOrder, history.Check(slices.DeleteFunc(leases, r.isExcused)))
 }
 
 // only returns the first of the joined errors that is of this sort, or nil. A record that cannot be

@@ -68,7 +68,8 @@ func (r *run) begin() {
 	if r.tokensAhead {
 		r.putTokensAhead()
 	}
-	a, b := r.addSite(masters), r.addSite(masters)
+	a := r.addSite(masters)
+	b := r.addSite(masters)
 	for _, s := range r.sites {
 		require.NoError(r.t, s.client.AwaitEveryMaster(time.Second))
 	}
@@ -93,7 +94,7 @@ func (r *run) clientOptions() []redlock.Option {
 	if r.patient {
 		options = append(options, redlock.WithRoundTimeout(2*r.maxTTL))
 	}
-	if r.world.routing == statedLag {
+	if r.world.routing == statedLag && (!r.world.mixed || len(r.sites) == 0) {
 		options = append(options, redlock.WithAddressLag(addressLag))
 	}
 	return options
@@ -131,6 +132,9 @@ func (r *run) step() {
 	r.sim.Logf("=== %s: %s %s", m.name, o.name, aim.name)
 	r.takeSnapshots()
 	aim.strike()
+	if slices.Contains(forgettings, o.fault) || o.fault == crash {
+		r.noteLoss()
+	}
 	if r.forgetful {
 		r.replaceClient(r.sites[1])
 	}
@@ -152,8 +156,15 @@ func pick[T any](r *run, separator string, values []T, choiceOf func(T) choice) 
 }
 
 // hasHad reports whether a fault of any of these kinds has been placed.
-func (r *run) hasHad(kinds ...*fault) bool {
-	return slices.ContainsFunc(r.placed, func(f *fault) bool { return slices.Contains(kinds, f) })
+func (r *run) hasHad(kinds ...*fault) bool { return r.count(kinds...) > 0 }
+
+func (r *run) count(kinds ...*fault) (placed int) {
+	for _, f := range r.placed {
+		if slices.Contains(kinds, f) {
+			placed++
+		}
+	}
+	return placed
 }
 
 // awaitConsequences waits until the quarantines are over, and so is every vote from before the last fault.

@@ -97,22 +97,41 @@ func (s *Search) Next(t *testing.T) Result {
 
 // Replay runs the case with this name. With trace, its journal also has every script and every lease.
 func Replay(t *testing.T, name string, trace bool) (Result, error) {
-	const headWords, stepWords = 2, 3
-	words := strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == ':' })
-	if len(words)%stepWords != headWords {
-		return Result{}, fmt.Errorf("%q is not WORLD:SEED, and then /MOMENT:FAULT:TARGET for each fault", name)
-	}
-	w, err := worldNamed(words[0])
+	p, err := planOf(name, following)
 	if err != nil {
 		return Result{}, err
 	}
+	p.trace = trace
+	return play(t, p), nil
+}
+
+// Adapt is Replay for a product that has changed, so that a step of the case may no longer be
+// possible. Another is then taken, and the result has the name of what was played.
+func Adapt(t *testing.T, name string, progress func(name string)) (Result, error) {
+	p, err := planOf(name, followingLoosely)
+	if err != nil {
+		return Result{}, err
+	}
+	p.progress = progress
+	return play(t, p), nil
+}
+
+func planOf(name string, follow func(names []string) chooser) (plan, error) {
+	const headWords, stepWords = 2, 3
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == ':' })
+	if len(words)%stepWords != headWords {
+		return plan{}, fmt.Errorf("%q is not WORLD:SEED, and then /MOMENT:FAULT:TARGET for each fault", name)
+	}
+	w, err := worldNamed(words[0])
+	if err != nil {
+		return plan{}, err
+	}
 	seed, err := strconv.ParseUint(words[1], 10, 64)
 	if err != nil {
-		return Result{}, fmt.Errorf("the seed: %w", err)
+		return plan{}, fmt.Errorf("the seed: %w", err)
 	}
 	steps := words[headWords:]
-	p := plan{world: w, seed: seed, length: len(steps) / stepWords, choose: following(steps), trace: trace, progress: func(string) {}}
-	return play(t, p), nil
+	return plan{world: w, seed: seed, length: len(steps) / stepWords, choose: follow(steps), progress: func(string) {}}, nil
 }
 
 // plan is all that decides what happens in a case.

@@ -20,6 +20,7 @@ var (
 	worldList = flag.String("search.worlds", "", "search only these worlds, separated by commas")
 	keepGoing = flag.Bool("search.all", false, "go on after a violation")
 	replayed  = flag.String("search.case", "", "replay the case with this name")
+	caseFile  = flag.String("search.cases", "", "with -search.for, play the cases that this file names, one in each line")
 	trace     = flag.Bool("search.trace", false, "with -search.case, print every script and every lease")
 )
 
@@ -34,6 +35,8 @@ func TestSearch(t *testing.T) {
 		if !report(t, result) {
 			t.Logf("no violation among %d leases\n%s", result.Leases, result.Journal)
 		}
+	case *caseFile != "":
+		playListed(t)
 	default:
 		search(t, func(int) bool { return exact.ProcessorTime() < *searchFor })
 	}
@@ -50,9 +53,9 @@ func runExactly(t *testing.T) {
 		}
 	})
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Stderr = os.Stderr
 	output, err := cmd.StdoutPipe()
 	require.NoError(t, err)
+	cmd.Stderr = cmd.Stdout
 	require.NoError(t, cmd.Start())
 	last := *replayed
 	for lines := bufio.NewScanner(output); lines.Scan(); {
@@ -68,13 +71,30 @@ func runExactly(t *testing.T) {
 // playing begins the lines that name the running case. Package mutants reads them too.
 const playing = "playing "
 
+func sayPlaying(name string) { exact.Say(playing + name) }
+
+// playListed is for package mutants, which has the cases from a search of the unchanged product.
+func playListed(t *testing.T) {
+	names, err := os.ReadFile(*caseFile)
+	require.NoError(t, err)
+	for _, name := range strings.Fields(string(names)) {
+		if t.Failed() || exact.ProcessorTime() > *searchFor {
+			return
+		}
+		var result Result
+		exact.Alone(func() { result, err = Adapt(t, name, sayPlaying) })
+		require.NoError(t, err)
+		report(t, result)
+	}
+}
+
 // replayEvery is how often a search checks that the name of a case replays it exactly.
 const replayEvery = 100
 
 func search(t *testing.T, goesOn func(cases int) bool) {
 	s, err := New(*firstSeed, strings.FieldsFunc(*worldList, func(r rune) bool { return r == ',' })...)
 	require.NoError(t, err)
-	s.Progress = func(name string) { fmt.Println(playing + name) }
+	s.Progress = sayPlaying
 	var cases, leases int
 	for goesOn(cases) && (*keepGoing || !t.Failed()) {
 		var result Result

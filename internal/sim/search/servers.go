@@ -54,12 +54,29 @@ var (
 var (
 	leap = onServers("leap", 2,
 		func(r *run, g *group, s *server) bool { return r.isWatchedByAll(g, s) },
-		func(_ *run, _ *group, s *server) { s.StepClock(time.Minute) })
+		func(r *run, _ *group, s *server) { r.stepAhead(s, time.Minute) })
+
+	// skip is a step that clients allow for, as long as several do not add up to a leap.
+	skip = onServers("skip", 3,
+		func(r *run, g *group, s *server) bool { return r.isWatchedByAll(g, s) },
+		func(r *run, _ *group, s *server) {
+			r.stepAhead(s, r.dice.Between(safety.LargeStep/4, safety.LargeStep*9/10))
+		})
 
 	setBack = onServers("set-back", 1,
 		func(_ *run, _ *group, s *server) bool { return s.State().Master },
 		func(r *run, _ *group, s *server) { s.StepClock(-oneOf(r.dice, time.Second, r.maxTTL, time.Minute)) })
 )
+
+// stepAhead may then start a client that cannot know of the step, once the others must have seen it.
+func (r *run) stepAhead(s *server, step time.Duration) {
+	s.StepClock(step)
+	if r.mayJoinAfterAStep() && r.dice.OneIn(2) {
+		time.Sleep(heardWithin)
+		r.load.start(r.addSite(r.sites[1].masters).client, r.maxTTL)
+		time.Sleep(heardWithin)
+	}
+}
 
 // These change who follows whom. None of them stops or demotes the old primary unless it says so.
 var (
@@ -70,11 +87,15 @@ var (
 		r.move(g, s)
 	})
 
-	// promote leaves the other replicas where they are.
+	// promote leaves at least one of the other replicas where it is.
 	promote = onServers("promote", 4,
 		func(r *run, g *group, s *server) bool { return r.mayPromote(g, s) && len(g.others(s, isReplica)) > 0 },
 		func(r *run, g *group, s *server) {
 			s.Promote()
+			replicas := g.others(s, isReplica)
+			for _, replica := range replicas[:len(replicas)/2] {
+				replica.Follow(s.Server)
+			}
 			r.move(g, s)
 		})
 

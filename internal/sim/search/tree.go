@@ -64,3 +64,12 @@ func following(names []string) chooser {
 		return index, nil
 	}
 }
+
+// followingLoosely is following, but takes the first choice where the named one is not offered.
+func followingLoosely(names []string) chooser {
+	return func(choices []choice) (int, error) {
+		index := slices.IndexFunc(choices, func(c choice) bool { return c.name == names[0] })
+		names = names[1:]
+		return max(index, 0), nil
+	}
+}

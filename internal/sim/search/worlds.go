@@ -38,6 +38,8 @@ type world struct {
 	routing routing
 	faults  []*fault
 	reach   reach
+	// mixed leaves it to the very first client to state the lag.
+	mixed bool
 	// busy gives the clients every habit, and little time between them.
 	busy bool
 	// changesLists makes the first fault of every case a change of the list of masters.
@@ -49,12 +51,13 @@ type world struct {
 var (
 	losses       = []*fault{restart, restore, reboot, flush, crash}
 	network      = []*fault{cut, slow, heal, lateRequest, lateReply, lose, redeploy}
-	clocks       = []*fault{leap, setBack}
-	limits       = []*fault{raise, lower, misconfigure}
+	clocks       = []*fault{leap, skip, setBack}
+	limits       = []*fault{raise, outgrow, lower, misconfigure}
 	failovers    = []*fault{takeOver, promote, failOver, gather, revive, isolate, rejoin, refuse}
-	anyRoute     = []*fault{poach, stray}
+	anyRoute     = []*fault{poach, stray, disband}
 	listChanges  = []*fault{swap, add, remove, reorder, alias, repeat, overreach}
 	deploys      = slices.Concat(listChanges, losses, []*fault{rollOut, rollBack, shift, cut, heal, lateRequest, lateReply, redeploy})
+	groupDeploys = []*fault{swap, add, remove, rollOut, rollBack, shift, heal, flush, takeOver, failOver, isolate}
 	everywhere   = slices.Concat(losses, network, clocks)
 	plainMasters = slices.Concat(everywhere, limits, []*fault{replace, moveBack})
 	groups       = slices.Concat(everywhere, failovers)
@@ -62,10 +65,10 @@ var (
 
 var worlds = []*world{
 	{name: "lone", masters: 1, servers: 1, faults: plainMasters, share: 3},
-	{name: "lone-named", masters: 1, servers: 1, routing: hostName, faults: with(everywhere, replace), share: 1},
+	{name: "lone-named", masters: 1, servers: 1, routing: hostName, faults: with(everywhere, replace, displace), share: 1},
 	{name: "lone-lag", masters: 1, servers: 1, routing: statedLag, faults: with(everywhere, replace, refuse), share: 1},
-	{name: "lone-busy", masters: 1, servers: 1, busy: true, faults: with(network, restore, flush, leap), share: 2},
-	{name: "two", masters: 2, servers: 1, faults: with(network, shift), share: 1},
+	{name: "lone-busy", masters: 1, servers: 1, busy: true, faults: with(network, restore, flush, leap, skip, setBack), share: 2},
+	{name: "two", masters: 2, servers: 1, faults: with(network, shift, foreign), share: 1},
 	{name: "three", masters: 3, servers: 1, faults: with(plainMasters, shift), share: 2},
 	{name: "three-split", masters: 3, servers: 1, reach: split, faults: with(plainMasters, shift), share: 3},
 	{name: "three-flapping", masters: 3, servers: 1, reach: flapping, faults: with(losses, leap, replace), share: 4},
@@ -76,8 +79,11 @@ var worlds = []*world{
 	{name: "four-lists-drifting", masters: 4, servers: 1, changesLists: true, reach: drifting, faults: deploys, share: 2},
 	{name: "pair", masters: 1, servers: 2, faults: with(groups, anyRoute...), share: 3},
 	{name: "trio", masters: 1, servers: 3, faults: with(groups, anyRoute...), share: 4},
-	{name: "trio-named", masters: 1, servers: 3, routing: hostName, faults: with(groups, poach, stray, replace), share: 1},
+	{name: "trio-named", masters: 1, servers: 3, routing: hostName, faults: with(groups, poach, stray, replace, migrate), share: 1},
 	{name: "trio-lag", masters: 1, servers: 3, routing: statedLag, faults: with(groups, replace), share: 2},
+	{name: "trio-mixed", masters: 1, servers: 3, routing: statedLag, mixed: true, faults: with(network, takeOver, failOver), share: 1},
+	{name: "quartet", masters: 1, servers: 4, faults: with(failovers, poach, crash), share: 1},
+	{name: "sentinel-lists", masters: 3, servers: 2, routing: sentinels, changesLists: true, faults: groupDeploys, share: 1},
 	{name: "sentinel", masters: 1, servers: 3, routing: sentinels, faults: with(groups, resetSentinel, monitor, raise), share: 6},
 }
 
@@ -86,7 +92,7 @@ func with(faults []*fault, more ...*fault) []*fault { return slices.Concat(fault
 // faultsAt returns the kinds that may come after so many others.
 func (w *world) faultsAt(step int) []*fault {
 	if w.changesLists && step == 0 {
-		return listChanges
+		return slices.DeleteFunc(slices.Clone(w.faults), func(f *fault) bool { return !slices.Contains(listChanges, f) })
 	}
 	return w.faults
 }
@@ -107,5 +113,6 @@ func (w *world) config(seed uint64) sim.Config {
 	return sim.Config{
 		Seed: seed, Masters: w.masters, GroupSize: w.servers, MaxTTL: maxTTL, Uptime: time.Hour,
 		HostNames: w.routing == hostName, Sentinels: w.routing == sentinels,
+		PageSize: 16, // so that even a small ledger has several pages
 	}
 }
