@@ -2,17 +2,16 @@ package mutants
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
-	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -23,8 +22,9 @@ import (
 )
 
 var (
-	searchFor  = flag.Duration("search", 0, "give the simulator's search this much processor time for each mutant")
-	searchSeed = flag.Uint64("search.seed", 0, "added to the seed of each search, for other cases")
+	searchFor  = flag.Duration("search", 0, "give the simulator's search this much processor time")
+	searchEach = flag.Duration("search.each", 0, "spend at most this much on playing its cases against one mutant; by default as much")
+	searchSeed = flag.Uint64("search.seed", 1, "the seed of the search's first case")
 )
 
 // class says whether the search is measured against a mutant; see classes.txt.
@@ -62,10 +62,15 @@ func (c classes) of(m *mutant) class {
 
 func TestSearchFindsMutants(t *testing.T) {
 	mutants, classes := readMutants(t), readClasses(t)
+	for name := range classes {
+		if !slices.ContainsFunc(mutants, func(m *mutant) bool { return name == m.name || name == m.topic }) {
+			t.Errorf("classes.txt has %s, and rules/ has not", name)
+		}
+	}
 	if *searchFor == 0 {
 		t.Skip("it takes long, and needs -search")
 	}
-	var score score
+	score := score{mutants: len(mutants)}
 	var searched []*mutant
 	for _, m := range mutants {
 		switch classes.of(m) {
@@ -79,14 +84,11 @@ func TestSearchFindsMutants(t *testing.T) {
 	for _, m := range searched {
 		apart[m] = !all.add(t, m)
 	}
-	for name := range classes {
-		if !slices.ContainsFunc(mutants, func(m *mutant) bool { return name == m.name || name == m.topic }) {
-			t.Errorf("classes.txt has %s, and rules/ has not", name)
-		}
-	}
-
 	shared := buildSearch(t, all.sources())
-	t.Cleanup(func() { fmt.Print(score.summary(len(mutants))) }) // after the parallel subtests
+	cases, played := searchProduct(t, searched)
+	score.cases = played
+
+	t.Cleanup(func() { fmt.Print(score.summary()) }) // after the parallel subtests
 	for _, m := range searched {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
@@ -94,7 +96,7 @@ func TestSearchFindsMutants(t *testing.T) {
 			if apart[m] {
 				binary = buildSearch(t, m.sources(t))
 			}
-			score.add(m, m.search(t, binary, shared))
+			score.add(m, m.play(t, cases[m.name], binary, shared))
 		})
 	}
 }
@@ -111,18 +113,64 @@ func buildSearch(t *testing.T, sources map[string]string) (binary string) {
 	return binary
 }
 
+// searchProduct runs the search on the unchanged product. It returns the cases in which each
+// mutant would have gone another way, and how many there were in all.
+func searchProduct(t *testing.T, mutants []*mutant) (cases map[string][]string, played int) {
+	probes := watched{}
+	var unwatched []string
+	for _, m := range mutants {
+		if !probes.add(t, m) {
+			unwatched = append(unwatched, m.name)
+		}
+	}
+	binary := buildSearch(t, probes.sources(t))
+	result := runSearch(t, binary, "", fmt.Sprint("-search.for=", *searchFor), fmt.Sprint("-search.seed=", *searchSeed))
+	require.False(t, result.failed, "the search fails on the product itself, in %s", result.violation)
+
+	cases = map[string][]string{}
+	for _, c := range result.cases {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.differing, unwatched)))) {
+			cases[name] = append(cases[name], c.name)
+		}
+	}
+	return cases, len(result.cases)
+}
+
 // outcome is how a search has ended.
 type outcome struct {
 	violation string // the name of the case that has one, if any
 	asserted  bool   // it is an invariant of the client that broke, before any lease could show it
 	failed    bool   // for that or any other reason, such as a panic
 	took      time.Duration
+	cases     []playedCase
+	offered   int // how many cases it was given
+}
+
+type playedCase struct {
+	name      string
+	differing []string // mutants
 }
 
 var (
 	violationLine = regexp.MustCompile(`violation in (\S+)`)
-	progressLine  = regexp.MustCompile(`(?m)^playing (\S+)\n`)
+	progressLine  = regexp.MustCompile(`(?m)^(playing |` + differsLine + `)(\S+)\n`)
 )
+
+// playedCases reads a search's output, which names the running case anew at each fault.
+func playedCases(output []byte) (cases []playedCase) {
+	for _, line := range progressLine.FindAllSubmatch(output, -1) {
+		name, last := string(line[2]), len(cases)-1
+		switch {
+		case string(line[1]) == differsLine:
+			cases[last].differing = append(cases[last].differing, name)
+		case strings.Contains(name, "/"):
+			cases[last].name = name
+		default:
+			cases = append(cases, playedCase{name: name})
+		}
+	}
+	return cases
+}
 
 // runSearch tells the binary which mutant to be. The search itself never learns that.
 func runSearch(t *testing.T, binary, mutant string, args ...string) outcome {
@@ -133,72 +181,32 @@ func runSearch(t *testing.T, binary, mutant string, args ...string) outcome {
 	cmd.Env = append(os.Environ(), mutantVariable+"="+mutant)
 	output, err := cmd.CombinedOutput()
 	require.NotNil(t, cmd.ProcessState, "%v", err)
-	result := outcome{failed: err != nil, took: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
-	violation, played := violationLine.FindSubmatch(output), progressLine.FindAllSubmatch(output, -1)
+	result := outcome{failed: err != nil, took: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), cases: playedCases(output)}
+	violation := violationLine.FindSubmatch(output)
 	switch {
 	case violation != nil:
 		result.violation = string(violation[1])
-	case played != nil && bytes.Contains(output, []byte(invariant.Broken)):
-		result.violation, result.asserted = string(played[len(played)-1][1]), true
+	case result.cases != nil && bytes.Contains(output, []byte(invariant.Broken)):
+		result.violation, result.asserted = result.cases[len(result.cases)-1].name, true
 	case result.failed:
 		fmt.Printf("%s: %v\n%.2000s\n", mutant, err, progressLine.ReplaceAll(output, nil))
 	}
 	return result
 }
 
-// search counts a violation only if the same case has none without the mutant.
-func (m *mutant) search(t *testing.T, binary, unchanged string) outcome {
-	// With the same cases for all, one lucky or unlucky case would decide the whole score.
-	seed := *searchSeed + uint64(crc32.ChecksumIEEE([]byte(m.name)))
-	result := runSearch(t, binary, m.name, fmt.Sprint("-search.for=", *searchFor), fmt.Sprint("-search.seed=", seed))
-	if result.violation != "" && runSearch(t, unchanged, "", "-search.case="+result.violation).failed {
+// play counts a violation only if the same case has none without the mutant.
+func (m *mutant) play(t *testing.T, cases []string, binary, unchanged string) outcome {
+	playAs := func(binary, mutant string, cases ...string) outcome {
+		file := filepath.Join(t.TempDir(), "cases")
+		require.NoError(t, os.WriteFile(file, []byte(strings.Join(cases, "\n")), 0o600))
+		return runSearch(t, binary, mutant, "-search.cases="+file, fmt.Sprint("-search.for=", cmp.Or(*searchEach, *searchFor)))
+	}
+	result := playAs(binary, m.name, cases...)
+	result.offered = len(cases)
+	if result.violation != "" && playAs(unchanged, "", result.violation).failed {
 		fmt.Println("the product itself has a violation in", result.violation)
 		t.Fail()
 		result.violation = ""
 	}
 	return result
-}
-
-// score is safe for concurrent use.
-type score struct {
-	mu                                 sync.Mutex
-	caught                             []time.Duration
-	asserted, missed, stopped, outside []string
-}
-
-func (s *score) add(m *mutant, result outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	verdict := "missed"
-	switch {
-	case result.violation != "" && result.asserted:
-		verdict, s.caught, s.asserted = "broke", append(s.caught, result.took), append(s.asserted, m.name)
-	case result.violation != "":
-		verdict, s.caught = "caught", append(s.caught, result.took)
-	case result.failed:
-		verdict, s.stopped = "stopped", append(s.stopped, m.name)
-	default:
-		s.missed = append(s.missed, m.name)
-	}
-	fmt.Printf("%-7s %5.1fs %s %s\n", verdict, result.took.Seconds(), m.name, result.violation)
-}
-
-func (s *score) summary(all int) string {
-	searched := len(s.caught) + len(s.missed) + len(s.stopped)
-	counted := searched + len(s.outside)
-	var text strings.Builder
-	fmt.Fprintf(&text, "\nOf %d mutants, %d break exclusion or tokens. With %v of processor time for each, the search caught %d: %d%%.\n",
-		all, counted, *searchFor, len(s.caught), 100*len(s.caught)/max(counted, 1))
-	fmt.Fprintf(&text, "That is %d%% of the %d that the simulator can run.\n", 100*len(s.caught)/max(searched, 1), searched)
-	if slices.Sort(s.caught); len(s.caught) > 0 {
-		fmt.Fprintf(&text, "Half of those caught took %.1f s or less.\n", s.caught[len(s.caught)/2].Seconds())
-	}
-	list := func(title string, names []string) {
-		fmt.Fprintf(&text, "\n%s (%d): %s\n", title, len(names), strings.Join(slices.Sorted(slices.Values(names)), " "))
-	}
-	list("Caught by an invariant that the client asserts", s.asserted)
-	list("Missed", s.missed)
-	list("Missed, as the search failed for another reason than a violation of theirs", s.stopped)
-	list("Missed, as the simulator cannot run them", s.outside)
-	return text.String()
 }
