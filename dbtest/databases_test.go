@@ -90,7 +90,7 @@ func onEach(t *testing.T, databases []database, test func(*testing.T, database))
 
 // pick returns the one of two texts that is meant for this database.
 func (d database) pick(forPostgres, forMySQL string) string {
-	if d.driver == "mysql" {
+	if d.driver != "pgx" {
 		return forMySQL
 	}
 	return forPostgres
@@ -113,7 +113,7 @@ func (d database) openPool(t *testing.T) *pgxpool.Pool {
 
 func describe[K any](t *testing.T, d database, name, keyColumn, markColumn string) *fence.Table[K] {
 	newTable := fence.NewTable[K]
-	if d.driver == "mysql" {
+	if d.driver != "pgx" {
 		newTable = fence.NewMySQLTable[K]
 	}
 	table, err := newTable(name, keyColumn, markColumn)

@@ -110,3 +110,58 @@ func TestAColumnTooNarrowForTheTokenIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "kept 2147483647 in place of 1798778328000001; make it a BIGINT")
 	requireMark(t, db, name, 0)
 }
+
+func TestATableWithNoTransactionsIsRefused(t *testing.T) {
+	t.Parallel()
+	onEach(t, mariaDBs, func(t *testing.T, d database) {
+		ctx, db := rig.Context(t), d.open(t)
+		for engine, schema := range map[string]string{"MyISAM": "", "Aria": "quorate.", "MEMORY": ""} {
+			name := newName()
+			table := describe[int](t, d, schema+name, "id", "mark")
+			require.ErrorContains(t, table.Do(ctx, db, 1, 400, nothing), "doesn't exist")
+			execute(t, db, "CREATE TABLE "+name+" (id int PRIMARY KEY, mark bigint) ENGINE = "+engine, "INSERT INTO "+name+" VALUES (1, 0)")
+			tx := begin(t, db)
+			for _, err := range []error{table.Do(ctx, db, 1, 400, nothing), table.Update(ctx, db, 1, nothing), table.Claim(ctx, tx, 1, 400)} {
+				require.ErrorIs(t, err, redlock.ErrConfig)
+				require.ErrorContains(t, err, engine)
+			}
+			require.NoError(t, tx.Rollback())
+			requireMark(t, db, name, 0)
+
+			execute(t, db, "ALTER TABLE "+name+" ENGINE = InnoDB")
+			require.NoError(t, table.Do(ctx, db, 1, 400, nothing))
+		}
+	})
+}
+
+func TestAClaimIsRefusedIfItsSnapshotMissesThePreviousHolder(t *testing.T) {
+	t.Parallel()
+	onEach(t, mariaDBs, func(t *testing.T, d database) {
+		for _, previous := range []int64{200, 300} { // the row has the first already
+			ctx, db := rig.Context(t), d.open(t)
+			name := createTable(t, db, "id int PRIMARY KEY, value text, mark bigint", "(1, '', 200)")
+			tx := begin(t, db)
+			require.NoError(t, tx.QueryRowContext(ctx, "SELECT value FROM "+name).Scan(new(string)))
+			require.NoError(t, d.resource(t, name).Set(ctx, previous, "unseen"))
+			err := describe[int](t, d, name, "id", "mark").Claim(ctx, tx, 1, 400)
+			require.ErrorContains(t, err, "claim before the first read")
+			requireMark(t, db, name, previous)
+		}
+	})
+}
+
+// A claim must take no snapshot itself, or the first of two would hide the second row's last holder.
+func TestTwoClaimsInOneTransactionSeeBothPreviousHolders(t *testing.T) {
+	t.Parallel()
+	onEach(t, mariaDBs, func(t *testing.T, d database) {
+		ctx, db := rig.Context(t), d.open(t)
+		first, second, other := newTable(t, db), newTable(t, db), newTable(t, db)
+		tx := begin(t, db)
+		require.NoError(t, describe[int](t, d, first, "id", "mark").Claim(ctx, tx, 1, 400))
+		require.NoError(t, d.guard(ctx, t, second).do(300, running("UPDATE "+other+" SET mark = 7")))
+		require.NoError(t, describe[int](t, d, second, "id", "mark").Claim(ctx, tx, 1, 400))
+		var seen int
+		require.NoError(t, tx.QueryRowContext(ctx, "SELECT mark FROM "+other).Scan(&seen))
+		require.Equal(t, 7, seen)
+	})
+}

@@ -61,13 +61,21 @@ func stale(token, seen int64) error {
 // function may return from an update of something else.
 var errOvertaken = errors.New("overtaken")
 
+// lostRace is errOvertaken with its cause. It does not unwrap, so that no enclosing
+// update takes the cause for a failure of its own transaction.
+type lostRace struct{ cause error }
+
+func (l lostRace) Error() string      { return "overtaken: " + l.cause.Error() }
+func (lostRace) Is(target error) bool { return target == errOvertaken }
+
 func retry(ctx context.Context, attempt func() error) error {
 	for made, pause := 1, firstPause; ; made, pause = made+1, min(2*pause, longestPause) {
-		if err := attempt(); !errors.Is(err, errOvertaken) {
+		err := attempt()
+		if !errors.Is(err, errOvertaken) {
 			return err
 		}
 		if made == MaxAttempts {
-			return fmt.Errorf("%w, %d times", ErrConflict, made)
+			return conflict(err)
 		}
 		select {
 		case <-time.After(rand.N(pause)):
@@ -75,4 +83,11 @@ func retry(ctx context.Context, attempt func() error) error {
 			return ctx.Err()
 		}
 	}
+}
+
+func conflict(last error) error {
+	if race, explained := errors.AsType[lostRace](last); explained {
+		return fmt.Errorf("%w, %d times; the last time: %s", ErrConflict, MaxAttempts, race.cause.Error())
+	}
+	return fmt.Errorf("%w, %d times", ErrConflict, MaxAttempts)
 }

@@ -24,6 +24,9 @@ type names struct {
 	table     string // starts with the schema
 	key, mark string
 	trigger   string
+
+	// These two are not quoted, and are for looking the table up in the catalog.
+	bareSchema, bareTable string
 }
 
 // parse checks and quotes the arguments of a table's constructor.
@@ -39,9 +42,10 @@ func (r nameRules) parse(table, keyColumn, markColumn string) (names, error) {
 	if r.sameColumn(key, mark) {
 		return names{}, fmt.Errorf("fence: %w: the column %q cannot be both the key and the mark", redlock.ErrConfig, key)
 	}
-	n := names{key: r.quoted(key), mark: r.quoted(mark), trigger: r.quoted(triggerName(bareTable, mark))}
+	n := names{key: r.quoted(key), mark: r.quoted(mark), trigger: r.quoted(triggerName(bareTable, mark)), bareTable: bareTable}
 	if strings.Contains(table, ".") {
-		n.schema = r.quoted(parts[2]) + "."
+		n.bareSchema = parts[2]
+		n.schema = r.quoted(n.bareSchema) + "."
 	}
 	n.table = n.schema + r.quoted(bareTable)
 	return n, nil

@@ -47,36 +47,34 @@ func (t *PgxTable[K, Tx]) Claim(ctx context.Context, tx Tx, key K, token int64) 
 
 // Do is [Table.Do] on a pool of pgx.
 func (t *PgxTable[K, Tx]) Do(ctx context.Context, pool PgxPool[Tx], key K, token int64, fn func(Tx) error) error {
-	return t.rows.named(key, t.transact(ctx, pool, func(tx Tx) error {
-		if err := t.rows.claim(ctx, t.session(tx), key, token); err != nil {
-			return err
-		}
-		return fn(tx)
-	}))
+	return t.rows.named(key, t.rows.do(ctx, t.transactor(ctx, pool, fn), key, token))
 }
 
 // Update is [Table.Update] on a pool of pgx.
 func (t *PgxTable[K, Tx]) Update(ctx context.Context, pool PgxPool[Tx], key K, fn func(Tx) error) error {
-	attempt := func(tx Tx) error {
-		return t.rows.attempt(ctx, t.session(tx), key, func() error { return fn(tx) })
-	}
-	return t.rows.named(key, retry(ctx, func() error { return t.transact(ctx, pool, attempt) }))
+	return t.rows.named(key, t.rows.update(ctx, t.transactor(ctx, pool, fn), key))
 }
 
 // TriggerSQL is [Table.TriggerSQL].
 func (t *PgxTable[K, Tx]) TriggerSQL() string { return t.rows.dialect.triggerSQL() }
 
-func (*PgxTable[K, Tx]) transact(ctx context.Context, pool PgxPool[Tx], fn func(Tx) error) error {
-	tx, err := pool.Begin(ctx)
-	if err != nil {
-		return err
+func (t *PgxTable[K, Tx]) transactor(ctx context.Context, pool PgxPool[Tx], fn func(Tx) error) transactor {
+	return func(level isolation, body steps) error {
+		tx, err := pool.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		// This does nothing after a commit. If ctx has ended, pgx closes the connection instead.
+		defer func() { _ = tx.Rollback(ctx) }()
+		s := t.session(tx)
+		if err := isolateOnPostgres(ctx, s, level); err != nil {
+			return err
+		}
+		if err := body(s, func() error { return fn(tx) }); err != nil {
+			return err
+		}
+		return tx.Commit(ctx)
 	}
-	// This does nothing after a commit. If ctx has ended, pgx closes the connection instead.
-	defer func() { _ = tx.Rollback(ctx) }()
-	if err := fn(tx); err != nil {
-		return err
-	}
-	return tx.Commit(ctx)
 }
 
 type pgxSession[Tag pgxTag, Row scanner] struct{ tx PgxTx[Tag, Row] }

@@ -27,8 +27,8 @@ EXECUTE FUNCTION {schema}{trigger}({mark})`
 
 // postgres is the dialect of PostgreSQL.
 type postgres[K any] struct {
-	names                         names
-	readSQL, claimSQL, advanceSQL string
+	names                                            names
+	readSQL, lockSQL, claimSQL, raiseSQL, advanceSQL string
 }
 
 func postgresRows[K any](table, keyColumn, markColumn string) (rows[K], error) {
@@ -36,12 +36,24 @@ func postgresRows[K any](table, keyColumn, markColumn string) (rows[K], error) {
 	if err != nil {
 		return rows[K]{}, err
 	}
+	const read = "SELECT COALESCE({mark}, 0) FROM {table} WHERE {key} = $1"
 	return rows[K]{table: n.table, dialect: &postgres[K]{
 		names:      n,
-		readSQL:    n.expand("SELECT COALESCE({mark}, 0) FROM {table} WHERE {key} = $1"),
+		readSQL:    n.expand(read),
+		lockSQL:    n.expand(read + " FOR NO KEY UPDATE"),
 		claimSQL:   n.expand("UPDATE {table} SET {mark} = $1 WHERE {key} = $2 AND COALESCE({mark}, 0) <= $1"),
+		raiseSQL:   n.expand("UPDATE {table} SET {mark} = $1 WHERE {key} = $2 AND COALESCE({mark}, 0) < $1"),
 		advanceSQL: n.expand("UPDATE {table} SET {mark} = $1 WHERE {key} = $2 AND COALESCE({mark}, 0) = $3"),
 	}}, nil
+}
+
+// checkTable has nothing to refuse, as every table of PostgreSQL has transactions.
+func (*postgres[K]) checkTable(context.Context, session) error { return nil }
+
+// claimForCaller needs no more than claim. Every claim writes the row, so PostgreSQL itself
+// aborts one whose snapshot misses a previous holder.
+func (p *postgres[K]) claimForCaller(ctx context.Context, s session, key K, token int64) error {
+	return p.claim(ctx, s, key, token)
 }
 
 func (p *postgres[K]) claim(ctx context.Context, s session, key K, token int64) error {
@@ -59,13 +71,28 @@ func (p *postgres[K]) claim(ctx context.Context, s session, key K, token int64) 
 	return stale(token, seen)
 }
 
+func (p *postgres[K]) raise(ctx context.Context, s session, key K, token int64) error {
+	_, err := s.exec(ctx, p.raiseSQL, token, key)
+	return err
+}
+
 func (p *postgres[K]) readMark(ctx context.Context, s session, key K) (mark int64, err error) {
 	err = s.queryRow(ctx, p.readSQL, key).Scan(&mark)
 	return mark, err
 }
 
+func (p *postgres[K]) lockMark(ctx context.Context, s session, key K) (mark int64, err error) {
+	err = s.queryRow(ctx, p.lockSQL, key).Scan(&mark)
+	return mark, err
+}
+
 func (p *postgres[K]) advance(ctx context.Context, s session, key K, version int64) (int64, error) {
 	return s.exec(ctx, p.advanceSQL, version+1, key, version)
+}
+
+func (*postgres[K]) aborted(err error) bool {
+	state := sqlState(err)
+	return state == postgresSerializationFailure || state == postgresDeadlock
 }
 
 func (p *postgres[K]) triggerSQL() string { return p.names.expand(postgresTrigger) }

@@ -8,8 +8,8 @@ import (
 // Table guards the rows of one SQL table, whose keys have type K, through
 // database/sql. It is safe for concurrent use.
 type Table[K any] struct {
-	rows      rows[K]
-	isolation sql.IsolationLevel // of the transactions that it begins
+	rows     rows[K]
+	transact func(ctx context.Context, db *sql.DB, level isolation, body func(*sql.Tx) error) error
 }
 
 // NewTable describes a table in PostgreSQL, as "name" or "schema.name". Its keyColumn is
@@ -20,48 +20,43 @@ func NewTable[K any](table, keyColumn, markColumn string) (*Table[K], error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table[K]{rows: rows}, nil
+	return &Table[K]{rows: rows, transact: transactOnPostgres}, nil
 }
 
 // NewMySQLTable is [NewTable] for an InnoDB table in MySQL or MariaDB. A key that is a
 // string or an integer must be spelled as it is stored, whatever the collation.
-// [Table.Do] and [Table.Update] run at READ COMMITTED.
+// [Table.Do] runs at READ COMMITTED.
 func NewMySQLTable[K any](table, keyColumn, markColumn string) (*Table[K], error) {
 	rows, err := mysqlRows[K](table, keyColumn, markColumn)
 	if err != nil {
 		return nil, err
 	}
-	// At REPEATABLE READ, MariaDB's innodb_snapshot_isolation makes an error of a lost race.
-	return &Table[K]{rows: rows, isolation: sql.LevelReadCommitted}, nil
+	return &Table[K]{rows: rows, transact: transactOnMySQL}, nil
 }
 
 // Claim claims a row for token. Call it in every transaction, before reading or
 // writing anything, and roll back if it fails. The error matches [ErrStale] if the row
 // has seen a higher token, and [sql.ErrNoRows] if there is no such row.
 //
-// The database locks the row until tx ends, so no other holder comes in between.
+// The database locks the row until tx ends, so no other holder comes in between. If tx
+// saves the whole row, and so may write an older token back, call Claim again before
+// the commit. [Table.Do] does that by itself.
 func (t *Table[K]) Claim(ctx context.Context, tx *sql.Tx, key K, token int64) error {
 	return t.rows.named(key, t.rows.claim(ctx, sqlSession{tx}, key, token))
 }
 
-// Do runs fn in a transaction that has claimed the row, and commits if fn returns nil.
+// Do runs fn once, in a transaction that has claimed the row, and commits if fn returns
+// nil. The row keeps the token even if fn overwrites or replaces it. fn may delete the row.
 func (t *Table[K]) Do(ctx context.Context, db *sql.DB, key K, token int64, fn func(*sql.Tx) error) error {
-	return t.rows.named(key, t.transact(ctx, db, func(tx *sql.Tx) error {
-		if err := t.rows.claim(ctx, sqlSession{tx}, key, token); err != nil {
-			return err
-		}
-		return fn(tx)
-	}))
+	return t.rows.named(key, t.rows.do(ctx, t.transactor(ctx, db, fn), key, token))
 }
 
-// Update runs fn in a transaction, with no lock, and commits only if the row's
-// version is still the one from before fn. Otherwise it rolls back and runs fn again,
-// and in the end returns [ErrConflict]. The version is Update's to raise, not fn's.
+// Update runs fn in a transaction, and commits only if nobody else has updated the row
+// meanwhile. After a lost race, a deadlock or a serialization failure it rolls back and
+// runs fn again, and in the end returns [ErrConflict]. fn may delete the row, or save all
+// of it as it read it in the transaction. The version is Update's to raise, not fn's.
 func (t *Table[K]) Update(ctx context.Context, db *sql.DB, key K, fn func(*sql.Tx) error) error {
-	attempt := func(tx *sql.Tx) error {
-		return t.rows.attempt(ctx, sqlSession{tx}, key, func() error { return fn(tx) })
-	}
-	return t.rows.named(key, retry(ctx, func() error { return t.transact(ctx, db, attempt) }))
+	return t.rows.named(key, t.rows.update(ctx, t.transactor(ctx, db, fn), key))
 }
 
 // TriggerSQL returns the SQL that creates a trigger on the table. The database then
@@ -69,13 +64,26 @@ func (t *Table[K]) Update(ctx context.Context, db *sql.DB, key K, fn func(*sql.T
 // that it loaded before the claim. Run the SQL once, as a migration.
 func (t *Table[K]) TriggerSQL() string { return t.rows.dialect.triggerSQL() }
 
-func (t *Table[K]) transact(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: t.isolation})
+func (t *Table[K]) transactor(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) transactor {
+	return func(level isolation, body steps) error {
+		return t.transact(ctx, db, level, func(tx *sql.Tx) error {
+			return body(sqlSession{tx}, func() error { return fn(tx) })
+		})
+	}
+}
+
+// beginner is a *sql.DB or a *sql.Conn.
+type beginner interface {
+	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
+}
+
+func transactAt(ctx context.Context, db beginner, level sql.IsolationLevel, body func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	if err := fn(tx); err != nil {
+	if err := body(tx); err != nil {
 		return err
 	}
 	return tx.Commit()
