@@ -64,7 +64,8 @@ func New(locks *redlock.Client, rdb redis.UniversalClient, ttl time.Duration, op
 
 // Get returns the value at key, after loading it if there is none. The slice is the
 // caller's own. If ctx ends, Get returns and the load goes on for the others.
-// A Loader's error goes to all in this process who wait for it, and is not stored.
+// A Loader's error is not stored. It goes to all in this process who wait for it, except
+// that a Get that began after an Invalidate loads again.
 func (c *Cache) Get(ctx context.Context, key string, load Loader) ([]byte, error) {
 	if key == "" || load == nil {
 		return nil, configError("Get needs a key and a loader")

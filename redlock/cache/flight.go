@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync"
 
@@ -21,10 +22,14 @@ type flight struct {
 type result struct {
 	entry entry
 	err   error
-	// covers is the last miss that happened before the entry was known to be current.
-	// A later one may follow an Invalidate, here or elsewhere, and must ask again.
+	// covers is the last miss that happened before the result was known to be current.
+	// A later one may follow an Invalidate, here or elsewhere, and must ask again. That goes
+	// for a loader's error too, since "no rows" says as much about the source as a value does.
 	covers int64
 }
+
+// everyMiss is what a failure covers that says nothing about the source, such as a timeout.
+const everyMiss = math.MaxInt64
 
 // await takes at most two flights: the second begins after this miss, and so covers it.
 func (c *Cache) await(ctx context.Context, key string, load Loader) (entry, error) {
@@ -35,7 +40,7 @@ func (c *Cache) await(ctx context.Context, key string, load Loader) (entry, erro
 			return absent, ctx.Err()
 		case <-f.done:
 		}
-		if f.err != nil || miss <= f.covers {
+		if miss <= f.covers {
 			return f.entry, f.err
 		}
 		if found, err := c.read(ctx, key); err != nil || found.settled() {
@@ -81,20 +86,27 @@ func (c *Cache) fly(ctx context.Context, f *flight, key string, load Loader) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel() // this lands the flight of a loader that calls runtime.Goexit
 	context.AfterFunc(ctx, func() {
-		c.land(f, key, result{err: fmt.Errorf("no value was loaded within %v: %w", c.timeout, ctx.Err())})
+		c.land(f, key, result{err: fmt.Errorf("no value was loaded within %v: %w", c.timeout, ctx.Err()), covers: everyMiss})
 	})
+	// A loader that the timeout interrupts returns an error too. All its readers get the timeout
+	// instead, and so none of them goes on to wait for a second load.
+	finish := func(r result) {
+		if ctx.Err() == nil {
+			c.land(f, key, r)
+		}
+	}
 
 	lease, err := c.lock(ctx, key)
 	switch {
 	case err == nil:
 		// The claim keeps a lost lease harmless, and a failed release is repeated.
 		defer func() { _ = lease.Unlock(ctx) }()
-		c.land(f, key, c.fill(ctx, key, lease, load))
+		finish(c.fill(ctx, key, lease, load))
 	case ctx.Err() != nil:
 	case c.mastersRefuseWrites(err), errors.Is(err, redlock.ErrNoQuorum) && c.loadWithoutQuorum:
-		c.land(f, key, c.fill(ctx, key, nil, load))
+		finish(c.fill(ctx, key, nil, load))
 	default:
-		c.land(f, key, result{err: err})
+		finish(result{err: err, covers: everyMiss})
 	}
 }
 

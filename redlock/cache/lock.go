@@ -14,10 +14,14 @@ import (
 // which may be on a master.
 func lockName(key string) string { return fmt.Sprintf("quorate-cache:%x", sha256.Sum256([]byte(key))) }
 
+// ownLockName is the key's lock for the loaders of one Redis alone.
+func ownLockName(key string, store storeID) string { return lockName(key) + ":" + string(store) }
+
 // lockOptions cap the TTL, since a loader that dies blocks its key for that long.
-func (c *Cache) lockOptions(wait time.Duration) []redlock.LockOption {
+func (c *Cache) lockOptions(store storeID, wait time.Duration) []redlock.LockOption {
 	opts := []redlock.LockOption{
 		redlock.TTL(min(c.locks.Settings().TTL, redlock.DefaultMaxTTL)), redlock.HoldAtMost(c.timeout), redlock.WaitAtMost(wait),
+		redlock.Label(store.label()),
 	}
 	if !c.strictLock {
 		opts = append(opts, redlock.BestEffort())
@@ -25,17 +29,33 @@ func (c *Cache) lockOptions(wait time.Duration) []redlock.LockOption {
 	return opts
 }
 
-// lock waits for another loader until ctx ends, and for a majority only as [WithQuorumWait]
-// says. It begins with a try, so that no miss waits for masters that are full.
+// lock takes the lock that every release takes for the key, whichever Redis its cache is on.
+//
+// A holder that loads for another Redis is not worth waiting for: it stores nothing here, and
+// its loader may itself be waiting for this cache. The loaders of this Redis then take a lock
+// of their own. A cache with [StrictLock] waits all the same, because a flush gives a Redis
+// another id, and that must not let a second loader in.
 func (c *Cache) lock(ctx context.Context, key string) (*redlock.Lease, error) {
-	name, began := lockName(key), time.Now()
-	lease, err := c.locks.TryLock(ctx, name, c.lockOptions(c.quorumWait)...)
+	store := c.identify(ctx)
+	notWorthWaiting := func(err error) bool { return !c.strictLock && store.heldForAnother(err) }
+	lease, err := c.obtain(ctx, lockName(key), store, notWorthWaiting)
+	if notWorthWaiting(err) {
+		return c.obtain(ctx, ownLockName(key, store), store, notWorthWaiting)
+	}
+	return lease, err
+}
+
+// obtain waits for another loader until ctx ends or giveUp says so, and for a majority only as
+// [WithQuorumWait] says. It begins with a try, so that no miss waits for masters that are full.
+func (c *Cache) obtain(ctx context.Context, name string, store storeID, giveUp func(error) bool) (*redlock.Lease, error) {
+	began := time.Now()
+	lease, err := c.locks.TryLock(ctx, name, c.lockOptions(store, c.quorumWait)...)
 	left := c.quorumWait - time.Since(began)
 	if errors.Is(err, redlock.ErrNoQuorum) && !c.mastersRefuseWrites(err) && left > 0 {
-		lease, err = c.locks.Lock(ctx, name, c.lockOptions(left)...)
+		lease, err = c.locks.Lock(ctx, name, c.lockOptions(store, left)...)
 	}
-	for errors.Is(err, redlock.ErrHeld) && ctx.Err() == nil {
-		lease, err = c.locks.Lock(ctx, name, c.lockOptions(c.quorumWait)...)
+	for errors.Is(err, redlock.ErrHeld) && !giveUp(err) && ctx.Err() == nil {
+		lease, err = c.locks.Lock(ctx, name, c.lockOptions(store, c.quorumWait)...)
 	}
 	return lease, err
 }

@@ -2,6 +2,7 @@ package cache_test
 
 import (
 	"context"
+	"database/sql"
 	"strings"
 	"testing"
 	"time"
@@ -100,4 +101,55 @@ func TestDelayedCopyOfAClaimDoesNotUndoInvalidate(t *testing.T) {
 	b.await(func() bool { return strings.HasPrefix(b.rdb.Get(context.Background(), key).Val(), "qc1:c:") })
 	b.requireResult(finish, "old")
 	b.requireGet(c, key, returning("new"), "new")
+}
+
+// stallFailure is stall for a loader that has found no row, and ends with fail.
+func (b *bed) stallFailure(c *cache.Cache, fail func() error) (finish func() error) {
+	loading, proceed := make(chan struct{}), make(chan struct{})
+	result := start(b.ctx, c, func(context.Context) ([]byte, error) {
+		close(loading)
+		<-proceed
+		return nil, fail()
+	})
+	select {
+	case <-loading:
+	case <-b.ctx.Done():
+		b.t.Fatal("the loader never ran")
+	}
+	return func() error {
+		close(proceed)
+		_, err := result()
+		return err
+	}
+}
+
+func TestGetAfterInvalidateNeverSharesAnEarlierFailure(t *testing.T) {
+	t.Parallel()
+	for want, fail := range map[error]func() error{
+		sql.ErrNoRows:     func() error { return sql.ErrNoRows },
+		cache.ErrNotFound: func() error { return cache.ErrNotFound },
+		cache.ErrPanicked: func() error { panic("no row") },
+	} {
+		t.Run(want.Error(), func(t *testing.T) {
+			b := newBed(t, 1)
+			c := b.cache()
+			finish := b.stallFailure(c, fail)
+			require.NoError(t, b.cache().Invalidate(b.ctx, key))
+			after := start(b.ctx, c, returning("new"))
+			b.await(func() bool { return c.Misses() == 2 })
+			require.ErrorIs(t, finish(), want)
+			b.requireResult(after, "new")
+		})
+	}
+}
+
+func TestReadersShareAFailureThatNoInvalidateFollowed(t *testing.T) {
+	b := newBed(t, 1)
+	c := b.cache()
+	finish := b.stallFailure(c, func() error { return sql.ErrNoRows })
+	later := start(b.ctx, c, mustNotLoad)
+	b.await(func() bool { return c.Misses() == 2 })
+	require.ErrorIs(t, finish(), sql.ErrNoRows)
+	_, err := later()
+	require.ErrorIs(t, err, sql.ErrNoRows)
 }
