@@ -5,12 +5,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock/fence"
 )
@@ -173,6 +175,25 @@ func TestAnUpdateThatFailsByItselfRunsOnce(t *testing.T) {
 		require.ErrorContains(t, err, "uplicate")
 		require.Equal(t, 1, attempts)
 	})
+}
+
+func TestAnUpdateWhoseCommitIsNotAnsweredRunsOnce(t *testing.T) {
+	t.Parallel()
+	db := onPostgres.open(t)
+	name, link := newTable(t, db), bedtest.Proxy(t, sharedPostgres.Addr())
+	distant := onPostgres
+	distant.source = func() string { return strings.Replace(postgresURL(), sharedPostgres.Addr(), link.Addr(), 1) }
+	attempts := 0
+	err := distant.guard(rig.Context(t), t, name).update(func(execer) error {
+		attempts++
+		if attempts == 1 {
+			link.DropReplyTo("commit\x00")
+		}
+		return nil
+	})
+	require.Error(t, err)
+	require.Equal(t, 1, attempts)
+	requireMark(t, db, name, 1)
 }
 
 func TestAClaimThatFailsToSerializeGetsItsVerdict(t *testing.T) {
