@@ -61,7 +61,7 @@ func TestBuyersWhoseOrdersReferToTheItemAllSucceed(t *testing.T) {
 		execute(t, db, "CREATE TABLE "+orders+" (item int, FOREIGN KEY (item) REFERENCES "+items+" (id))")
 		item := d.guard(rig.Context(t), t, items)
 		buy := running("INSERT INTO "+orders+" VALUES (1)", "UPDATE TBL SET stock = stock - 1")
-		for range 25 {
+		for range 25 { // in rounds, so that no buyer can lose all its attempts to the others' later orders
 			require.NoError(t, together(4, func(int) error { return item.update(buy) }))
 		}
 		requireCount(t, db, orders, 100)

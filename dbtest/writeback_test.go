@@ -196,14 +196,16 @@ func TestAnUpdateOfARowThatARivalDeletedWritesNothing(t *testing.T) {
 	t.Parallel()
 	onEach(t, allDatabases, func(t *testing.T, d database) {
 		db := d.open(t)
-		for _, last := range []string{"SELECT 1", "DELETE FROM TBL WHERE id = 1"} {
-			name, other := newTable(t, db), newTable(t, db)
-			err := d.guard(rig.Context(t), t, name).update(func(exec execer) error {
-				execute(t, db, "DELETE FROM "+name)
-				return running("DELETE FROM "+other, last)(exec)
-			})
-			require.ErrorIs(t, err, sql.ErrNoRows)
-			requireCount(t, db, other, 1)
+		for _, key := range []string{"PRIMARY KEY", "UNIQUE"} {
+			for _, last := range []string{"SELECT 1", "DELETE FROM TBL WHERE id = 1"} {
+				name, other := createTable(t, db, "id int "+key+", mark bigint", "(1, 0)"), newTable(t, db)
+				err := d.guard(rig.Context(t), t, name).update(func(exec execer) error {
+					execute(t, db, "DELETE FROM "+name)
+					return running("DELETE FROM "+other, last)(exec)
+				})
+				require.ErrorIs(t, err, sql.ErrNoRows)
+				requireCount(t, db, other, 1)
+			}
 		}
 	})
 }
