@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -9,10 +10,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/quorate/quorate/redlock"
 )
@@ -46,11 +50,26 @@ func (a *access) options() ([]redlock.Option, error) {
 	return opts, cmp.Or(passwordErr, sentinelErr, rootsErr, ownErr)
 }
 
+// explainQuotes names the likely cause if a master refuses a password that its file has in quotes.
+// They are not removed, because a password may really have them, and then it works as it is.
+func (a *access) explainQuotes(ctx context.Context, client *redlock.Client) {
+	for _, file := range []*fileSetting{&a.password, &a.sentinelPassword} {
+		if file.quoted && isAccessRefused(ctx, client) {
+			say("%s: the file has the password in quotes, and they count as part of it", file.name())
+		}
+	}
+}
+
+func isAccessRefused(ctx context.Context, client *redlock.Client) bool {
+	status, _ := client.Status(ctx) // without an answer there is nothing to explain
+	return slices.ContainsFunc(status.Masters, func(m redlock.MasterStatus) bool { return m.Cause == redlock.CauseAccess })
+}
+
 func (a *access) readRoots() (*x509.CertPool, error) {
 	if !a.caCert.given() {
 		return nil, nil
 	}
-	text, err := a.caCert.read()
+	text, err := a.caCert.readPEM()
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +87,8 @@ func (a *access) readCertificates() ([]tls.Certificate, error) {
 	case !a.cert.given() || !a.key.given():
 		return nil, fmt.Errorf("%s and %s go together; they may name the same file", a.cert.name(), a.key.name())
 	}
-	cert, certErr := a.cert.read()
-	key, keyErr := a.key.read()
+	cert, certErr := a.cert.readPEM()
+	key, keyErr := a.key.readPEM()
 	if err := cmp.Or(certErr, keyErr); err != nil {
 		return nil, err
 	}
@@ -84,6 +103,7 @@ func (a *access) readCertificates() ([]tls.Certificate, error) {
 type fileSetting struct {
 	flag     *pflag.Flag
 	variable string
+	quoted   bool // the file has been read as a password, and that is in quotes
 }
 
 func (f *fileSetting) declare(flags *pflag.FlagSet, name, variable, usage string) {
@@ -94,9 +114,9 @@ func (f *fileSetting) declare(flags *pflag.FlagSet, name, variable, usage string
 
 func (f *fileSetting) path() string {
 	if f.flag.Changed {
-		return strings.TrimSpace(f.flag.Value.String())
+		return f.flag.Value.String()
 	}
-	return strings.TrimSpace(os.Getenv(f.variable))
+	return variable(f.variable)
 }
 
 // given counts an empty flag: `--cacert "$UNSET"` must not do without the certificate.
@@ -110,16 +130,35 @@ func (f *fileSetting) name() string {
 	return "--" + f.flag.Name
 }
 
-// read leaves the path out of its errors, as the secret itself may stand in its place.
-func (f *fileSetting) read() ([]byte, error) {
-	text, err := readBounded(f.path())
+// read returns the file's text, in UTF-8 if it was saved as UTF-16. It leaves the path out
+// of its errors, as the secret itself may stand in its place.
+func (f *fileSetting) read() (string, error) {
+	saved, err := readBounded(f.path())
 	if ofPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = ofPath.Err
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s must name a file that can be read: %w", f.name(), err)
+		return "", fmt.Errorf("%s must name a file that can be read: %w", f.name(), err)
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(saved))
+	if err != nil {
+		return "", fmt.Errorf("%s must name a file of text: %w", f.name(), err)
 	}
 	return text, nil
+}
+
+// readPEM trims every line. Go silently skips a block that does not begin its line, as when it
+// is indented, or when a bundle was joined from files that each begin with a byte-order mark.
+func (f *fileSetting) readPEM() ([]byte, error) {
+	text, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	lines := strings.FieldsFunc(unwrap(text), func(r rune) bool { return r == '\r' || r == '\n' })
+	for i, line := range lines {
+		lines[i] = trim(line)
+	}
+	return []byte(strings.Join(lines, "\n")), nil
 }
 
 func readBounded(path string) ([]byte, error) {
@@ -144,13 +183,13 @@ func (f *fileSetting) readPassword() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	const byteOrderMark = "\ufeff" // which editors on Windows put first
-	password := strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark))
+	password := trim(text)
+	f.quoted = unwrap(password) != password
 	switch {
 	case password == "":
 		return "", fmt.Errorf("%s: the file is empty", f.name())
 	case strings.ContainsAny(password, "\r\n\x00"):
-		return "", fmt.Errorf("%s: the file must have the password alone, as one line of UTF-8", f.name())
+		return "", fmt.Errorf("%s: the file must have the password alone, as one line of UTF-8, or of UTF-16 with a byte-order mark", f.name())
 	}
 	return password, nil
 }

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"regexp"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +25,7 @@ const (
 // deployment is the masters that a command works on, and its client for them.
 type deployment struct {
 	flags   *pflag.FlagSet
-	masters []string
+	masters masterList
 	prefix  string
 	// The client never goes by the stored MaxTTL: that is gone on the day that it matters.
 	maxTTL, maxTTLFlag duration
@@ -42,7 +40,7 @@ type deployment struct {
 // would put a password into --help.
 func newDeployment(flags *pflag.FlagSet) *deployment {
 	d := &deployment{flags: flags, maxTTL: duration{value: redlock.DefaultMaxTTL}}
-	flags.StringArrayVar(&d.masters, "masters", nil, "`list` of host:port or URLs, separated by commas or spaces ($"+mastersVar+")")
+	flags.Var(&d.masters, "masters", "`list` of host:port or URLs, separated by commas or spaces ($"+mastersVar+")")
 	flags.StringVar(&d.prefix, "prefix", "", "prefix of every key ($"+prefixVar+")")
 	flags.Var(&d.maxTTLFlag, "max-ttl", "the deployment's longest TTL, if it is not 10s ($"+maxTTLVar+")")
 	flags.Var(&d.lag, "address-lag", "promise that all clients see a primary's address move within this time, so that no replica need answer ($"+lagVar+")")
@@ -69,7 +67,11 @@ func (d *deployment) connected(run func(ctx context.Context, args []string) erro
 		}
 		defer client.Close()
 		d.client = client
-		return run(cmd.Context(), args)
+		err = run(cmd.Context(), args)
+		if err != nil {
+			d.access.explainQuotes(cmd.Context(), client)
+		}
+		return err
 	}
 }
 
@@ -96,16 +98,15 @@ func (d *deployment) clientOptions() ([]redlock.Option, error) {
 const changesMaxTTL = "changes-max-ttl"
 
 func (d *deployment) readEnvironment(cmd *cobra.Command) error {
-	if !d.flags.Changed("masters") {
-		d.masters = []string{os.Getenv(mastersVar)}
-	}
-	if !d.flags.Changed("prefix") {
-		d.prefix = os.Getenv(prefixVar)
+	if err := mendVariableNames(); err != nil {
+		return err
 	}
 	if d.maxTTLFlag.given && cmd.Annotations[changesMaxTTL] == "" {
 		d.maxTTL = d.maxTTLFlag
 	}
 	err := cmp.Or(
+		d.settlePrefix(),
+		readVariable(mastersVar, &d.masters, d.flags.Changed("masters")),
 		readVariable(maxTTLVar, &d.maxTTL, d.maxTTL.given),
 		readVariable(lagVar, &d.lag, d.lag.given),
 		readVariable(roundTimeoutVar, &d.roundTimeout, d.roundTimeout.given),
@@ -115,21 +116,32 @@ func (d *deployment) readEnvironment(cmd *cobra.Command) error {
 		return err
 	}
 	d.maxTTL.value = max(d.maxTTL.value, d.maxTTLFlag.value)
-	d.masters = splitMasters(strings.Join(d.masters, " "))
 	if len(d.masters) == 0 {
 		return errors.New("no masters: give --masters or set " + mastersVar + ", such as 10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
+	}
+	if slices.ContainsFunc(d.masters, beginsWithQuote) {
+		return errors.New("the list of masters has a stray quote: put one pair around the whole list or none, and no comment after it")
 	}
 	return nil
 }
 
+// settlePrefix takes the prefix from its flag, or else from its variable.
+func (d *deployment) settlePrefix() (err error) {
+	if d.flags.Changed("prefix") {
+		return requireBare("--prefix", d.prefix)
+	}
+	d.prefix, err = readPrefix()
+	return err
+}
+
 // readVariable sets a value from its variable, unless a flag has given it.
-func readVariable(variable string, value pflag.Value, given bool) error {
-	text := strings.TrimSpace(os.Getenv(variable))
+func readVariable(name string, value pflag.Value, given bool) error {
+	text := variable(name)
 	if given || text == "" {
 		return nil
 	}
 	if err := value.Set(text); err != nil {
-		return fmt.Errorf("%s: %w", variable, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
 }
@@ -179,16 +191,4 @@ func quarantines(status redlock.Status) (left []time.Duration) {
 		}
 	}
 	return left
-}
-
-var masterScheme = regexp.MustCompile(`(?i)^(redis|valkey|unix)[^@:/?&=]*://`)
-
-// checkNames catches a list of masters that the shell has split for want of quotes.
-func checkNames(names ...string) error {
-	for _, name := range names {
-		if masterScheme.MatchString(name) {
-			return errors.New("a master's URL stands where a lock's name should: put the list after --masters in quotes")
-		}
-	}
-	return nil
 }

@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 			Run:   func(*cobra.Command, []string) { fmt.Println("redlock", root.Version) },
 		})
 	completeNoFiles(root)
+	unwrapFlags(root)
 	// Left alone, help repeats an unknown topic as it is, password and all, and exits 0.
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})

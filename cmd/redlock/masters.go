@@ -10,6 +10,19 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
+// masterList is the value of --masters, which may be given several times.
+type masterList []string
+
+func (l *masterList) Set(text string) error {
+	*l = append(*l, splitMasters(text)...)
+	return nil
+}
+
+// String shows nothing, as a URL may have a password.
+func (*masterList) String() string { return "" }
+
+func (*masterList) Type() string { return "stringArray" }
+
 // splitMasters cuts a list at white space, and at the commas that are no URL's own.
 func splitMasters(list string) (masters []string) {
 	for word := range strings.FieldsSeq(list) {

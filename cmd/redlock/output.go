@@ -38,10 +38,10 @@ type page struct {
 	coloured bool
 }
 
-func newPage() *page { return &page{coloured: takesEscapes(os.Stdout) && os.Getenv("NO_COLOR") == ""} }
+func newPage() *page { return &page{coloured: takesEscapes(os.Stdout) && variable("NO_COLOR") == ""} }
 
 func takesEscapes(f *os.File) bool {
-	return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" && enableEscapes(f)
+	return term.IsTerminal(int(f.Fd())) && variable("TERM") != "dumb" && enableEscapes(f)
 }
 
 func (p *page) line(c colour, format string, args ...any) {

@@ -53,7 +53,7 @@ func (g *gate) run(ctx context.Context, args []string) error {
 		return err
 	}
 	if len(args) > 0 {
-		g.master, err = findMaster(args[0], g.masters, status)
+		g.master, err = findMaster(unwrap(args[0]), g.masters, status)
 		if err != nil {
 			return err
 		}

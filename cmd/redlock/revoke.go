@@ -32,7 +32,7 @@ nothing to revoke, and 75 if a holder is still there when the wait is over.`,
 }
 
 func (d *deployment) revoke(ctx context.Context, name string, patience duration) error {
-	if err := checkNames(name); err != nil {
+	if err := d.checkNamesToInspect(ctx, name); err != nil {
 		return err
 	}
 	if patience.given && patience.value == 0 {

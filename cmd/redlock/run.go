@@ -105,7 +105,7 @@ func (r *runner) parse(flags *pflag.FlagSet, args []string) error {
 	case scripted && len(r.command) > 0:
 		return errors.New("-c takes the whole command as one argument: put it in quotes")
 	case scripted:
-		r.command = job.Shell(r.script)
+		r.command = job.Shell(variable(job.ShellVariable), r.script)
 	case len(r.command) == 0:
 		return errors.New("the command is missing; " + usage)
 	}
@@ -126,7 +126,7 @@ func (r *runner) parse(flags *pflag.FlagSet, args []string) error {
 	add(r.atLeast.given, redlock.HoldAtLeast(r.atLeast.value))
 	add(r.atMost.given, redlock.HoldAtMost(r.atMost.value))
 	add(r.label != "", redlock.Label(r.label))
-	return checkNames(r.name)
+	return checkName(r.name)
 }
 
 func (r *runner) run(ctx context.Context, _ []string) error {

@@ -44,7 +44,7 @@ It changes nothing. Without a majority the answer is unknown, and the status 69.
 }
 
 func (v *viewer) run(ctx context.Context, names []string) error {
-	if err := checkNames(names...); err != nil {
+	if err := v.checkNamesToInspect(ctx, names...); err != nil {
 		return err
 	}
 	for ; ; server.Sleep(ctx, watchEvery) {

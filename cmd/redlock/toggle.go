@@ -10,7 +10,7 @@ import (
 type toggle struct{ on, given bool }
 
 func (t *toggle) Set(text string) error {
-	switch strings.ToLower(strings.TrimSpace(text)) {
+	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
 		*t = toggle{on: true, given: true}
 	case "false", "no", "off", "0":
@@ -24,6 +24,3 @@ func (t *toggle) Set(text string) error {
 func (t *toggle) String() string { return strconv.FormatBool(t.on) }
 
 func (*toggle) Type() string { return "bool" }
-
-// IsBoolFlag keeps the default out of the help.
-func (*toggle) IsBoolFlag() bool { return true }

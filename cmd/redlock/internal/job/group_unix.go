@@ -18,9 +18,12 @@ import (
 // Interrupts are the signals that end a wait for the lock, and that a running command is given.
 var Interrupts = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2}
 
-// Shell returns the command that runs a line of script, as flock chooses it.
-func Shell(script string) []string {
-	return []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", script}
+// ShellVariable names the user's shell.
+const ShellVariable = "SHELL"
+
+// Shell returns the command that runs a line of script, as flock chooses it. shell may be empty.
+func Shell(shell, script string) []string {
+	return []string{cmp.Or(shell, "/bin/sh"), "-c", script}
 }
 
 // group is the command's process group.

@@ -15,9 +15,12 @@ import (
 // to a running command itself.
 var Interrupts = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
-// Shell returns the command that runs a line of script.
-func Shell(script string) []string {
-	return []string{cmp.Or(os.Getenv("ComSpec"), "cmd.exe"), "/C", script}
+// ShellVariable names the user's shell.
+const ShellVariable = "ComSpec"
+
+// Shell returns the command that runs a line of script. shell may be empty.
+func Shell(shell, script string) []string {
+	return []string{cmp.Or(shell, "cmd.exe"), "/C", script}
 }
 
 // ServeIfGuardian does nothing: Windows ends a job object's processes when its owner dies.
