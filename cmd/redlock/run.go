@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
@@ -40,8 +39,8 @@ func runCommand(d *deployment) *cobra.Command {
 		Use:   "run [flags] NAME -- COMMAND...",
 		Short: "Hold a lock while a command runs",
 		Long: `Hold the lock NAME while COMMAND runs, with no shell in between. The command gets
-REDLOCK_NAME and REDLOCK_TOKEN. If the lock cannot be kept, its process group
-gets TERM and then KILL, before another can win the lock.
+REDLOCK_NAME and REDLOCK_TOKEN. If the lock cannot be kept, the command and the
+processes that it started get TERM and then KILL, before another can win the lock.
 
 Exit status: the command's, or 128 + its signal; 126 or 127 if it cannot start;
 1 (or -E) if the lock is held; 64 for usage; 69 with no majority of masters;
@@ -137,11 +136,7 @@ func (r *runner) run(ctx context.Context, _ []string) error {
 			r.ttl.value, maxTTL)
 	}
 	signals := make(chan os.Signal, 8)
-	for _, sig := range job.Interrupts {
-		if !signal.Ignored(sig) { // under nohup, the command must ignore it too
-			signal.Notify(signals, sig)
-		}
-	}
+	job.NotifyInterrupts(signals)
 	child, err := job.New(say)
 	if err != nil {
 		return &exitError{code: exitCannotRun, cause: err}
@@ -189,10 +184,8 @@ func (r *runner) acquireUntil(ctx context.Context, signals <-chan os.Signal) (le
 }
 
 func (r *runner) execute(child *job.Job, lease *redlock.Lease, signals chan os.Signal) error {
-	cmd := exec.Command(r.command[0], r.command[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Env = append(os.Environ(), "REDLOCK_NAME="+r.name, "REDLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10))
-	switch status, err := child.Run(cmd, lease, r.atMost.value, signals); {
+	env := append(os.Environ(), "REDLOCK_NAME="+r.name, "REDLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10))
+	switch status, err := child.Run(r.command, env, lease, r.atMost.value, signals); {
 	case err == nil:
 		return r.release(lease, status)
 	case errors.Is(err, job.ErrEnded):

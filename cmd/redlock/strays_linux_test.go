@@ -79,10 +79,11 @@ func TestOnlyStraysAreEnded(t *testing.T) {
 	t.Parallel()
 	const run = `redlock run --at-most 2 job -c 'timeout 60 sleep 60; true'`
 	for bystander, script := range map[string]string{
-		"daemon":   `redlock run --at-most 2 job -c 'setsid sh -c "$FAMILY"; true'`,
+		"daemon":   `setsid sh -c "$FAMILY" & ` + run,
 		"pipeline": run + ` | { ` + underTimeout + ` & cat; }`,
-		// After exec, redlock has a child that is not the command's, and adopts that child's orphans.
+		// After exec, redlock has a child that is not the command's, and that child leaves orphans.
 		"inherited child":  underTimeout + " & exec " + run,
+		"inherited daemon": `(sleep 1; setsid sh -c "$FAMILY" &) & exec ` + run,
 		"inherited orphan": "(sleep 1; " + underTimeout + " &) & exec " + run,
 	} {
 		t.Run(bystander, func(t *testing.T) {

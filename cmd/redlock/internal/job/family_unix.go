@@ -12,23 +12,40 @@ import (
 // killRounds bounds the chase of strays that fork while they are killed.
 const killRounds = 10
 
-// lineage is what the command's processes are recognised by.
-type lineage struct {
-	group   int // 0 before the start, and once seen empty: its id may then be reused
-	session int
-	adopter int // the process whose children in the session are all the command's, or 0
-}
-
-// family is all that must end with the lock: the command's group, and its strays.
+// family is all that must end with the lock: the command's process group, and its strays,
+// which are the descendants that have left the group. A daemon is a stray in another session.
 type family struct {
-	lineage
-	strays strays
+	group int // 0 before the start, and once seen empty: its id may then be reused
+	// Every descendant of ancestor is the command's, except for exempt, which is the guardian.
+	ancestor, exempt process
+	sparesDaemons    bool
+	// The guardian has been left with no child, so there is no stray to look for.
+	strayless bool
 }
 
-// look brings the family up to date, and returns its members outside the group.
-func (f *family) look() []process {
-	f.signalGroup(0)
-	return f.strays.find(f.lineage)
+// kin is a process and its place.
+type kin struct {
+	process
+	parent, group, session int
+}
+
+// look returns the strays that must end, and how many daemons are spared.
+func (f *family) look() (strays []process, spared int) {
+	if f.strayless {
+		return nil, 0
+	}
+	session, _ := unix.Getsid(0) // it cannot fail for the caller itself
+	for _, k := range descendants(f.ancestor) {
+		switch {
+		case k.process == f.exempt:
+		case f.group != 0 && k.group == f.group:
+		case f.sparesDaemons && k.session != session:
+			spared++
+		default:
+			strays = append(strays, k.process)
+		}
+	}
+	return strays, spared
 }
 
 func (f *family) signalGroup(sig syscall.Signal) {
@@ -37,20 +54,22 @@ func (f *family) signalGroup(sig syscall.Signal) {
 	}
 }
 
-// signalAll looks first, while the parents that show a stray's descent are alive.
+// signalAll begins with the group, as the search for strays takes time on a machine with many processes.
 func (f *family) signalAll(signals ...syscall.Signal) (hadStrays bool) {
-	found := f.look()
 	for _, sig := range signals {
 		f.signalGroup(sig)
-		for _, p := range found {
+	}
+	strays, _ := f.look()
+	for _, p := range strays {
+		for _, sig := range signals {
 			p.signal(sig)
 		}
 	}
-	return len(found) > 0
+	return len(strays) > 0
 }
 
 func (f *family) kill() {
-	// The second round is for one that left the group between the look and the signal.
+	// The second round is for one that the first look missed, as its parent died meanwhile.
 	for round := range killRounds {
 		if !f.signalAll(unix.SIGKILL) && round > 0 {
 			return
@@ -61,9 +80,18 @@ func (f *family) kill() {
 // empty looks twice, as one look misses a process whose parent forks it and exits meanwhile.
 func (f *family) empty() bool {
 	for range 2 {
-		if f.signalGroup(0); f.group != 0 || len(f.look()) > 0 {
+		f.signalGroup(0)
+		if f.group != 0 {
+			return false
+		}
+		if strays, _ := f.look(); len(strays) > 0 {
 			return false
 		}
 	}
 	return true
+}
+
+func (f *family) daemonsLeft() int {
+	_, spared := f.look()
+	return spared
 }

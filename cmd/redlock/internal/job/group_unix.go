@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Interrupts are the signals that end a wait for the lock, and that a running command is given.
-var Interrupts = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2}
+// interrupts are the signals that end a wait for the lock, and that a running command is given.
+var interrupts = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2}
 
 // ShellVariable names the user's shell.
 const ShellVariable = "SHELL"
@@ -26,78 +26,103 @@ func Shell(shell, script string) []string {
 	return []string{cmp.Or(shell, "/bin/sh"), "-c", script}
 }
 
+// lastSignal is the highest number that a signal has on Linux.
+const lastSignal = 64
+
 // group is the command's process group.
 type group struct {
 	family
 	id       int // the command's pid; 0 until it has started
-	command  *os.Process
 	guardian *guardian
 	terminal terminal
-	exited   chan int
+	exited   chan exit
 
-	// Set by reap: why the command is stopped (0 once attended to), and that it died of INT.
+	// Set by listen: why the command is stopped (0 once attended to), and that it died of INT.
 	stoppedBy   atomic.Int32
 	interrupted atomic.Bool
 	forwarded   bool // an INT came through us, and so not from the keyboard to the command alone
+	toldToStop  bool // an INT, QUIT or TERM came through us
 }
 
 func newGroup() (*group, error) {
-	session, err := unix.Getsid(0)
+	// Going by our own descendants finds the family even if the guardian is killed. But a child
+	// that we have inherited through exec is not the command's, nor are the orphans that the
+	// first process of a container gets. Then only the guardian's descendants will do.
+	allAreTheCommands := childless() && os.Getpid() != 1
+	guardian, err := startGuardian()
 	if err != nil {
 		return nil, err
 	}
-	g := &group{exited: make(chan int, 1)}
-	g.lineage = lineage{session: session, adopter: adopter(session)}
-	g.guardian, err = startGuardian()
-	return g, err
+	g := &group{guardian: guardian, exited: make(chan exit, 1)}
+	g.exempt = identify(guardian.process.Pid)
+	g.ancestor = g.exempt
+	if allAreTheCommands {
+		adoptOrphans()
+		g.ancestor = identify(os.Getpid())
+	}
+	return g, nil
 }
 
 func (g *group) start(cmd *exec.Cmd, killAt time.Time, signals chan os.Signal) error {
+	if cmd.Err != nil {
+		return cmd.Err
+	}
 	g.terminal = openTerminal()
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if g.terminal.interactive() {
-		cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = true, g.terminal.fd
-	}
-	bindToParent(cmd.SysProcAttr)
+	foreground := g.terminal.interactive()
 	signal.Notify(signals, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH)
-	command, err := startLikeExecvp(cmd)
-	if err == nil {
-		g.command, g.id, g.group = command, command.Pid, command.Pid
-		g.killAt(killAt)
-		go g.reap(signals)
-	}
-	// Only now, as the command would inherit it. Neither the terminal nor a closed
-	// stderr may stop the one who renews the lock.
+	// Neither the terminal nor a closed stderr may stop the one who renews the lock.
+	// The guardian runs already, so the command does not inherit this.
 	signal.Ignore(unix.SIGTTOU, unix.SIGTTIN, unix.SIGPIPE)
-	if err != nil && cmd.SysProcAttr.Foreground {
-		g.terminal.give(unix.Getpgrp()) // it is taken before the exec that failed
+	pid, err := g.guardian.start(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Env, Foreground: foreground}, killAt)
+	if err != nil {
+		if foreground {
+			g.terminal.give(unix.Getpgrp()) // it is taken before the exec that failed
+		}
+		if errors.Is(err, errGuardianGone) {
+			g.kill() // it may have started the command first
+		}
+		return err
 	}
-	return err
+	g.id, g.group = pid, pid
+	go g.listen(signals)
+	return nil
 }
 
-// reap waits for the command, and for orphans, which as zombies would keep the group
-// from being empty. It ends with our last child.
-func (g *group) reap(wake chan<- os.Signal) {
+// listen passes on the guardian's reports. It ends with the command, or with the guardian.
+func (g *group) listen(wake chan<- os.Signal) {
 	for {
-		var status unix.WaitStatus
-		switch pid, err := unix.Wait4(-1, &status, unix.WUNTRACED, nil); {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
+		switch news, ok := g.guardian.nextReport(); {
+		case !ok:
+			<-g.guardian.gone // only then have its children come to us
+			g.exited <- exit{status: 128 + int(unix.SIGKILL), unguarded: true}
 			return
-		case pid != g.id:
-		case status.Stopped():
-			g.stoppedBy.Store(int32(status.StopSignal()))
+		case news.Status.Stopped():
+			g.stoppedBy.Store(int32(news.Status.StopSignal()))
 			select {
 			case wake <- unix.SIGCHLD:
 			default:
 			}
-		case status.Signaled():
-			g.interrupted.Store(status.Signal() == unix.SIGINT)
-			g.exited <- 128 + int(status.Signal())
+		case news.Status.Signaled():
+			g.interrupted.Store(news.Status.Signal() == unix.SIGINT)
+			g.exited <- exit{status: 128 + int(news.Status.Signal()), childless: news.Childless}
+			return
 		default:
-			g.exited <- status.ExitStatus()
+			g.exited <- exit{status: news.Status.ExitStatus(), childless: news.Childless}
+			return
 		}
 	}
+}
+
+// settle decides what may outlive a command that has exited while it had the lock.
+//
+// A job may start a daemon on purpose, as a deploy script does, and nothing tells that from a
+// worker which it waits for. So the way in which the command ended decides. One that ended by
+// itself has waited for all that it meant to. One that was cut short has not, and its worker
+// would go on under the next holder. A shell passes on its child's death as 128 + the signal.
+func (g *group) settle(end exit) {
+	killed := end.status > 128 && end.status <= 128+lastSignal
+	g.sparesDaemons = !killed && !g.toldToStop
+	g.strayless = end.childless
 }
 
 // attend does job control, and forwards a signal of ours, which may be nil.
@@ -119,6 +144,7 @@ func (g *group) attend(sig os.Signal, announceSuspension func()) {
 		g.resume()
 	default:
 		g.forwarded = g.forwarded || sig == unix.SIGINT
+		g.toldToStop = g.toldToStop || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM
 		g.forward(sig.(syscall.Signal))
 	}
 }
@@ -131,7 +157,7 @@ func (g *group) forward(sig syscall.Signal) {
 		g.signalGroup(sig)
 		return
 	}
-	_ = g.command.Signal(sig) // it may just have exited
+	g.guardian.send(order{Signal: sig})
 }
 
 func (g *group) attendToStop() {
@@ -162,7 +188,7 @@ func (g *group) terminate() { g.signalAll(unix.SIGTERM, unix.SIGCONT) }
 
 func (g *group) killAt(t time.Time) {
 	if g.id != 0 {
-		g.guardian.order(g.lineage, t)
+		g.guardian.send(order{KillAt: t, SpareDaemons: g.sparesDaemons})
 	}
 }
 

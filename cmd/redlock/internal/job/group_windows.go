@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// Interrupts are the signals that end a wait for the lock. The console gives them
+// interrupts are the signals that end a wait for the lock. The console gives them
 // to a running command itself.
-var Interrupts = []os.Signal{os.Interrupt, syscall.SIGTERM}
+var interrupts = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 // ShellVariable names the user's shell.
 const ShellVariable = "ComSpec"
@@ -29,7 +29,7 @@ func ServeIfGuardian() {}
 // group is a job object with the command and its descendants.
 type group struct {
 	job    windows.Handle
-	exited chan int
+	exited chan exit
 }
 
 func newGroup() (*group, error) {
@@ -41,10 +41,11 @@ func newGroup() (*group, error) {
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
-	return &group{job: job, exited: make(chan int, 1)}, err
+	return &group{job: job, exited: make(chan exit, 1)}, err
 }
 
 func (g *group) start(cmd *exec.Cmd, _ time.Time, _ chan os.Signal) error {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -56,12 +57,17 @@ func (g *group) start(cmd *exec.Cmd, _ time.Time, _ chan os.Signal) error {
 	}
 	go func() {
 		_ = cmd.Wait()
-		g.exited <- cmd.ProcessState.ExitCode()
+		g.exited <- exit{status: cmd.ProcessState.ExitCode()}
 	}()
 	return nil
 }
 
 func (g *group) attend(os.Signal, func()) {}
+
+// settle spares nothing, as no process can leave the job object.
+func (g *group) settle(exit) {}
+
+func (g *group) daemonsLeft() int { return 0 }
 
 func (g *group) killAt(time.Time) {}
 

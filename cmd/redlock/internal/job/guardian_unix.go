@@ -3,25 +3,38 @@
 package job
 
 import (
-	"bufio"
+	"encoding/gob"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // guardianName is the argv[0] that makes this program a guardian.
 const guardianName = "redlock-guardian"
 
-// lookEvery is how often the guardian notes the strays. Once we are killed, nothing shows whose they are.
-const lookEvery = 200 * time.Millisecond
+var errGuardianGone = errors.New(guardianName + " has ended")
 
 // guardian is a second process, which kills the command's family if we cannot: when
-// its pipe closes because we were killed, or its deadline passes because we are stopped.
+// its socket closes because we were killed, or its deadline passes because we are stopped.
+//
+// It is also the command's parent, and adopts the command's orphans. So the family is exactly
+// its descendants, whatever groups and sessions they have made. If we were the parent, our
+// death would give the orphans to init, and nothing would show any more whose they were.
+//
+// This is our end of it. Its own is in serve_unix.go.
 type guardian struct {
 	process *os.Process
-	orders  *os.File
+	socket  *os.File
+	orders  *gob.Encoder
+	reports *gob.Decoder
+	gone    chan struct{} // closed once it has been reaped
 }
 
 func startGuardian() (*guardian, error) {
@@ -29,81 +42,93 @@ func startGuardian() (*guardian, error) {
 	if err != nil {
 		return nil, err
 	}
-	theirs, ours, err := os.Pipe()
+	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
-	// In a session of its own, nothing that is sent to our group or terminal reaches it.
-	cmd := exec.Cmd{Path: self, Args: []string{guardianName}, Stdin: theirs, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
-	if err := cmd.Start(); err != nil {
+	// In a group of its own, nothing that is sent to ours reaches it. It stays in our
+	// session, since the command must be in that to use the terminal.
+	cmd := exec.Cmd{Path: self, Args: []string{guardianName, strconv.Itoa(theirs)}, SysProcAttr: &syscall.SysProcAttr{Setpgid: true}}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	err = cmd.Start()
+	_ = unix.Close(theirs)
+	if err != nil {
 		_ = ours.Close()
 		return nil, err
 	}
-	return &guardian{process: cmd.Process, orders: ours}, nil
+	g := &guardian{process: cmd.Process, socket: ours, orders: gob.NewEncoder(ours), reports: gob.NewDecoder(ours), gone: make(chan struct{})}
+	go g.reap()
+	if _, ready := g.nextReport(); !ready {
+		g.dismiss()
+		return nil, errGuardianGone
+	}
+	return g, nil
 }
 
-// order replaces the deadline. It is in wall time, which both processes can read, and
-// which matters only until the guardian has set its timer.
-func (g *guardian) order(of lineage, killAt time.Time) {
-	_ = g.orders.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = fmt.Fprintln(g.orders, of.group, of.session, of.adopter, killAt.UnixNano()) // without a guardian, we still keep the time ourselves
+// socketPair leaves the guardian's end to be inherited under the number that it has.
+// exec.Cmd.ExtraFiles would put it in the place of a descriptor 3 that is meant for the command.
+func socketPair() (ours *os.File, theirs int, err error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	unix.CloseOnExec(ends[0])
+	_ = unix.SetNonblock(ends[0], true) // failing that, writes have no deadline
+	return os.NewFile(uintptr(ends[0]), guardianName), ends[1], nil
 }
 
+// reap waits for the guardian, and for any other child that we have inherited or adopted.
+// As a zombie, that could keep the family from being empty. It ends with our last child.
+func (g *guardian) reap() {
+	for running := true; ; {
+		pid, err := unix.Wait4(-1, nil, 0, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if running && (err != nil || pid == g.process.Pid) {
+			running = false
+			close(g.gone)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// start has the guardian start the command, and returns its pid.
+func (g *guardian) start(command launch, killAt time.Time) (pid int, err error) {
+	if err := g.orders.Encode(order{Start: &command, KillAt: killAt}); err != nil {
+		return 0, fmt.Errorf("%w: %w", errGuardianGone, err)
+	}
+	answer, ok := g.nextReport()
+	switch {
+	case !ok:
+		return 0, errGuardianGone
+	case answer.Failure != 0:
+		return 0, &fs.PathError{Op: "fork/exec", Path: command.Path, Err: answer.Failure}
+	}
+	return answer.Pid, nil
+}
+
+// send never waits long, as we keep the time ourselves if the guardian is stopped.
+func (g *guardian) send(o order) {
+	_ = g.socket.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+	_ = g.orders.Encode(o)
+}
+
+// nextReport fails once the guardian has ended.
+func (g *guardian) nextReport() (r report, ok bool) {
+	err := g.reports.Decode(&r)
+	return r, err == nil
+}
+
+// dismiss ends the guardian without its killing anything.
 func (g *guardian) dismiss() {
-	_ = g.process.Kill()
-	_, _ = g.process.Wait()
-	_ = g.orders.Close()
-}
-
-// ServeIfGuardian must come first in main. It does not return in a process that was
-// started as a guardian.
-func ServeIfGuardian() {
-	if os.Args[0] != guardianName {
-		return
+	select {
+	case <-g.gone: // its pid may be another's by now
+	default:
+		_ = g.process.Kill()
+		<-g.gone
 	}
-	orders := make(chan order)
-	go readOrders(orders)
-	if first, ok := <-orders; ok {
-		f := family{lineage: first.lineage}
-		watch(&f, first.killAt, orders)
-		f.kill()
-	}
-	os.Exit(0)
-}
-
-type order struct {
-	lineage
-	killAt time.Time
-}
-
-// readOrders ends with the pipe.
-func readOrders(orders chan<- order) {
-	defer close(orders)
-	for pipe := bufio.NewReader(os.Stdin); ; {
-		var of lineage
-		var killAt int64
-		if _, err := fmt.Fscanln(pipe, &of.group, &of.session, &of.adopter, &killAt); err != nil {
-			return
-		}
-		orders <- order{of, time.Unix(0, killAt)}
-	}
-}
-
-// watch returns when the family must be killed.
-func watch(f *family, killAt time.Time, orders <-chan order) {
-	deadline, looks := time.NewTimer(time.Until(killAt)), time.Tick(lookEvery)
-	for {
-		select {
-		case next, ok := <-orders:
-			if !ok {
-				return
-			}
-			deadline.Reset(time.Until(next.killAt))
-		case <-looks:
-			f.look()
-		case <-deadline.C:
-			return
-		}
-	}
+	_ = g.socket.Close()
 }

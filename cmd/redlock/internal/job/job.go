@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"sync"
 	"time"
@@ -26,6 +27,22 @@ const (
 	reaping      = time.Second
 	emptyingPoll = 2 * time.Millisecond
 )
+
+// NotifyInterrupts relays the signals that end a wait for the lock, and that a running command is given.
+func NotifyInterrupts(signals chan<- os.Signal) {
+	for _, sig := range interrupts {
+		if !signal.Ignored(sig) { // under nohup, the command must ignore it too
+			signal.Notify(signals, sig)
+		}
+	}
+}
+
+// exit is how the command ended.
+type exit struct {
+	status    int  // as a shell would give it
+	childless bool // it is known to have left no process behind
+	unguarded bool // the guardian died, and so the command must
+}
 
 // Job is one command's life.
 type Job struct {
@@ -52,9 +69,9 @@ func New(say func(format string, args ...any)) (*Job, error) {
 // Close frees what New took.
 func (j *Job) Close() { j.group.close() }
 
-// Run starts cmd, passes signals on to it, and returns its status as a shell would
-// once all its processes are gone. The error is [ErrEnded], or why it did not start.
-func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, atMost time.Duration, signals chan os.Signal) (status int, err error) {
+// Run starts command with our standard streams, passes signals on to it, and returns its status as
+// a shell would once all its processes are gone. The error is [ErrEnded], or why it did not start.
+func (j *Job) Run(command, env []string, lease *redlock.Lease, atMost time.Duration, signals chan os.Signal) (status int, err error) {
 	j.lease, j.atMost = lease, atMost
 	j.setLeads()
 	j.until = lease.Until()
@@ -62,20 +79,35 @@ func (j *Job) Run(cmd *exec.Cmd, lease *redlock.Lease, atMost time.Duration, sig
 		j.say("%s; the command was not started", why)
 		return 0, ErrEnded
 	}
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Env = env
 	if err := j.group.start(cmd, j.killAt(), signals); err != nil {
 		return 0, err
 	}
 	stopRenewing := renewOften(lease)
-	status, why := j.supervise(signals)
+	end, why := j.supervise(signals)
 	stopRenewing()
 	if why != "" {
 		j.end(why + "; ending the command")
 		return 0, ErrEnded
 	}
-	if !j.awaitEmpty(time.Now().Add(min(settling, j.left()-j.termLead))) {
+	j.clearUp(end)
+	return end.status, nil
+}
+
+// clearUp ends what the command has left behind, so that the lock can be released.
+func (j *Job) clearUp(end exit) {
+	j.group.settle(end)
+	j.group.killAt(j.killAt()) // this tells the guardian what is spared
+	if end.unguarded {
+		j.end("redlock-guardian was killed; ending the command")
+	} else if !j.awaitEmpty(time.Now().Add(min(settling, j.left()-j.termLead))) {
 		j.end("ending the processes that the command left behind, as the lock is released")
 	}
-	return status, nil
+	// This may be a mistake: `setsid worker` returns at once, and leaves the work unguarded.
+	if j.group.daemonsLeft() > 0 {
+		j.say("the command has left a process in a session of its own, which runs on without the lock")
+	}
 }
 
 // renewOften renews the lease every tenth of its TTL, until stop is called.
@@ -115,16 +147,16 @@ func (j *Job) setLeads() (changed bool) {
 }
 
 // supervise returns when the command has exited, or with why it has to be ended.
-func (j *Job) supervise(signals <-chan os.Signal) (status int, why string) {
+func (j *Job) supervise(signals <-chan os.Signal) (end exit, why string) {
 	for {
 		var sig os.Signal
 		poll := min(max(j.killLead/2, time.Millisecond), 250*time.Millisecond)
 		select {
-		case status = <-j.group.exited:
+		case end = <-j.group.exited:
 			if j.left() <= j.killLead { // the guardian's doing, or too late to have been alone
-				return 0, j.lossReason()
+				return exit{}, j.lossReason()
 			}
-			return status, ""
+			return end, ""
 		case sig = <-signals:
 		case <-j.lease.Context().Done():
 		case <-time.After(min(poll, j.left()-j.termLead)):
@@ -132,7 +164,7 @@ func (j *Job) supervise(signals <-chan os.Signal) (status int, why string) {
 		// This comes first, so that a suspended command is never resumed without the lock.
 		why = j.danger()
 		if why != "" {
-			return 0, why
+			return exit{}, why
 		}
 		j.group.attend(sig, func() {
 			j.say("suspended: unless resumed within %v, the command is ended and the lock lost",

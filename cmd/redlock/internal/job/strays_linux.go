@@ -2,101 +2,81 @@ package job
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
-// process tells a process from a later one with the same pid.
+// process tells a process from a later one with the same pid. The zero value is no process.
 type process struct {
 	pid     int
-	started string
+	started uint64 // in clock ticks since boot
 }
 
-// kin is a process and its place, as /proc shows them.
-type kin struct {
-	process
-	parent, group int
-}
-
-// strays follows the command's descendants that have left its group but not our session.
-type strays struct {
-	// The descendants last seen. They stay known when the death of a parent hides their descent.
-	known map[process]bool
-}
-
-// adopter returns our pid if every orphan that comes to us will be the command's, or else 0.
-// It must be called before we start a process: any child by then was inherited through exec.
-func adopter(session int) int {
-	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil)
-	// The first process of a container gets every orphan, and sees all outer sessions as 0.
-	if !errors.Is(err, unix.ECHILD) || os.Getpid() == 1 && session == 0 {
-		return 0
-	}
-	return os.Getpid()
-}
-
-// find returns the strays of now.
-func (s *strays) find(of lineage) (found []process) {
-	members := sessionMembers(of.session)
-	// Asked after the reading: an adopter that has died may have passed its pid on.
-	adopts := of.adopter != 0 && (of.adopter == os.Getpid() || of.adopter == os.Getppid())
-	var line []kin
-	children := map[int][]kin{}
-	for _, k := range members {
-		if s.known[k.process] || of.group != 0 && k.group == of.group || adopts && k.parent == of.adopter {
-			line = append(line, k)
-		} else {
-			children[k.parent] = append(children[k.parent], k)
-		}
-	}
-	s.known = map[process]bool{}
-	for i := 0; i < len(line); i++ {
-		k := line[i]
-		s.known[k.process] = true
-		line = append(line, children[k.pid]...)
-		if k.group != of.group {
-			found = append(found, k.process)
-		}
-	}
-	return found
-}
-
-func sessionMembers(session int) (members []kin) {
+// identify returns the process that has pid now, if any.
+func identify(pid int) process {
 	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
-		return nil // no /proc, or that of another namespace, whose pids are not ours
+		return process{} // no /proc, or that of another namespace, whose pids are not ours
 	}
+	k, _ := readKin(pid)
+	return k.process
+}
+
+// descendants returns those that ancestor has now, with parents before their children.
+func descendants(ancestor process) []kin {
+	if ancestor == (process{}) {
+		return nil
+	}
+	children := childrenByParent()
+	// This is asked after the reading, as an ancestor that has died may have passed its pid on.
+	if identify(ancestor.pid) != ancestor {
+		return nil
+	}
+	line := []kin{{process: ancestor}}
+	for i := 0; i < len(line); i++ {
+		parent := line[i]
+		for _, child := range children[parent.pid] {
+			// /proc is not read in one instant. A child that is older than its parent
+			// belongs to an earlier process with that pid, and so may be anybody's.
+			if child.started >= parent.started {
+				line = append(line, child)
+			}
+		}
+		delete(children, parent.pid)
+	}
+	return line[1:]
+}
+
+func childrenByParent() map[int][]kin {
+	children := map[int][]kin{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
 			continue
 		}
-		if theirs, err := unix.Getsid(pid); err != nil || theirs != session { // far cheaper than reading stat
-			continue
-		}
 		if k, ok := readKin(pid); ok {
-			members = append(members, k)
+			children[k.parent] = append(children[k.parent], k)
 		}
 	}
-	return members
+	return children
 }
 
 func readKin(pid int) (k kin, ok bool) {
-	const parent, group, started = 1, 2, 19 // counted from after the name, which may hold anything
+	const parent, group, session, started = 1, 2, 3, 19 // counted from after the name, which may hold anything
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) <= started {
-		return k, false
+		return kin{}, false
 	}
-	k.process = process{pid, fields[started]}
-	_, err := fmt.Sscan(fields[parent]+" "+fields[group], &k.parent, &k.group)
-	return k, err == nil
+	numbers := strings.Join([]string{fields[parent], fields[group], fields[session], fields[started]}, " ")
+	if _, err := fmt.Sscan(numbers, &k.parent, &k.group, &k.session, &k.started); err != nil {
+		return kin{}, false
+	}
+	k.pid = pid
+	return k, true
 }
 
 // signal takes a handle (a pidfd) first and checks it after, so that a reused pid is never hit.

@@ -5,13 +5,10 @@ package job
 import "syscall"
 
 // Only on Linux are processes followed out of the command's group.
-type (
-	strays  struct{}
-	process struct{}
-)
+type process struct{}
 
-func adopter(int) int { return 0 }
+func identify(int) process { return process{} }
 
-func (*strays) find(lineage) []process { return nil }
+func descendants(process) []kin { return nil }
 
 func (process) signal(syscall.Signal) {}
