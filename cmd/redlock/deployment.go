@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -116,13 +114,7 @@ func (d *deployment) readEnvironment(cmd *cobra.Command) error {
 		return err
 	}
 	d.maxTTL.value = max(d.maxTTL.value, d.maxTTLFlag.value)
-	if len(d.masters) == 0 {
-		return errors.New("no masters: give --masters or set " + mastersVar + ", such as 10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
-	}
-	if slices.ContainsFunc(d.masters, beginsWithQuote) {
-		return errors.New("the list of masters has a stray quote: put one pair around the whole list or none, and no comment after it")
-	}
-	return nil
+	return d.masters.check()
 }
 
 // settlePrefix takes the prefix from its flag, or else from its variable.

@@ -18,6 +18,22 @@ func (l *masterList) Set(text string) error {
 	return nil
 }
 
+// check refuses an empty list, and what a file has left in it that cannot be a master.
+func (l *masterList) check() error {
+	if len(*l) == 0 {
+		return errors.New("no masters: give --masters or set " + mastersVar + ", such as 10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379")
+	}
+	for _, master := range *l {
+		switch {
+		case beginsWithQuote(master):
+			return errors.New("the list of masters has a stray quote: put one pair around the whole list or none, and nothing after it")
+		case strings.HasPrefix(master, "#"):
+			return errors.New("the list of masters ends in a comment, as Docker's --env-file leaves in: give the comment a line of its own")
+		}
+	}
+	return nil
+}
+
 // String shows nothing, as a URL may have a password.
 func (*masterList) String() string { return "" }
 

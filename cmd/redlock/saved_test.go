@@ -180,7 +180,7 @@ func TestQuotesInAPasswordFileCountAndAreNamedIfRefused(t *testing.T) {
 	}
 }
 
-func TestStrayQuotesAmongMastersAreNamedAndShowNoPassword(t *testing.T) {
+func TestQuotesAndCommentsAmongMastersAreNamedAndShowNoPassword(t *testing.T) {
 	t.Parallel()
 	url := "redis://:hunter2@" + bedtest.Master(t).Addr()
 	for _, list := range []string{`"` + url, `"` + url + `","` + url + `"`, `'` + url + `' # ours`} {
@@ -188,7 +188,9 @@ func TestStrayQuotesAmongMastersAreNamedAndShowNoPassword(t *testing.T) {
 		assert.Contains(t, stderr, "quote")
 		assert.NotContains(t, stderr, "hunter")
 	}
-	_, stderr := newCLI(t, url).exits(64, "status", `"`+url+`"`)
+	_, stderr := newCLI(t, url+" # ours").exits(64, "doctor")
+	assert.Contains(t, stderr, "comment")
+	_, stderr = newCLI(t, url).exits(64, "status", `"`+url+`"`)
 	assert.Contains(t, stderr, "a master's URL")
 	assert.NotContains(t, stderr, "hunter")
 }
