@@ -11,7 +11,8 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// LockOption configures one call of Lock, TryLock, Do or Resume.
+// LockOption configures one call of Lock, TryLock, Do or Resume. If one is given twice,
+// the last counts; only [Together] adds up.
 type LockOption func(*request)
 
 // terms are what a hold is like. A hold is handed over only on equal terms.
@@ -30,14 +31,16 @@ type request struct {
 	together   []string
 	waitAtMost time.Duration // 0: no bound
 	maxWaiters int
-	ttlGiven   bool
-	isTry      bool // wait for no holder
-	reentrant  bool
-	guarded    bool // by Do, which will unlock when its function has returned
+	// These say that an option was given, where its zero value means something else.
+	ttlGiven, waitGiven, atMostGiven bool
+
+	isTry     bool // wait for no holder
+	reentrant bool
+	guarded   bool // by Do, which will unlock when its function has returned
 
 	keys    []string // sorted, each once
 	shard   int
-	invalid *failure // the first bad option
+	invalid *failure // the first fault that was found
 }
 
 func (r *request) require(ok bool, format string, args ...any) {
@@ -52,31 +55,20 @@ func TTL(d time.Duration) LockOption { return func(r *request) { r.TTL, r.ttlGiv
 // WaitAtMost bounds the wait for the lock. With 0 the call is a TryLock. When the
 // time is up the error is [ErrHeld] or [ErrNoQuorum], and no context error.
 func WaitAtMost(d time.Duration) LockOption {
-	return func(r *request) {
-		r.require(d >= 0, "WaitAtMost(%v) is negative", d)
-		r.waitAtMost, r.isTry = d, r.isTry || d == 0
-	}
+	return func(r *request) { r.waitAtMost, r.waitGiven = d, true }
 }
 
 // HoldAtMost ends the lease with [ErrLost] d after it was granted, if it has not
 // been unlocked by then. It guards against a holder that hangs.
 func HoldAtMost(d time.Duration) LockOption {
-	return func(r *request) {
-		r.require(d > 0, "HoldAtMost(%v) must be positive", d)
-		r.AtMost = d
-	}
+	return func(r *request) { r.AtMost, r.atMostGiven = d, true }
 }
 
 // HoldAtLeast keeps the name taken until d after the grant, even if the lease is
 // unlocked or the process exits before. So a job that fires on many replicas at
 // about the same time runs once. What d has beyond MaxTTL lasts only while a
 // majority of the masters keeps its data.
-func HoldAtLeast(d time.Duration) LockOption {
-	return func(r *request) {
-		r.require(d >= 0 && d <= longestHoldAtLeast, "HoldAtLeast(%v) must be from 0 to %v", d, longestHoldAtLeast)
-		r.AtLeast = d
-	}
-}
+func HoldAtLeast(d time.Duration) LockOption { return func(r *request) { r.AtLeast = d } }
 
 // ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. Where the
 // masters give less validity than that at once, it is renewed until then.
@@ -96,7 +88,6 @@ func Shared() LockOption { return func(r *request) { r.setKind(ledger.Shared) } 
 // n: while its users differ in that, it has no more holders than the largest.
 func Permits(n int) LockOption {
 	return func(r *request) {
-		r.require(n >= 1 && n <= MaxPermits, "Permits(%d) must be from 1 to %d", n, MaxPermits)
 		r.setKind(ledger.Permit)
 		r.limit = n
 	}
@@ -115,21 +106,11 @@ func Together(names ...string) LockOption {
 
 // Label sets what [Client.Inspect] shows as the holder. The default is the host's
 // name and the process id.
-func Label(label string) LockOption {
-	return func(r *request) {
-		r.require(len(label) <= MaxNameBytes, "the label has %d bytes, and may have %d", len(label), MaxNameBytes)
-		r.label = label
-	}
-}
+func Label(label string) LockOption { return func(r *request) { r.label = label } }
 
 // MaxWaiters fails the call at once, with [ErrHeld], if n goroutines of this
 // client are waiting for the name already. With 0 the call is a TryLock.
-func MaxWaiters(n int) LockOption {
-	return func(r *request) {
-		r.require(n >= 0, "MaxWaiters(%d) is negative", n)
-		r.maxWaiters, r.isTry = n, r.isTry || n == 0
-	}
-}
+func MaxWaiters(n int) LockOption { return func(r *request) { r.maxWaiters = n } }
 
 // parse fills in and checks a request, of which only isTry and guarded are set.
 func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
@@ -141,13 +122,16 @@ func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 			opt(r)
 		}
 	}
+	// An option only stores its value. Nothing is concluded from that before this point, since
+	// a later option may replace it.
+	r.isTry = r.isTry || r.waitGiven && r.waitAtMost == 0 || r.maxWaiters == 0
+	if r.invalid == nil {
+		r.invalid = r.checkValues()
+	}
 	if r.invalid == nil {
 		r.invalid = c.checkTTL(r.TTL, r.bestEffort)
 	}
 	r.TTL = r.TTL.Truncate(time.Millisecond)
-	if r.AtMost > 0 {
-		r.require(r.AtLeast <= r.AtMost, "HoldAtLeast(%v) is above HoldAtMost(%v)", r.AtLeast, r.AtMost)
-	}
 	if r.invalid == nil {
 		r.invalid = c.resolveKeys(r)
 	}
@@ -155,6 +139,26 @@ func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 		r.invalid.name = name
 	}
 	return r.invalid
+}
+
+func (r *request) checkValues() *failure {
+	switch {
+	case r.waitAtMost < 0:
+		return configError("WaitAtMost(%v) is negative", r.waitAtMost)
+	case r.maxWaiters < 0:
+		return configError("MaxWaiters(%d) is negative", r.maxWaiters)
+	case r.atMostGiven && r.AtMost <= 0:
+		return configError("HoldAtMost(%v) must be positive", r.AtMost)
+	case r.AtLeast < 0 || r.AtLeast > longestHoldAtLeast:
+		return configError("HoldAtLeast(%v) must be from 0 to %v", r.AtLeast, longestHoldAtLeast)
+	case r.atMostGiven && r.AtLeast > r.AtMost:
+		return configError("HoldAtLeast(%v) is above HoldAtMost(%v)", r.AtLeast, r.AtMost)
+	case r.kind == ledger.Permit && (r.limit < 1 || r.limit > MaxPermits):
+		return configError("Permits(%d) must be from 1 to %d", r.limit, MaxPermits)
+	case len(r.label) > MaxNameBytes:
+		return configError("the label has %d bytes, and may have %d", len(r.label), MaxNameBytes)
+	}
+	return nil
 }
 
 func (c *Client) resolveKeys(r *request) *failure {
