@@ -56,12 +56,9 @@ func (w *contender) giveBackStray() {
 
 // ensureWholeTTL renews a lease that has only the short validity of a hand-off.
 func (l *Lease) ensureWholeTTL() {
-	var first bool
-	l.hold.look(func(time.Time) {
-		first = l.hold.life.HandedOff() && !l.hold.ensured
-		l.hold.ensured = true
-	})
-	if first {
+	var short bool
+	l.hold.look(func(time.Time) { short = l.hold.life.HandedOff() })
+	if short {
 		l.extend(context.Background()) // if it fails, the short validity stands
 	}
 }

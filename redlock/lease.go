@@ -48,10 +48,10 @@ func (l *Lease) Name() string { return l.name }
 func (l *Lease) Token() int64 { return l.token }
 
 // Until returns when the lease's validity ends unless it is renewed. For a lease
-// that was unlocked, that is when it was. Straight after a wait for the lock, the
-// first call may take a round trip.
+// that was unlocked, that is when it was. It asks no master. Straight after a wait
+// for the lock it may be only 2 to 3 s away; see [Lease.TTL]. To bound work by the
+// lease, use [Lease.Context], which follows the renewals.
 func (l *Lease) Until() time.Time {
-	l.ensureWholeTTL()
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
 	if l.cause != nil {
@@ -62,10 +62,17 @@ func (l *Lease) Until() time.Time {
 
 // TTL returns how long the last grant or renewal was valid for, drift aside. That is
 // the TTL that was asked for, or the MaxTTL that the masters store if that is less.
+// A lock that was handed to a waiter is granted for 3 s at most, and renewed after 20 ms.
+// [Lease.Extend] renews it at once.
 func (l *Lease) TTL() time.Duration {
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
-	return l.hold.life.TTL()
+	ttl := l.hold.life.TTL()
+	if l.hold.life.HandedOff() {
+		// A caller that compares Until with the whole TTL would take the lease to be running out.
+		return min(ttl, ledger.HandOffLife)
+	}
+	return ttl
 }
 
 // Err returns nil while the lease is valid, and then an error that matches

@@ -30,7 +30,6 @@ type liveHold struct {
 	claim       *ledger.Claim
 	life        hold.Hold
 	timer       *time.Timer
-	ensured     bool         // ensureWholeTTL has been called
 	lastRenewal *fleet.Round // the last one that failed, as the cause of a loss
 	leases      []*Lease     // not yet unlocked
 	ended       []*Lease     // to report once mu is free

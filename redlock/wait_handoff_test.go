@@ -2,6 +2,7 @@ package redlock_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -44,4 +45,22 @@ func TestReleaseToAnOfferGoesThroughOnAFullServer(t *testing.T) {
 	onMasters(t, r.Masters, "config", "set", "maxmemory", 0)
 	eachLink(links, (*testbed.Proxy).Heal)
 	require.Greater(t, call.won(t).Token(), held.Token())
+}
+
+func TestGettersAskNoMasterAfterAHandOff(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, longTTL)
+	held := mustLock(t, r.Client(patient), job)
+	waiter, links := linked(t, r, patient)
+	call := queueLock(t, waiter, job, 1)
+	renewal := links[0].HoldRequest(onWire(opRenew))
+	defer renewal.Release()
+	mustUnlock(t, held)
+	lease := call.won(t)
+
+	// A getter that waited for the renewal would return only once the lease had run out.
+	until, ttl := lease.Until(), lease.TTL()
+	require.NoError(t, lease.Context().Err())
+	require.NoError(t, lease.Err())
+	require.Greater(t, time.Until(until), ttl/4, "a caller that paces itself by the TTL would give up")
 }

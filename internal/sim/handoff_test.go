@@ -184,9 +184,15 @@ func TestHandedLeaseOutlastsAShortCut(t *testing.T) {
 	}
 }
 
-func TestUntilGivesAWholeTTLAfterAHandOff(t *testing.T) {
+func TestUntilReachesAWholeTTLSoonAfterAHandOff(t *testing.T) {
 	runOffer(t, 3, func(t *testing.T, o *offer) {
-		require.Greater(t, time.Until(o.handOff().Until()), longTTL*9/10)
+		lease := o.handOff()
+		asked := time.Now()
+		require.Greater(t, lease.Until().Sub(asked), lease.TTL()*9/10)
+		require.Equal(t, asked, time.Now(), "a getter has waited")
+		time.Sleep(3 * moment)
+		require.Equal(t, longTTL, lease.TTL())
+		require.Greater(t, time.Until(lease.Until()), longTTL*9/10)
 	})
 }
 
