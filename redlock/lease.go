@@ -39,6 +39,14 @@ func (h *liveHold) newLease(w *contender, now time.Time) *Lease {
 	return lease
 }
 
+// end is called once, under hold.mu.
+func (l *Lease) end(cause error, until time.Time) {
+	l.cause, l.until = cause, until
+	for _, cancel := range l.cancels {
+		cancel(cause)
+	}
+}
+
 // Name returns the name that was locked.
 func (l *Lease) Name() string { return l.name }
 
@@ -152,8 +160,8 @@ func (l *Lease) unusable(cause error) error {
 func (l *Lease) Unlock(ctx context.Context) error {
 	h := l.hold
 	var cause error
-	var valid time.Time
-	var downgraded bool
+	var valid, unlocked time.Time
+	var wasValid, downgraded bool
 	var turnOf *line
 	sent := h.step(func(now time.Time) hold.Effects {
 		at := slices.Index(h.leases, l)
@@ -161,18 +169,30 @@ func (l *Lease) Unlock(ctx context.Context) error {
 			return hold.Effects{}
 		}
 		cause, valid = l.cause, h.life.Valid()
-		h.endLease(l, ErrReleased, now)
+		wasValid, unlocked = cause == nil, now
+		if wasValid {
+			l.end(ErrReleased, now)
+		}
 		h.leases = slices.Delete(h.leases, at, at+1)
 		downgraded, turnOf = h.downgrade(now)
 		return h.life.Leave(l.guarded)
 	})
-	if downgraded {
-		return l.admitReaders(ctx, turnOf, valid)
+	verdict := cause
+	switch {
+	case downgraded:
+		verdict = l.admitReaders(ctx, turnOf, valid)
+	case wasValid && sent.round != nil:
+		verdict = l.awaitRelease(ctx, sent, valid)
 	}
-	if cause != nil || sent.round == nil {
-		return cause
+	// The report waits for the masters, since only their answers tell a release from a loss.
+	if wasValid {
+		outcome := ErrReleased
+		if errors.Is(verdict, ErrLost) {
+			outcome = verdict
+		}
+		h.client.reportEnd(l, outcome, unlocked)
 	}
-	return l.awaitRelease(ctx, sent, valid)
+	return verdict
 }
 
 // awaitRelease returns the verdict on the release of a lease that was valid until then.
@@ -199,7 +219,5 @@ func (l *Lease) goneEarly(lacking quorum.Set, valid time.Time) error {
 	if lacking.Len() < l.hold.fleet.Majority() || clock.Passed(time.Now(), valid) {
 		return nil
 	}
-	err := &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock or a loss of its data"}
-	l.hold.client.logLoss(l, err)
-	return err
+	return &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock or a loss of its data"}
 }

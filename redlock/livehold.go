@@ -114,7 +114,7 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	h.mu.Unlock()
 
 	for _, lease := range ended {
-		h.client.reportEnd(lease)
+		h.client.reportEnd(lease, lease.cause, now)
 	}
 	switch {
 	case effects.Renew:
@@ -182,14 +182,12 @@ func (h *liveHold) endLeases(why hold.End) {
 	}
 }
 
+// endLease ends a lease, and has that reported once mu is free.
 func (h *liveHold) endLease(l *Lease, cause error, until time.Time) {
 	if l.cause != nil {
 		return
 	}
-	l.cause, l.until = cause, until
-	for _, cancel := range l.cancels {
-		cancel(cause)
-	}
+	l.end(cause, until)
 	if h.client.observer != nil || errors.Is(cause, ErrLost) {
 		h.ended = append(h.ended, l)
 	}

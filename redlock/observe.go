@@ -19,7 +19,8 @@ type Observer interface {
 	// the caller's context.
 	Waited(ctx context.Context, event WaitEvent)
 	// Held is called once per lease when it ends, with the values of the context
-	// that it was taken with.
+	// that it was taken with. For a lease that is unlocked, that is as Unlock returns,
+	// since the release may show that it had been lost.
 	Held(ctx context.Context, event HoldEvent)
 	// MasterChanged is called with a master's first known state and each change.
 	MasterChanged(event MasterEvent)
@@ -39,6 +40,7 @@ type HoldEvent struct {
 	Name  string
 	Kind  Kind
 	Began time.Time
+	Ended time.Time // before any wait for the release
 	Token int64
 	Cause error // matches ErrReleased, ErrLost or ErrClosed
 }
@@ -117,15 +119,13 @@ func (c *Client) logWait(why *failure) {
 	}
 }
 
-func (c *Client) logLoss(l *Lease, why error) {
-	c.logger.WarnContext(context.WithoutCancel(l.values), "redlock: lease lost", "token", l.token, "reason", why.Error())
-}
-
-func (c *Client) reportEnd(l *Lease) {
-	if errors.Is(l.cause, ErrLost) {
-		c.logLoss(l, l.cause)
+// reportEnd is called once for each lease, and is the only place that tells of a loss.
+func (c *Client) reportEnd(l *Lease, cause error, ended time.Time) {
+	if errors.Is(cause, ErrLost) {
+		c.logger.WarnContext(context.WithoutCancel(l.values), "redlock: lease lost", "token", l.token, "reason", cause.Error())
 	}
 	if c.observer != nil {
-		c.observer.Held(context.WithoutCancel(l.values), HoldEvent{Name: l.name, Kind: kinds[l.kind], Began: l.since, Token: l.token, Cause: l.cause})
+		event := HoldEvent{Name: l.name, Kind: kinds[l.kind], Began: l.since, Ended: ended, Token: l.token, Cause: cause}
+		c.observer.Held(context.WithoutCancel(l.values), event)
 	}
 }

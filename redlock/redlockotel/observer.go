@@ -82,7 +82,8 @@ func (o *Observer) Waited(ctx context.Context, event redlock.WaitEvent) {
 
 // Held implements [redlock.Observer].
 func (o *Observer) Held(ctx context.Context, event redlock.HoldEvent) {
-	s := spell{name: event.Name, token: event.Token, began: event.Began, ended: time.Now(), labels: labels{event.Kind, outcomeOf(event.Cause)}}
+	ended := cmp.Or(event.Ended, time.Now()) // an observer that passes events on may not copy it
+	s := spell{name: event.Name, token: event.Token, began: event.Began, ended: ended, labels: labels{event.Kind, outcomeOf(event.Cause)}}
 	kind := o.labelled(labels{kind: event.Kind})
 	o.active.Add(ctx, -1, kind)
 	if s.outcome == lost {

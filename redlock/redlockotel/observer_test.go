@@ -1,6 +1,7 @@
 package redlockotel_test
 
 import (
+	"context"
 	"os/exec"
 	"slices"
 	"strings"
@@ -104,6 +105,18 @@ func TestWaitsHoldsAndLosses(t *testing.T) {
 		attribute.String("redlock.kind", "exclusive"), attribute.String("redlock.outcome", "released"),
 	}, spans[2].Attributes())
 	require.Greater(t, spans[5].EndTime().Sub(spans[5].StartTime()), 100*time.Millisecond, "the span began with the lease")
+}
+
+func TestLossThatOnlyTheReleaseShowsIsCounted(t *testing.T) {
+	b := newBed(t)
+	// No renewal may put the vote back, or find it gone.
+	err := b.client.Do(rig.Context(t), "job", func(ctx context.Context) error {
+		return b.Masters[0].Admin().HDel(ctx, "quorate:v1:{0}", "job").Err()
+	}, redlock.ManualRenewal())
+	require.ErrorIs(t, err, redlock.ErrLost)
+
+	require.Equal(t, map[string]int64{"exclusive lost": 1}, b.series(t, "redlock.hold.duration "))
+	require.Equal(t, map[string]int64{"active exclusive": 0, "lost exclusive": 1}, b.series(t, "redlock.leases."))
 }
 
 func TestMasterState(t *testing.T) {
