@@ -104,10 +104,19 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 
 func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) (*Lease, *failure) {
 	var remain time.Duration // of HoldAtLeast, at the bid's start
-	b, err := w.bid(ctx, func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
+	exchange := func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
 		remain = min(time.Duration(max(keepUntil-clusterTime, 0))*time.Microsecond, longestHoldAtLeast)
 		return w.swap(ctx, claim, old), claim.Vote.Token
-	})
+	}
+	b, err := w.bid(ctx, exchange)
+	// With no majority in reach there is no cluster time, and the swap has not been asked for yet.
+	for b.claim == nil && err.is(ErrNoQuorum) {
+		again := w.pauseResume(ctx)
+		if !again {
+			break
+		}
+		b, err = w.bid(ctx, exchange)
+	}
 	w.AtLeast = max(remain-time.Since(b.start), 0)
 	if err == nil {
 		b, err = w.confirm(b)
@@ -133,18 +142,30 @@ func (w *contender) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID
 	for {
 		round := w.ask(ctx, claim.Swap(old), w.fleet.All())
 		decided := round.Outcome() == quorum.Won || w.isLost(round)
-		if decided || round.Misconfigured() || w.interrupted(ctx) || time.Since(w.began) > w.TTL {
+		if decided || round.Misconfigured() {
 			return round
 		}
-		w.client.sleep(ctx, min(jitter(), w.TTL/10))
+		again := w.pauseResume(ctx)
+		if !again {
+			return round
+		}
 	}
 }
 
-// isLost reports whether a swap is refused for good. A master that is only slow may be
-// the one that completes the majority.
+// pauseResume waits before a Resume asks again, and reports whether it may.
+func (w *contender) pauseResume(ctx context.Context) (again bool) {
+	if time.Since(w.began) > w.TTL {
+		return false
+	}
+	w.client.sleep(ctx, min(jitter(), w.TTL/10))
+	return !w.interrupted(ctx)
+}
+
+// isLost reports whether a swap is refused for good. Only a master that says no counts
+// against it: one that is slow or out of reach may be the one that completes the majority.
 func (w *contender) isLost(swap *fleet.Round) bool {
-	tally := swap.Tally()
-	return swap.Outcome() == quorum.Refused && (tally.Yes|tally.Open()).Len() < w.fleet.Majority()
+	mayHaveIt := w.fleet.All() &^ swap.Tally().No
+	return swap.Outcome() == quorum.Refused && mayHaveIt.Len() < w.fleet.Majority()
 }
 
 func (c *Client) parseHandle(detached string) (stored handle, vote ledger.Vote, _ *failure) {
