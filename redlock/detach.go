@@ -122,6 +122,7 @@ func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) 
 		b, err = w.confirm(b)
 	}
 	if err == nil {
+		b.life.Deliver() // what remains of HoldAtLeast is for work that the first holder has begun
 		return w.begin(b)
 	}
 	if b.claim != nil {

@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,11 +56,36 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 }
 
 func (c *Client) lock(ctx context.Context, w *contender, name string, opts []LockOption) (*Lease, error) {
-	err := c.parse(&w.request, name, opts)
-	if err != nil {
-		return nil, err
+	invalid := c.parse(&w.request, name, opts)
+	if invalid != nil {
+		return nil, invalid
 	}
-	return c.leaseCall(ctx, w, (*contender).obtain)
+	lease, err := c.leaseCall(ctx, w, (*contender).obtain)
+	if err != nil || w.AtLeast == 0 {
+		return lease, err
+	}
+	return lease.deliver(ctx)
+}
+
+// deliver is the last step of a call with HoldAtLeast, which binds from here on. If Close, a
+// loss or the end of ctx has come first, the caller would do no work. The name is then freed,
+// so that another replica can run the job.
+func (l *Lease) deliver(ctx context.Context) (*Lease, error) {
+	var tooLate error
+	if ctx.Err() != nil {
+		tooLate = (&failure{verdict: ErrNoQuorum, name: l.name}).endedBy(ctx)
+	}
+	l.hold.look(func(time.Time) {
+		tooLate = cmp.Or(l.cause, tooLate)
+		if tooLate == nil {
+			l.hold.life.Deliver()
+		}
+	})
+	if tooLate != nil {
+		_ = l.Unlock(context.WithoutCancel(ctx)) // a release that fails is repeated in the background
+		return nil, tooLate
+	}
+	return l, nil
 }
 
 // leaseCall is what all calls that return a lease have in common.

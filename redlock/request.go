@@ -67,7 +67,8 @@ func HoldAtMost(d time.Duration) LockOption {
 // HoldAtLeast keeps the name taken until d after the grant, even if the lease is
 // unlocked or the process exits before. So a job that fires on many replicas at
 // about the same time runs once. What d has beyond MaxTTL lasts only while a
-// majority of the masters keeps its data.
+// majority of the masters keeps its data. A call that fails leaves the name free, even
+// if it had been granted when the client was closed or the context ended.
 func HoldAtLeast(d time.Duration) LockOption { return func(r *request) { r.AtLeast = d } }
 
 // ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. Where the

@@ -92,7 +92,8 @@ type Hold struct {
 	promised  time.Time // the latest that valid has been; it differs only after Shorten
 	asked     time.Time // where the TTL of the grant or the last Extend ends
 	cutoff    time.Time // of AtMost, or zero
-	keepUntil time.Time // of AtLeast
+	keepUntil time.Time // of AtLeast, which binds only once the hold is delivered
+	delivered bool
 	renewAt   time.Time
 	ttl       time.Duration // of the last grant
 	handedOff bool          // as the last grant
@@ -133,8 +134,18 @@ func (h *Hold) Until() time.Time {
 	return h.valid
 }
 
-// Remain returns how much longer the name must stay taken, which may be negative.
-func (h *Hold) Remain(now time.Time) time.Duration { return h.keepUntil.Sub(now) }
+// Deliver notes that a caller has the hold, and may have begun its work.
+func (h *Hold) Deliver() { h.delivered = true }
+
+// Remain returns how much longer the name must stay taken, which may be negative. AtLeast
+// keeps others from repeating the holder's work. If the grant never reached a caller there
+// was no work, and keeping the name would have the job run nowhere.
+func (h *Hold) Remain(now time.Time) time.Duration {
+	if !h.delivered {
+		return 0
+	}
+	return h.keepUntil.Sub(now)
+}
 
 // UntilTick returns how long the hold needs no Tick.
 func (h *Hold) UntilTick(now time.Time) time.Duration {

@@ -159,6 +159,7 @@ func TestScenarios(t *testing.T) {
 			h, inTime := New(c.terms, drift, grantAt(start, c.allowed), 2, start)
 			require.True(t, inTime)
 			h.Enter(false)
+			h.Deliver()
 			for i, s := range c.steps {
 				require.Equal(t, s.want, s.event(&h, start.Add(s.at)), "step %d", i)
 				require.Equal(t, s.state, h.state, "step %d", i)
