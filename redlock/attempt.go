@@ -15,14 +15,17 @@ import (
 
 // bid is a vote that has been asked for.
 type bid struct {
-	claim  *ledger.Claim // nil if it never was; else it is begun, or given back
-	round  *fleet.Round
-	start  time.Time // no master was asked before this
-	above  int64     // the client's highest token by then
-	mark   int64     // to which the round has raised the token marks
-	handed bool      // it was won by a hand-off
-	life   hold.Hold // once it has won
+	claim       *ledger.Claim // nil if it never was; else it is begun, or given back
+	round       *fleet.Round
+	start       time.Time // no master was asked before this
+	clusterTime int64     // at start
+	above       int64     // the client's highest token by then
+	mark        int64     // to which the round has raised the token marks
+	handed      bool      // it was won by a hand-off
+	life        hold.Hold // once it has won
 }
+
+func (b *bid) clusterTimeAt(t time.Time) int64 { return b.clusterTime + t.Sub(b.start).Microseconds() }
 
 // attempt is one try at a majority, with a vote of its own.
 func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) {
@@ -64,9 +67,10 @@ func (w *contender) bid(ctx context.Context, first func(_ *ledger.Claim, cluster
 	if err != nil {
 		return bid{}, err
 	}
-	b := bid{start: start, above: w.fleet.LastToken()}
+	b := bid{start: start, clusterTime: clusterTime, above: w.fleet.LastToken()}
 	proposal := safety.Proposal(clusterTime, b.above)
 	b.claim = w.newClaim(proposal)
+	b.claim.Vote.Date(clusterTime)
 	b.round, b.mark = first(b.claim, clusterTime)
 	if b.round.Outcome() != quorum.Won {
 		return b, w.refusal(b.round)
@@ -78,6 +82,7 @@ func (w *contender) bid(ctx context.Context, first func(_ *ledger.Claim, cluster
 	highest := b.round.HighestMark()
 	if highest >= proposal {
 		b.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
+		b.claim.Vote.Date(clusterTime)
 	}
 	// During a slow win, a master may have forgotten its vote, and a holder reclaimed it.
 	prompt := !clock.Passed(won, start.Add(safety.PromptWin-b.round.Skipped())) && b.round.NamedLately(won)

@@ -27,6 +27,15 @@ type handle struct {
 	Vote   []byte   `json:"v"`
 	// KeepUntil is the end of HoldAtLeast in cluster time, or 0.
 	KeepUntil int64 `json:"k,omitempty"`
+	// KeepFor is what remained of it at Detach, in microseconds. It bounds the damage of a clock
+	// that is set back meanwhile.
+	KeepFor int64 `json:"f,omitempty"`
+}
+
+// remainAt returns what is left of HoldAtLeast at a cluster time.
+func (h *handle) remainAt(clusterTime int64) time.Duration {
+	micros := min(h.KeepUntil-clusterTime, h.KeepFor, longestHoldAtLeast.Microseconds())
+	return time.Duration(max(micros, 0)) * time.Microsecond
 }
 
 // Detach ends the lease without releasing the lock, and returns a string with which
@@ -65,8 +74,9 @@ func (h *liveHold) handle(first string, now time.Time) handle {
 			detached.Names = append(detached.Names, []byte(name))
 		}
 	}
-	if h.life.Remain(now) > 0 {
-		detached.KeepUntil = h.claim.Vote.Token + h.life.Remain(h.life.Granted()).Microseconds()
+	if remain := h.life.Remain(now); remain > 0 {
+		detached.KeepUntil = h.grantedAt + h.life.Remain(h.life.Granted()).Microseconds()
+		detached.KeepFor = remain.Microseconds()
 	}
 	return detached
 }
@@ -98,14 +108,14 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 		return nil, err
 	}
 	return c.leaseCall(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
-		return w.resume(ctx, old.ID, stored.KeepUntil)
+		return w.resume(ctx, old.ID, &stored)
 	})
 }
 
-func (w *contender) resume(ctx context.Context, old ledger.ID, keepUntil int64) (*Lease, *failure) {
+func (w *contender) resume(ctx context.Context, old ledger.ID, stored *handle) (*Lease, *failure) {
 	var remain time.Duration // of HoldAtLeast, at the bid's start
 	exchange := func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
-		remain = min(time.Duration(max(keepUntil-clusterTime, 0))*time.Microsecond, longestHoldAtLeast)
+		remain = stored.remainAt(clusterTime)
 		return w.swap(ctx, claim, old), claim.Vote.Token
 	}
 	b, err := w.bid(ctx, exchange)
@@ -182,6 +192,11 @@ func (c *Client) parseHandle(detached string) (stored handle, vote ledger.Vote, 
 		return stored, vote, configError("the string is not one that Detach returned, or has been cut short")
 	case string(stored.Prefix) != c.prefix:
 		return stored, vote, configError("the lease was taken with the prefix %q, and this client has %q", stored.Prefix, c.prefix)
+	}
+	// Earlier versions give no KeepFor, and count KeepUntil from the token, which may be far
+	// ahead of the time. The difference is then the whole of HoldAtLeast.
+	if stored.KeepFor == 0 {
+		stored.KeepFor = stored.KeepUntil - vote.Token
 	}
 	return stored, vote, nil
 }

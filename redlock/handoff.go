@@ -35,6 +35,7 @@ func (w *contender) awaitRelease(ctx context.Context, b bid) (won bid, handed bo
 		// The releaser chose the token, and knows nothing of this client's earlier ones.
 		if round != nil && token > b.above {
 			b.round, b.handed, b.claim.Vote.Token, b.mark = round, true, token, token+b.mark-proposal
+			b.claim.Vote.Date(b.clusterTimeAt(time.Now()))
 			won, err := w.confirm(b)
 			if err == nil {
 				w.offered = nil

@@ -16,7 +16,7 @@ type Holder struct {
 	Permits    int // the size of the semaphore, for KindPermit
 	Label      string
 	Token      int64
-	Since      time.Time     // when it was granted or resumed, by the masters' clocks
+	Since      time.Time     // when it was granted or resumed, by the masters' clocks; never in their future
 	Left       time.Duration // until it expires, if it is not renewed
 	Revoked    bool
 	BestEffort bool
@@ -48,7 +48,7 @@ func (f *failure) holder() (holder Holder, known bool) {
 	}
 	tally := f.round.Tally()
 	unknown := tally.N - (tally.Yes | tally.No).Len()
-	list := holders(seen.votes, max(quorum.Majority(tally.N)-unknown, 1))
+	list := holders(seen.votes, max(quorum.Majority(tally.N)-unknown, 1), f.round.Now())
 	if len(list) == 0 {
 		return Holder{}, false
 	}
@@ -60,7 +60,7 @@ func (h *liveHold) holder() *Holder {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	own := seenVote{StoredVote: ledger.StoredVote{Vote: h.claim.Vote}}
-	return new(own.holder(max(time.Until(h.life.Valid()), 0)))
+	return new(own.holder(max(time.Until(h.life.Valid()), 0), h.fleet.Now(h.fleet.Layout().Shard(h.claim.Keys[0]))))
 }
 
 // seenVote is one vote, on all the masters that have it.
@@ -86,22 +86,29 @@ func (all *seenVotes) add(addr string, vote ledger.StoredVote) {
 		all.votes, all.byID[vote.ID] = append(all.votes, s), s
 	}
 	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
-	s.Token, s.Revoked = max(s.Token, vote.Token), s.Revoked || vote.Revoked
-	if vote.Kind == ledger.Shared { // the others may have missed a downgrade
+	downgraded := s.Kind == ledger.Shared || vote.Kind == ledger.Shared
+	if vote.Token > s.Token { // the others have missed its raise, or a hand-over
+		s.Vote = vote.Vote
+	}
+	s.Revoked = s.Revoked || vote.Revoked
+	if downgraded { // though some may have missed that
 		s.Kind = ledger.Shared
 	}
 }
 
-func (s *seenVote) holder(left time.Duration) Holder {
+// holder describes the vote. Its grant seems to lie in the future if a clock has been set back
+// since, or if its client dates no votes.
+func (s *seenVote) holder(left time.Duration, now time.Time) Holder {
+	since := time.UnixMicro(min(s.Granted(), now.UnixMicro()))
 	return Holder{
-		Kind: kinds[s.Kind], Permits: s.Limit, Label: s.Label, Token: s.Token, Since: time.UnixMicro(s.Token),
+		Kind: kinds[s.Kind], Permits: s.Limit, Label: s.Label, Token: s.Token, Since: since,
 		Left: left, Revoked: s.Revoked, BestEffort: s.ID.BestEffort(), Masters: s.masters,
 	}
 }
 
 // holders picks the votes that stand on need masters. Of two that exclude each
 // other, the one on fewer masters is a try that is about to fail.
-func holders(votes []*seenVote, need int) (list []Holder) {
+func holders(votes []*seenVote, need int, now time.Time) (list []Holder) {
 	slices.SortStableFunc(votes, func(a, b *seenVote) int { return len(b.masters) - len(a.masters) })
 	seats := map[int]bool{}
 	for i, s := range votes {
@@ -111,7 +118,7 @@ func holders(votes []*seenVote, need int) (list []Holder) {
 		}
 		seats[s.Seat] = true
 		slices.Sort(s.lefts)
-		list = append(list, s.holder(s.lefts[len(s.lefts)-need]))
+		list = append(list, s.holder(s.lefts[len(s.lefts)-need], now))
 	}
 	slices.SortFunc(list, func(a, b Holder) int { return cmp.Compare(a.Token, b.Token) })
 	return list

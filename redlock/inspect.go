@@ -85,7 +85,8 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 	// A vote may have won if the masters that have no say would complete it.
 	need := max(fewest-unknown, 1)
 	behind, _ := c.lines.Behind(key)
-	info.Holders, info.Foreign, info.Waiters = holders(seen.votes, need), foreign >= need, info.Waiters+behind
+	now := c.fleet.Now(c.fleet.Layout().Shard(key))
+	info.Holders, info.Foreign, info.Waiters = holders(seen.votes, need, now), foreign >= need, info.Waiters+behind
 	return info, seen.votes, nil
 }
 

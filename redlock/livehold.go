@@ -21,6 +21,7 @@ type liveHold struct {
 	line         *line          // whose turn it has, or nil
 	ticket       *ledger.Ticket // of the contender that won it
 	ticketStored bool           // on some master, perhaps
+	grantedAt    int64          // in cluster time
 
 	renewing atomic.Pointer[fleet.Round] // the watchdog's, while it is open
 
@@ -39,6 +40,7 @@ type liveHold struct {
 func (w *contender) begin(b bid) (*Lease, *failure) {
 	c, claim, life := w.client, b.claim, b.life
 	h := &liveHold{client: c, fleet: w.fleet, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
+	h.grantedAt = b.clusterTimeAt(life.Granted())
 	if w.stored == storedPlain {
 		w.stored = notStored // the grant has dropped it, and the release does so elsewhere
 	}

@@ -119,6 +119,15 @@ func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
 	return (server.Monotonic(t) + clock.Median(offsets)).Microseconds(), true
 }
 
+// Now returns cluster time, or the local time if that is not known. It is only for what is shown to people.
+func (f *Fleet) Now(shard int) time.Time {
+	now := time.Now()
+	if micros, known := f.Time(shard, now); known {
+		return time.UnixMicro(micros)
+	}
+	return now
+}
+
 // offsets appends those of the masters that are answering.
 func (f *Fleet) offsets(shard int, offsets []time.Duration) []time.Duration {
 	for _, m := range f.masters {

@@ -51,6 +51,9 @@ func (r *Round) Cause(index int) error {
 // Name returns the address of one of the round's masters.
 func (r *Round) Name(index int) string { return r.fleet.masters[index].Name }
 
+// Now is [Fleet.Now] for the round's shard.
+func (r *Round) Now() time.Time { return r.fleet.Now(r.op.Shard) }
+
 // ValidUntil returns the end of a lease that rests on this round, which was won and
 // began at start; and its TTL, which the deployment's limits may have cut.
 func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Time, ttl time.Duration) {

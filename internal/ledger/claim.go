@@ -63,7 +63,7 @@ func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {
 	bidOffers.putNumber(b, int64(digit(c.Offers)))
 	ticket.put(bidTicket.in(b))
 	c.Layout.appendBucket(b[:bidBucket.at], c.Keys[0])
-	b = append(b, c.Vote.Label...)
+	b = c.Vote.appendLabel(b)
 	for _, key := range c.Keys[1:] {
 		b = c.Layout.appendBucket(b, key)
 	}
@@ -96,7 +96,7 @@ func (c *Claim) Raise() Request { return c.bid(VerbRaise, c.Vote.Token, nil) }
 func (c *Claim) Renew(atLeast time.Duration) Request {
 	b := c.begin(new(buffer), VerbRenew, atLeast <= c.Vote.TTL, renewalVote)
 	renewalLeast.putNumber(b, ceilMillis(atLeast))
-	return c.request(VerbRenew, append(b, c.Vote.Label...))
+	return c.request(VerbRenew, c.Vote.appendLabel(b))
 }
 
 // Keep is a renewal that is sent even after the claim's release.

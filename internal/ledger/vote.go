@@ -71,6 +71,8 @@ type Vote struct {
 	TTL         time.Duration
 	Token       int64
 	Label       string
+
+	date int64 // of the grant, or 0 if the token has the same; see Date
 }
 
 var (
@@ -93,7 +95,7 @@ func (v *Vote) put(b []byte) {
 func (v *Vote) Encode() []byte {
 	b := make([]byte, voteLabel.at)
 	v.put(b)
-	return append(b, v.Label...)
+	return v.appendLabel(b)
 }
 
 // ParseVote is the inverse of Encode.
@@ -110,8 +112,9 @@ func ParseVote(text string) (v Vote, err error) {
 	}
 	v = Vote{
 		ID: ID([]byte(voteID.of(text))), Kind: Kind(text[voteKind.at]), Seat: int(number(voteSeat)), Limit: int(number(voteLimit)),
-		TTL: time.Duration(number(voteTTL)) * time.Millisecond, Token: number(voteToken), Label: voteLabel.of(text),
+		TTL: time.Duration(number(voteTTL)) * time.Millisecond, Token: number(voteToken),
 	}
+	v.Label, v.date = cutDate(voteLabel.of(text))
 	if v.Kind != Exclusive && v.Kind != Shared && v.Kind != Permit || v.Kind == Permit && v.Seat >= v.Limit {
 		err = ErrMalformed
 	}
