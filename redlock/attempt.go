@@ -37,7 +37,11 @@ func (w *contender) attempt(ctx context.Context, use ticketUse) (bid, *failure) 
 			mark = max(mark, clusterTime+hold.HandOverWindow.Microseconds())
 		}
 		claim.Offers = use == storingTicket && w.mayOffer()
-		return w.ask(ctx, claim.Acquire(mark, w.ticketFor(use)), w.fleet.All()), mark
+		acquire := claim.Acquire(mark, w.ticketFor(use))
+		if w.split.needsAllAnswers() {
+			return w.fleet.AskPatiently(ctx, acquire, w.roundTimeout()), mark
+		}
+		return w.ask(ctx, acquire, w.fleet.All()), mark
 	})
 	if err != nil {
 		return b, err
@@ -131,8 +135,10 @@ func (w *contender) newClaim(token int64) *ledger.Claim {
 }
 
 func (w *contender) ask(ctx context.Context, request ledger.Request, whom quorum.Set) *fleet.Round {
-	return w.fleet.Ask(ctx, request, whom, min(*w.client.roundTimeout, w.TTL))
+	return w.fleet.Ask(ctx, request, whom, w.roundTimeout())
 }
+
+func (w *contender) roundTimeout() time.Duration { return min(*w.client.roundTimeout, w.TTL) }
 
 func (c *Client) admitRound(ctx context.Context) bool {
 	select {
@@ -180,7 +186,10 @@ func (w *contender) refusal(round *fleet.Round) *failure {
 		return err
 	}
 	if round.Outcome() == quorum.Refused {
-		return &failure{verdict: ErrHeld, name: w.name, round: round}
+		// A call that has met a holder has waited for one, even if it ends just as the name changes hands.
+		rival := strongestRival(round)
+		w.metHolder = w.metHolder || rival.masters >= w.fleet.Majority()
+		return &failure{verdict: ErrHeld, name: w.name, round: round, undecided: !w.metHolder && !rival.mayHaveWon(round)}
 	}
 	return roundFailure(w.name, round)
 }

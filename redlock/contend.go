@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
@@ -45,7 +44,10 @@ func (w *contender) try(ctx context.Context) (*Lease, *failure) {
 		}
 
 		next := w.split.judge(err.round, w.fleet.Majority(), w.limit, w.seat)
-		if w.interrupted(ctx) || !next.worthTrying(time.Since(w.began), *c.roundTimeout) {
+		if w.isTry { // any other call goes on to wait, and is judged as a waiter
+			err.undecided = !next.settled
+		}
+		if w.interrupted(ctx) || !w.split.worthTrying(next, *c.roundTimeout) {
 			w.withdraw(b.claim)
 			break
 		}

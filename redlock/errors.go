@@ -22,7 +22,8 @@ import (
 var (
 	// ErrHeld says that a majority answered, and the lock is another's; see [HolderOf].
 	ErrHeld = errors.New("the lock is held")
-	// ErrNoQuorum says that no majority could vote in time, or before the caller's context ended.
+	// ErrNoQuorum says that no majority could vote in time, or before the caller's context ended;
+	// or that the votes were still split between callers, of whom none had won.
 	ErrNoQuorum = errors.New("no majority of masters")
 	// ErrLost says that the lease is no longer valid, and never will be again.
 	ErrLost = errors.New("the lease is lost")
@@ -74,6 +75,9 @@ type failure struct {
 	round    *fleet.Round // may be nil
 	heldHere *Holder      // if the holder is of this client, and no master was asked
 	cause    error        // of the detail, if it is the masters' together
+	// undecided is set on an ErrHeld that shows only split votes. A call goes on after it as after
+	// any refusal, but never returns it: whoever gets ErrHeld skips the work, as another's.
+	undecided bool
 	// Set if the caller's context ended the wait.
 	ctxErr, ctxCause error
 }

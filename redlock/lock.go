@@ -16,7 +16,8 @@ func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Le
 }
 
 // TryLock takes the lock if it is free and no one is waiting for it, and returns
-// [ErrHeld] otherwise. Of several simultaneous tries on a free name, one wins.
+// [ErrHeld] otherwise. Of several simultaneous tries on a free name, one wins. If their
+// votes stay split, so that nobody is seen to have won, the error is [ErrNoQuorum].
 func (c *Client) TryLock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
 	return c.lock(ctx, &contender{request: request{isTry: true}}, name, opts)
 }

@@ -31,6 +31,7 @@ type contender struct {
 	offered    *ledger.Claim
 	withdrawal *fleet.Round // the last release of its votes or ticket
 	split      splitWatch
+	metHolder  bool     // a majority has refused it for one rival
 	last       *failure // of the last attempt that ran to its end
 
 	inbox      *waitq.Inbox // opened at the first refusal
@@ -172,6 +173,9 @@ func (w *contender) obstacle() *failure {
 		case heldHere:
 			verdict = failure{verdict: ErrHeld, heldHere: ahead.hold.holder()}
 		}
+	}
+	if verdict.undecided {
+		verdict.verdict, verdict.detail = ErrNoQuorum, "the votes were split between callers, and none had won"
 	}
 	verdict.name = w.name
 	return &verdict

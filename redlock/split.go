@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/quorate/quorate/internal/fleet"
@@ -10,12 +9,20 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// A rival that lost gives its votes back within a round trip. So whatever is still
-// in the way after this many rounds and this long is a holder, though one whose
-// majority cannot be seen from here.
+// A rival that lost gives its votes back within a round trip. So one that is still in the
+// way after this many rounds and this long is a holder, if the masters that cannot be
+// heard from here would complete its majority.
 const (
 	lastingRounds = 4
 	lastingAfter  = 50 * time.Millisecond
+)
+
+const (
+	// Tickets end a split in about three rounds: one to find it, one while they travel, and one
+	// to win. A try has this many at least, since a time alone is too short for distant masters.
+	tieBreakRounds = 8
+	// hastySplits is how many rounds may end in a split before the next ones hear every master.
+	hastySplits = 2
 )
 
 // prospect is what a refused round says about the next.
@@ -26,24 +33,40 @@ type prospect struct {
 	clearing bool
 }
 
-// worthTrying reports whether a call that waits for no holder goes on. While there is
-// a free seat it is losing only to others who win, and so has more time; also while clearing.
-func (p prospect) worthTrying(tried, roundTimeout time.Duration) bool {
-	return !p.settled && (tried < roundTimeout || (p.seat >= 0 || p.clearing) && tried < 10*roundTimeout)
-}
-
 // splitWatch tells a held lock from split votes, over a contender's rounds.
 type splitWatch struct {
-	blocker string // seen in every round since first
+	began   time.Time // at the first refusal, so that the time to connect is not counted
+	splits  int       // rounds that showed neither a holder nor a free seat
+	blocker string    // may have had a majority in every round since first
 	first   time.Time
 	rounds  int
 	retries int
 	taken   map[int]bool // a semaphore's seats that a majority has shown to be one rival's
 }
 
+// worthTrying reports whether a call that waits for no holder goes on. While there is
+// a free seat it is losing only to others who win, and so has more time; also while clearing.
+func (s *splitWatch) worthTrying(next prospect, roundTimeout time.Duration) bool {
+	switch {
+	case next.settled:
+		return false
+	case next.seat >= 0 || next.clearing:
+		return time.Since(s.began) < 10*roundTimeout
+	}
+	return s.splits < tieBreakRounds || time.Since(s.began) < roundTimeout
+}
+
+// needsAllAnswers reports whether the next round should hear every master. A round usually ends
+// once a majority has refused, and the rest would show whether one rival has a majority too.
+func (s *splitWatch) needsAllAnswers() bool { return s.splits >= hastySplits }
+
 // judge looks at a refused round, which asked for seat if limit is a semaphore's.
 func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospect {
-	var blockers, rooms []string
+	if s.began.IsZero() {
+		s.began = time.Now()
+	}
+	var rooms []string
+	var clearing bool
 	full, open := 0, round.Late().Len() // masters on which no seat is free, and any may be
 	for _, ballot := range round.Ballots() {
 		who, seats := ballot.Reply.Blocker()
@@ -56,14 +79,12 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospe
 		default:
 			full++
 		}
-		if ballot.Answer == quorum.No {
-			blockers = append(blockers, who)
+		if ballot.Answer == quorum.No && who == ledger.ExpiredReaders {
+			clearing = true
 		}
 	}
-	refusals := len(blockers)
-	blockers = slices.DeleteFunc(blockers, func(who string) bool { return who == ledger.ExpiredReaders })
-	slices.Sort(blockers)
-	held := oneHasMajority(blockers, majority)
+	rival := strongestRival(round)
+	held := rival.masters >= majority
 	if held && limit > 0 {
 		if s.taken == nil {
 			s.taken = map[int]bool{}
@@ -73,28 +94,34 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospe
 	if next := s.bestSeat(rooms, majority, open); next >= 0 {
 		return prospect{seat: next}
 	}
+	// After a split, the first ticket is likely that of another try. That one has not won yet, and
+	// may itself be leaving, so only a vote ends the tie-break at once.
+	if s.splits > 0 && !showsVote(round) {
+		held = false
+	}
 	// Where a majority has room, though not in the same seat, tries may be under way.
 	if held && full >= majority {
 		*s = splitWatch{}
 		return prospect{settled: true, seat: -1}
 	}
-	if len(blockers) < refusals {
+	if clearing {
 		return prospect{seat: -1, clearing: true}
 	}
-	s.rounds++
-	if len(blockers) > 0 && !slices.Contains(blockers, s.blocker) {
-		s.blocker, s.first, s.rounds = blockers[0], time.Now(), 1
-	}
+	s.splits++
+	s.follow(round, rival)
 	return prospect{settled: s.rounds >= lastingRounds && time.Since(s.first) > lastingAfter, seat: -1}
 }
 
-func oneHasMajority(sorted []string, majority int) bool {
-	for i := majority - 1; i < len(sorted); i++ {
-		if sorted[i] == sorted[i-majority+1] {
-			return true
-		}
+// follow counts the rounds in a row in which one and the same rival may have had a majority.
+func (s *splitWatch) follow(round *fleet.Round, strongest rival) {
+	switch {
+	case s.rounds > 0 && rivalNamed(round, s.blocker).mayHaveWon(round):
+		s.rounds++
+	case strongest.mayHaveWon(round):
+		s.blocker, s.first, s.rounds = strongest.who, time.Now(), 1
+	default:
+		s.rounds = 0
 	}
-	return false
 }
 
 // bestSeat picks at random among the seats that are free on the most masters, and

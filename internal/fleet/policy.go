@@ -29,14 +29,17 @@ var (
 func never(*Round, quorum.Tally) bool { return false }
 
 // Without a quorum, the rest may still show that it is a matter of configuration.
-func wonOrRefused(_ *Round, t quorum.Tally) bool {
-	return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused
+func wonOrRefused(r *Round, t quorum.Tally) bool {
+	return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused && !r.patient
 }
 
 // A silent master is waited for only while the verdict hangs on it.
 func hopeless(r *Round, t quorum.Tally, restSilent bool) bool {
 	// A refused acquire loses nothing by starting over, and frees its votes for a rival.
 	refused := r.op.Verb == ledger.VerbAcquire && t.Without(r.silent()).Outcome() == quorum.Refused
+	if r.patient && !restSilent {
+		refused = false
+	}
 	return refused || r.fleet.closing.Load() || t.Outcome() == quorum.NoQuorum && restSilent && !r.sawConfig.Load()
 }
 

@@ -50,6 +50,7 @@ type Round struct {
 	policy  *policy
 	lease   *Lease        // if it is a renewal
 	awaited quorum.Set    // if it is a release: the masters that it waits for beside a majority
+	patient bool          // if it is a vote: a refusal waits for every master that is answering
 	then    func(*Round)  // called by the goroutine that seals it; or else
 	wake    chan struct{} // is signalled by that one, and by the alarm
 
@@ -99,6 +100,14 @@ func within(timeout time.Duration, request ledger.Request) server.Op {
 // Ask asks some masters for their votes, and waits until the outcome is decided.
 func (f *Fleet) Ask(ctx context.Context, request ledger.Request, whom quorum.Set, timeout time.Duration) *Round {
 	return f.start(within(timeout, request), voting, whom, nil).Await(ctx, timeout)
+}
+
+// AskPatiently is Ask of all masters, for a caller that must know who has each one's vote. A win
+// ends it as early, but a refusal waits for every master that is answering.
+func (f *Fleet) AskPatiently(ctx context.Context, request ledger.Request, timeout time.Duration) *Round {
+	r := f.newRound(within(timeout, request), voting, nil)
+	r.patient = true
+	return r.submit(f.All()).Await(ctx, timeout)
 }
 
 // Release puts a release to all masters, where it is repeated until it is

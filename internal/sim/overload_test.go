@@ -76,10 +76,10 @@ func TestOnlyAFewTriesGetATicketToBreakATie(t *testing.T) {
 			var crowd sync.WaitGroup
 			crowd.Go(func() {
 				for _, err := range tryMany(t, client, tries, func(int) string { return name }) {
-					assert.ErrorIs(t, err, redlock.ErrHeld)
+					assert.ErrorIs(t, err, redlock.ErrNoQuorum, "nobody has won")
 				}
 			})
-			time.Sleep(20 * time.Millisecond) // a try gives up on a split after 50 ms
+			time.Sleep(20 * time.Millisecond)
 			info, err := observer.Inspect(t.Context(), name)
 			crowd.Wait()
 			require.NoError(t, err)
