@@ -50,6 +50,28 @@ func TestReleasedVersionAdmitsALedgerThatBestEffortBegan(t *testing.T) {
 	require.False(t, holder.BestEffort, "a proof would leave the released version's vote out")
 }
 
+func TestReleasedVersionReadsAndResumesADatedVote(t *testing.T) {
+	t.Parallel()
+	requireReleased(t)
+	master := bedtest.Master(t)
+	config := version(released).prepare(t, []string{master.Addr()}, longTTL)
+	ahead := time.Now().Add(24 * time.Hour).UnixMicro()
+	require.NoError(t, master.Admin().HSet(t.Context(), "quorate:v1:{0}", "quorate:v1:floor", ahead).Err())
+	c, old := dialCurrent(t, config), version(released).open(t, config)
+	lease, err := c.TryLock(t.Context(), nameA, redlock.Label("web-1"), redlock.HoldAtLeast(time.Hour))
+	require.NoError(t, err)
+
+	old.fails(redlock.ErrHeld, "TryLock", exclusive)
+	holder := old.awaitInfo(nameA, 1, 0).Holders[0]
+	require.Equal(t, lease.Token(), holder.Token)
+	require.Regexp(t, `^web-1 quorate:v1:since:\d{16}$`, holder.Label)
+
+	detached, err := lease.Detach()
+	require.NoError(t, err)
+	old.do("Unlock", ask[driver.Lease](old, "Resume", detached))
+	require.InDelta(t, time.Hour, old.awaitInfo(nameA, 1, 0).Holders[0].Left, float64(5*time.Minute))
+}
+
 func TestReleasedVersionTakesADowngradedVoteForAReader(t *testing.T) {
 	t.Parallel()
 	config := version(released).deploy(t, 1)
