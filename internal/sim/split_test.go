@@ -17,8 +17,8 @@ import (
 
 func TestOneOfNewClientsWinsASplitAtAnyDistance(t *testing.T) {
 	for _, masters := range []int{3, 5} {
-		for _, oneWay := range []time.Duration{5, 30, 85, 170, 300} {
-			oneWay *= time.Millisecond
+		for _, millis := range []int{5, 30, 85, 170, 300} {
+			oneWay := time.Duration(millis) * time.Millisecond
 			t.Run(fmt.Sprint(masters, " masters ", oneWay), func(t *testing.T) {
 				runScene(t, masters, defaultMaxTTL, func(t *testing.T, s *scene) {
 					var runs atomic.Int64
@@ -98,15 +98,17 @@ func TestTieBreakOutlastsATicketThatIsLeaving(t *testing.T) {
 	const ticketLife = 20 * moment
 	runScene(t, 2, longTTL, func(t *testing.T, s *scene) {
 		leaver, c := s.client(), s.client()
-		s.server(0).Set(job, ticketLife-3*moment)
+		s.server(0).Set(job, longTTL)
 		s.server(1).Set(job, 5*moment)
 		for _, link := range leaver.Links() {
 			link.AfterScript(job, link.Cut)
 		}
-		s.start(leaver, job, redlock.TTL(ticketLife))
+		s.start(leaver, job, redlock.TTL(ticketLife), redlock.ManualRenewal()) // so that no release hands it the name
 		time.Sleep(ticketLife - 4*moment)
+		s.requireWaiters(c, job, 1)
 
 		// The try meets a split, then that ticket on both masters, and then a free name.
+		c.Links()[0].AfterScript(job, func() { s.server(0).Delete(job) })
 		require.NoError(t, s.try(c, job))
 	})
 }
