@@ -150,8 +150,10 @@ func (w *contender) interrupted(ctx context.Context) bool {
 
 // note keeps what an attempt ran into, for the contender and those behind it.
 func (w *contender) note(ctx context.Context, obstacle *failure) {
-	// A round that was cut short says less than the one before it.
-	if !obstacle.is(ErrHeld) && ctx.Err() != nil && (w.last != nil || w.waited) {
+	// A round that was cut short says less than the one before it. After a split, the masters
+	// that it did not hear would make any rival look like a possible holder.
+	stillSplit := w.last != nil && w.last.undecided && !w.metHolder
+	if (!obstacle.is(ErrHeld) || stillSplit) && ctx.Err() != nil && (w.last != nil || w.waited) {
 		return
 	}
 	w.last = obstacle

@@ -73,6 +73,20 @@ func TestSplitIsNotHeldThoughTwoRefusalsEndARound(t *testing.T) {
 	}
 }
 
+func TestSplitIsNotHeldThoughItsLastRoundIsCutShort(t *testing.T) {
+	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
+		for _, master := range s.Masters() {
+			s.strand(master)
+		}
+		c := s.client()
+		c.Links()[2].Delay(moment / 2)
+		call := s.start(c, job)
+		time.Sleep(time.Second)
+		c.Links()[0].AfterScript(job, func() { time.AfterFunc(moment/4, call.cancel) })
+		require.ErrorIs(t, call.wait(), redlock.ErrNoQuorum)
+	})
+}
+
 func TestHolderBehindAStrayVoteIsSeenOnADistantMaster(t *testing.T) {
 	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
 		s.strand(s.Masters()[0])
