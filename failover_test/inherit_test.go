@@ -177,9 +177,11 @@ func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
 	prover.hold()
 	l.promoteHeir()
 	revocation := operator.link(l.old).HoldRequest("\r\nV001")
+	var stored []redlock.Holder
 	result := make(chan error, 1)
 	go func() {
-		_, err := operator.Revoke(rig.Context(t), lockName)
+		var err error
+		stored, err = operator.Revoke(rig.Context(t), lockName)
 		result <- err
 	}()
 	select {
@@ -191,21 +193,25 @@ func TestRetiredLedgerConfirmsNoRevocation(t *testing.T) {
 	awaitStanding(t, l.heir, "admitted")
 	revocation.Release()
 	require.ErrorIs(t, <-result, redlock.ErrNoQuorum)
+	require.Empty(t, stored, "holders are returned only if their revocation is in force")
 }
 
 func TestHeirsTokensAreAboveThePredecessorsTopMark(t *testing.T) {
 	l := startLineage(t, proofTTL, testbed.WithSteppableClock())
+	prover := l.prover()
 	l.promoteHeir()
-	// No clock that the prover sees has reached this token.
+	retiring := prover.link(l.old).HoldRequest(retireStep)
+	prover.moveUntil(l.heir, retiring)
+
+	// The prover has seen neither this token, nor a clock that has reached it.
 	require.NoError(t, l.old.StepClock(farStep))
-	early := l.newcomer(l.old)
-	lease := early.hold()
+	late := l.newcomer(l.old)
+	lease := late.hold()
 	require.NoError(t, lease.Unlock(t.Context()))
-	early.cutOff()
+	late.cutOff()
 	require.NoError(t, l.old.StepClock(-farStep))
 
-	prover := l.prover()
-	prover.moveTo(l.heir)
+	retiring.Release()
 	awaitStanding(t, l.heir, "admitted")
 	require.Greater(t, prover.hold().Token(), lease.Token())
 }

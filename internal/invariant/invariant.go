@@ -8,6 +8,8 @@
 package invariant
 
 import (
+	"fmt"
+	"os"
 	"runtime/debug"
 	"strings"
 )
@@ -21,9 +23,11 @@ const Broken = "broken invariant: "
 // that other programs do none of the work.
 var Checked = isOwnTest(binaryPath())
 
-// Assert panics unless the rule holds.
+// Assert panics unless the rule holds. It prints the rule first, since a test's clean-up runs
+// before the panic is shown, and may wait for ever for a mutex that the caller holds.
 func Assert(holds bool, rule string) {
 	if !holds {
+		fmt.Fprintln(os.Stderr, Broken+rule)
 		panic(Broken + rule)
 	}
 }

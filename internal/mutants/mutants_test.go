@@ -57,11 +57,11 @@ func (m *mutant) hasTest(t *testing.T) bool {
 func (m *mutant) requireCaught(t *testing.T, b *build) {
 	binary := b.testsOf(t, m.pkg)
 	pattern := "^" + strings.ReplaceAll(m.test, "/", "$/^") + "$"
-	cmd := b.command(t, m.pkg, binary, "-test.parallel=8", "-test.timeout=5m", "-test.run", pattern)
+	cmd := b.command(t, m.pkg, binary, "-test.parallel=8", "-test.timeout=3m", "-test.run", pattern)
 	cmd.Env = append(cmd.Env, mutantVariable+"="+m.name)
 	output, _ := cmd.CombinedOutput() // only the output shows which test failed, if any
 	// An assertion may fail in one of the client's goroutines, and then no test gets to report.
-	if strings.Contains(string(output), "panic: "+invariant.Broken) {
+	if strings.Contains(string(output), invariant.Broken) {
 		return
 	}
 	require.Contains(t, string(output), "--- FAIL: "+m.testFunction(), "no test failed without this rule: %s", m.rule)

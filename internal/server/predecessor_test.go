@@ -46,7 +46,7 @@ func TestWhenAnHeirHasAPredecessor(t *testing.T) {
 		return w, w.predecessorOf(*heir, now)
 	}
 	for name, change := range map[string]func(old, heir *View){
-		"the look-up named another": func(old, _ *View) { old.LookUp.Server = newPrimary() },
+		"the look-up named another": func(old, _ *View) { old.Server = newPrimary() },
 		"it served another list":    func(old, _ *View) { old.OtherList = 3 },
 		"the heir is not trusted":   func(_, heir *View) { heir.Distrust = faults.Faultf(faults.CauseClockStep, "it stepped") },
 		"the look-up is not final":  func(_, heir *View) { heir.LookUp.Final = false },

@@ -99,6 +99,7 @@ func TestNoProofOnceASiblingMayHaveCountedAReclaim(t *testing.T) {
 		holder, rival := s.client(), s.client()
 		lease := s.lock(holder, job, redlock.TTL(config.MaxTTL))
 		rival.Link(master).Sever()
+		replicas[0].Flush() // so that no proof can name this one as the heir
 		s.reclaimOn(replicas[0], holder, lease)
 
 		replicas[1].Promote()
@@ -123,7 +124,7 @@ func (s *scene) reclaimOn(heir *sim.Server, holder *sim.Client, lease *redlock.L
 	require.True(s.t, heir.Admitted() || lease.Until().After(before), "no reclaim has counted")
 }
 
-// The prover is held up after each number of scripts in turn.
+// The prover is held up after each number of scripts in turn, until the vote has run out on the predecessor.
 func TestProofThatIsUnderWayDoesNotUndoAReclaim(t *testing.T) {
 	config := underSentinels
 	config.MaxTTL = 2 * defaultMaxTTL
@@ -133,7 +134,7 @@ func TestProofThatIsUnderWayDoesNotUndoAReclaim(t *testing.T) {
 				holder, prover := s.client(), s.client()
 				lease := s.lock(holder, job, redlock.TTL(config.MaxTTL))
 				reconnect(prover)
-				interruptAfter(prover.Links()[0], scripts, 3*window)
+				interruptAfter(prover.Links()[0], scripts, config.MaxTTL+time.Second)
 				wait := s.challenge(prover, lease, redlock.WaitAtMost(patience))
 				s.reclaimOn(s.server(0).Replicas()[0], holder, lease)
 				require.False(t, <-wait.overlaps, "two holders")

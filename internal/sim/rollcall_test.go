@@ -118,6 +118,7 @@ func TestPredecessorThatIsPromotedAgainDoesNotGoOnAlone(t *testing.T) {
 	runGroup(t, 2, func(_ *testing.T, g group) {
 		g.client().Close()
 		g.old.FailOverTo(g.replicas[0])
+		time.Sleep(2 * time.Second) // it attaches to its heir, and so has been a replica
 		g.old.Isolate()
 		lease := g.lock(g.clientOf(g.replicas[0]), job)
 		g.old.Promote()
@@ -226,6 +227,7 @@ func TestPredecessorMayGrantAWholeLeaseAtTheEndOfTheWindow(t *testing.T) {
 		require.ErrorIs(t, g.try(rival, job), redlock.ErrNoQuorum)
 		time.Sleep(lag - moment)
 		lease := g.lock(holder, job, redlock.ManualRenewal())
+		holder.Reach() // or it would meet the heir, and lengthen the quarantine itself
 		g.challenge(rival, lease).requireWinsAlone()
 	})
 }
