@@ -118,7 +118,8 @@ func TestPredecessorThatIsPromotedAgainDoesNotGoOnAlone(t *testing.T) {
 	runGroup(t, 2, func(_ *testing.T, g group) {
 		g.client().Close()
 		g.old.FailOverTo(g.replicas[0])
-		time.Sleep(2 * time.Second) // it attaches to its heir, and so has been a replica
+		g.replicas[0].Set("any write", time.Second) // by which the old primary shows that it has been a replica
+		time.Sleep(moment)
 		g.old.Isolate()
 		lease := g.lock(g.clientOf(g.replicas[0]), job)
 		g.old.Promote()

@@ -30,7 +30,8 @@ func newClimate(w *world, dice sim.Dice) climate {
 	}
 	return climate{
 		patient: dice.OneIn(2), noisy: dice.OneIn(3), distant: dice.OneIn(6), forgetful: dice.OneIn(4),
-		straggler: w.reach == flapping && dice.OneIn(2), wildClocks: w.masters > 1 && dice.OneIn(4), tokensAhead: dice.OneIn(4),
+		straggler: w.reach == flapping && dice.OneIn(2), wildClocks: w.masters > 1 && dice.OneIn(4),
+		tokensAhead: dice.OneIn(4) || w.tokensAhead,
 	}
 }
 

@@ -16,6 +16,12 @@ var habits = []habit{
 	(*worker).downgrade, (*worker).holdAtLeast, (*worker).holdLoosely,
 }
 
+// These are for the worlds that are about one thing.
+var (
+	waiting = []habit{(*worker).crowd, (*worker).queue, (*worker).queue, (*worker).holdLoosely}
+	turns   = []habit{(*worker).takeTurn, (*worker).takeTurn, (*worker).takeTurn}
+)
+
 // takeTurn has all clients hold the same two names in quick succession, which tests tokens.
 func (w *worker) takeTurn() {
 	w.challenge(terms{names: oneOf(w.dice, []string{turnName}, []string{otherTurnName, turnName})})

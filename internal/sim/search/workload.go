@@ -18,7 +18,7 @@ type workload struct {
 	sim    *sim.World
 	dice   sim.Dice
 	trace  bool
-	busy   bool
+	busy   []habit
 	habits []habit
 	record record
 	// straggler, if any, takes lateness to reach some master. Both are set before any work starts.
@@ -79,8 +79,8 @@ func (l *workload) start(client *sim.Client, maxTTL time.Duration) {
 
 func (l *workload) nextHabits() []habit {
 	switch {
-	case l.busy:
-		return slices.DeleteFunc(slices.Clone(habits), func(habit) bool { return l.dice.OneIn(2) })
+	case l.busy != nil:
+		return slices.DeleteFunc(slices.Clone(l.busy), func(habit) bool { return l.dice.OneIn(2) })
 	case len(l.habits) > 0:
 		return []habit{oneOf(l.dice, l.habits...)}
 	}

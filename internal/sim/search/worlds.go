@@ -40,8 +40,10 @@ type world struct {
 	reach   reach
 	// mixed leaves it to the very first client to state the lag.
 	mixed bool
-	// busy gives the clients every habit, and little time between them.
-	busy bool
+	// busy has the habits that clients follow all the time. Without it, the seed chooses a few.
+	busy []habit
+	// tokensAhead is set if in every case only the marks make tokens rise.
+	tokensAhead bool
 	// changesLists makes the first fault of every case a change of the list of masters.
 	changesLists bool
 	// share is its part of the search's effort.
@@ -67,12 +69,15 @@ var worlds = []*world{
 	{name: "lone", masters: 1, servers: 1, faults: plainMasters, share: 3},
 	{name: "lone-named", masters: 1, servers: 1, routing: hostName, faults: with(everywhere, replace, displace), share: 1},
 	{name: "lone-lag", masters: 1, servers: 1, routing: statedLag, faults: with(everywhere, replace, refuse), share: 1},
-	{name: "lone-busy", masters: 1, servers: 1, busy: true, faults: with(network, restore, flush, leap, skip, setBack), share: 2},
+	{name: "lone-busy", masters: 1, servers: 1, busy: habits, faults: with(network, restore, flush, leap, skip, setBack), share: 2},
+	{name: "lone-queued", masters: 1, servers: 1, busy: waiting, faults: with(plainMasters, slow), share: 2},
 	{name: "two", masters: 2, servers: 1, faults: with(network, shift, foreign), share: 1},
 	{name: "three", masters: 3, servers: 1, faults: with(plainMasters, shift), share: 2},
 	{name: "three-split", masters: 3, servers: 1, reach: split, faults: with(plainMasters, shift), share: 3},
 	{name: "three-flapping", masters: 3, servers: 1, reach: flapping, faults: with(losses, leap, replace), share: 4},
-	{name: "three-busy", masters: 3, servers: 1, reach: flapping, busy: true, faults: with(network, flush), share: 2},
+	{name: "three-busy", masters: 3, servers: 1, reach: flapping, busy: habits, faults: with(network, flush), share: 2},
+	{name: "three-queued", masters: 3, servers: 1, busy: waiting, tokensAhead: true, faults: with(network, shift, flush), share: 1},
+	{name: "three-marks", masters: 3, servers: 1, reach: flapping, busy: turns, tokensAhead: true, faults: with(network, shift), share: 1},
 	{name: "one-list", masters: 1, servers: 1, changesLists: true, faults: deploys, share: 1},
 	{name: "three-lists", masters: 3, servers: 1, changesLists: true, faults: deploys, share: 1},
 	{name: "three-lists-drifting", masters: 3, servers: 1, changesLists: true, reach: drifting, faults: deploys, share: 4},
@@ -107,7 +112,7 @@ func (w *world) callsRoll() bool {
 // one does a lease outlast the window of a failover, so that its holder can reclaim.
 func (w *world) config(seed uint64) sim.Config {
 	maxTTL := 2 * time.Second
-	if seed%3 == 0 && !w.busy && !w.changesLists {
+	if seed%3 == 0 && w.busy == nil && !w.changesLists {
 		maxTTL = 10 * time.Second
 	}
 	return sim.Config{
