@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
@@ -171,6 +172,7 @@ func TestClusterSlotIsGivenAwayWithNoMigration(t *testing.T) {
 	c := startCluster(t, unhurried)
 	ctx, idle := t.Context(), c.client()
 	require.NoError(t, lock(t, idle).Unlock(ctx))
+	time.Sleep(shortTTL + safety.ConfirmedFor) // then it makes no more look-ups, and its map goes stale
 	lease := lock(t, c.client())
 
 	partition(t, c.Partition(c.owner))
