@@ -47,9 +47,9 @@ func TestALateCopyOfAWriteChangesNothing(t *testing.T) {
 
 	_, err := r.Get(ctx, tokenB)
 	require.NoError(t, err)
-	inForce, err := server.Admin().Do(ctx, second...).Int64()
+	reply, err := server.Admin().Do(ctx, second...).StringSlice()
 	require.NoError(t, err)
-	require.Equal(t, tokenA, inForce, "the next holder has read this write, so it is not called stale")
+	require.Equal(t, "done", reply[0], "the next holder has read this write, so it is not called stale")
 	require.ErrorIs(t, r.Set(ctx, tokenA, "third"), fence.ErrStale)
 }
 

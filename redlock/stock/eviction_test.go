@@ -80,8 +80,11 @@ func TestALostKeyIsNoticedUnderAnyPolicy(t *testing.T) {
 				s.requireLeft(90)
 			}
 
-			require.NoError(t, s.store.Admin().Del(s.ctx, countsKey, indexKey).Err(), "the mend")
-			require.NoError(t, s.Restock(s.ctx, "recount", 90))
+			books := newDatabase(100)
+			books.orders["order"] = 10
+			require.NoError(t, s.Recount(s.ctx, books.read), "the mend")
+			require.NoError(t, s.Restock(s.ctx, "first", 100))
+			require.True(t, s.mustTake(s.Stock, "order", 10).Repeat)
 			s.requireLeft(90)
 		})
 	}

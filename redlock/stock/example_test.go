@@ -41,6 +41,27 @@ func Example() {
 	// 100 <nil>
 }
 
+func ExampleWithBooks() {
+	locks, rdb, stop := rig.ExampleClients()
+	defer stop()
+	ctx := context.Background()
+
+	readBooks := func(ctx context.Context) (stock.Books, error) {
+		// Read these from your database, in one transaction.
+		return stock.Books{
+			Left:     75,
+			Restocks: map[string]int64{"delivery-1": 100},
+			Orders:   map[string]int64{"order-1": 25},
+		}, nil
+	}
+	phones, err := stock.New(locks, rdb, "phone", 10, stock.WithBooks(readBooks))
+	check(err)
+
+	check(phones.Restock(ctx, "delivery-1", 100)) // the books have it already
+	fmt.Println(phones.Count(ctx))
+	// Output: 75 <nil>
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)

@@ -43,10 +43,10 @@ func (s *shop) through(locks *redlock.Client, storeAddr string) *stock.Stock {
 }
 
 // open uses go-redis's default retries, which send a script again.
-func open(t *testing.T, locks *redlock.Client, storeAddr string, segments int) *stock.Stock {
+func open(t *testing.T, locks *redlock.Client, storeAddr string, segments int, opts ...stock.Option) *stock.Stock {
 	rdb := redis.NewClient(&redis.Options{Addr: storeAddr, ReadTimeout: rig.Patience})
 	t.Cleanup(func() { _ = rdb.Close() })
-	item, err := stock.New(locks, rdb, "item", segments)
+	item, err := stock.New(locks, rdb, "item", segments, opts...)
 	require.NoError(t, err)
 	return item
 }

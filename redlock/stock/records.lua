@@ -1,6 +1,6 @@
 -- The records of the ids that have had their effect. A record has no expiry, or a
 -- volatile policy could evict it. The index has the time at which each is due to go.
-local hash, index, recordKey = KEYS[1], KEYS[2], KEYS[3]
+local hash, index = KEYS[1], KEYS[2]
 
 -- pruneStep bounds the work of one call, which adds one record at most.
 local pruneStep = 32
@@ -17,33 +17,41 @@ end
 
 local hasIndex = redis.call('EXISTS', index) == 1
 
-local function keepFor(life)
+-- A restock's record is never due. A service may repeat its opening restock at every start,
+-- however long after. This is a date, as not every Lua reads 'inf' as a number.
+local never = 253402300800000
+local function isRestock(key) return string.find(key, hash .. ':restock:', 1, true) == 1 end
+
+local function keepFor(key, life)
   if not hasIndex then
     createIndex()
     hasIndex = true
   end
-  redis.call('ZADD', index, string.format('%d', now + life), recordKey)
+  local due = isRestock(key) and never or now + life
+  redis.call('ZADD', index, string.format('%d', due), key)
 end
 
 -- A script that fails is not undone. So the index, whose commands an ACL may lack,
 -- is written before the record, and the record before the counts.
-local function writeRecord(text, retention)
-  keepFor(retention)
-  redis.call('SET', recordKey, text)
+local function writeRecord(key, text, retention)
+  keepFor(key, retention)
+  redis.call('SET', key, text)
 end
 
 -- readRecord returns the record, which is '' for a new id, or nil if it was lost.
-local function readRecord()
-  local text = redis.call('GET', recordKey)
-  local due = tonumber(redis.call('ZSCORE', index, recordKey) or 0)
+local function readRecord(key)
+  local text = redis.call('GET', key)
+  local due = tonumber(redis.call('ZSCORE', index, key) or 0)
   if not text then
     if due > now then return nil end
     return ''
   end
-  local life = redis.call('PTTL', recordKey)
+  local life = redis.call('PTTL', key)
   if life >= 0 then -- the first release wrote it
-    keepFor(life)
-    redis.call('PERSIST', recordKey)
+    keepFor(key, life)
+    redis.call('PERSIST', key)
+  elseif isRestock(key) then
+    if due < never then keepFor(key) end -- the second release would prune it
   elseif due > 0 and due <= now then
     return ''
   end
@@ -57,9 +65,12 @@ local function prune()
     -- This fails for a key that has moved while its Cluster slot migrates.
     local life = redis.pcall('PTTL', key)
     if type(life) ~= 'number' then return 'stopped' end
-    -- One with an expiry has been written since, by the first release.
-    if life == -1 then redis.call('DEL', key) end
     redis.call('ZREM', index, key)
+    if isRestock(key) and life == -1 then
+      keepFor(key) -- the second release gave it a date
+    elseif life == -1 then -- one with an expiry has been written since, by the first release
+      redis.call('DEL', key)
+    end
   end
   return #keys == pruneStep and 'open' or 'done'
 end

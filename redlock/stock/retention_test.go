@@ -37,17 +37,37 @@ func TestRecordsArePrunedInStepsAfterTheRetention(t *testing.T) {
 	require.Equal(t, 100, s.records())
 
 	s.age(2 * time.Minute)
-	require.NoError(t, s.Restock(s.ctx, "first", 100))
-	require.Equal(t, 100-32, s.records())
-	s.requireLeft(200) // the id counts as new, though its turn to be pruned had not come
+	require.EqualValues(t, 99, s.mustTake(s.Stock, "98", 1).Left, "the id counts as new, though its turn to be pruned had not come")
+	require.Equal(t, 100-2*32, s.records())
 
 	require.NoError(t, s.Prune(s.ctx))
-	require.Equal(t, 1, s.records())
+	require.Equal(t, 2, s.records())
 	s.age(stock.DefaultRetention + time.Minute)
 	require.NoError(t, s.Prune(s.ctx))
-	require.Zero(t, s.records())
-	require.EqualValues(t, 1, s.store.Admin().ZCard(s.ctx, indexKey).Val())
-	require.EqualValues(t, 199, s.mustTake(s.Stock, "0", 1).Left)
+	require.Equal(t, 1, s.records(), "the restock's stays")
+	require.EqualValues(t, 2, s.store.Admin().ZCard(s.ctx, indexKey).Val())
+	require.EqualValues(t, 98, s.mustTake(s.Stock, "0", 1).Left)
+}
+
+func TestRestockAtEveryStartAddsOnce(t *testing.T) {
+	t.Parallel()
+	s := agingShop(t, 0)
+	for range 2 {
+		s.age(400 * 24 * time.Hour)
+		require.NoError(t, s.Prune(s.ctx))
+		require.NoError(t, s.another().Restock(s.ctx, "first", 100))
+		s.requireLeft(100)
+	}
+}
+
+func TestRestockThatTheSecondReleaseGaveADateIsKept(t *testing.T) {
+	t.Parallel()
+	s := agingShop(t, 0)
+	dated := redis.Z{Score: float64(time.Now().Add(stock.DefaultRetention).UnixMilli()), Member: countsKey + ":restock:first"}
+	require.NoError(t, s.store.Admin().ZAdd(s.ctx, indexKey, dated).Err())
+	s.age(2 * stock.DefaultRetention)
+	require.NoError(t, s.Restock(s.ctx, "first", 100))
+	s.requireLeft(100)
 }
 
 func TestPruningSparesWhatTheFirstReleaseWroteSince(t *testing.T) {
@@ -67,7 +87,7 @@ func TestAFullStoreCanStillPrune(t *testing.T) {
 	require.ErrorContains(t, s.Restock(s.ctx, "second", 1), "OOM")
 	s.age(stock.DefaultRetention + time.Minute)
 	require.NoError(t, s.Prune(s.ctx))
-	require.Zero(t, s.records())
+	require.Equal(t, 1, s.records(), "the restock's stays")
 	s.requireLeft(100)
 }
 
@@ -80,9 +100,9 @@ func TestPruningWaitsForASlotThatMigrates(t *testing.T) {
 	defer rdb.Close()
 	item, err := stock.New(rig.New(t, 1, maxTTL).Client(), rdb, "item", 1)
 	require.NoError(t, err)
-	require.NoError(t, item.Restock(ctx, "old", 1))
+	require.ErrorIs(t, item.GiveBack(ctx, "old"), stock.ErrNoOrder)
 	require.NoError(t, item.Restock(ctx, "recent", 1))
-	old := countsKey + ":restock:old"
+	old := countsKey + ":order:old"
 	require.NoError(t, rdb.ZAdd(ctx, indexKey, redis.Z{Score: 1, Member: old}).Err())
 
 	slot, err := cluster.Slot(ctx, countsKey)

@@ -5,8 +5,12 @@
 // process that dies has taken all of its order or none of it. A segment shrinks only
 // under its lock, by a write that checks the fencing token; it grows with no lock.
 //
-// The stock is as durable as that Redis. Its maxmemory-policy must be noeviction or
-// volatile-*: under allkeys-*, a missing key is refused with [redlock.ErrConfig].
+// A Redis that restarts or fails over may forget its last orders, and would sell their items
+// again. So the item remembers which server it was counted on, and on any other it is refused
+// with [ErrUncounted] until [Stock.Recount] has set it right. [WithBooks] makes that automatic.
+//
+// The store's maxmemory-policy must be noeviction or volatile-*: under allkeys-*, a missing
+// key is refused with [redlock.ErrConfig].
 package stock
 
 import (
@@ -15,6 +19,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,8 +37,12 @@ var (
 	ErrMismatch = errors.New("the id was used with another quantity")
 	// ErrGivenBack says that the order has been given back, and cannot take again.
 	ErrGivenBack = errors.New("the order was given back")
-	// ErrNoOrder says that the order has taken nothing, or that its record has expired.
+	// ErrNoOrder says that the order has taken nothing, that its record has expired, or that
+	// it was not among the [Books] of a recount since.
 	ErrNoOrder = errors.New("no such order")
+	// ErrUncounted says that the store may have forgotten orders, so that the count cannot be
+	// trusted until [Stock.Recount]. It does not match ErrSoldOut.
+	ErrUncounted = errors.New("the stock must be recounted")
 )
 
 type neverStocked struct{}
@@ -48,7 +57,7 @@ const (
 	MaxQuantity  = 1_000_000_000_000 // of an order, and of the stock after a restock
 )
 
-// DefaultRetention is how long ids are remembered without [WithRetention].
+// DefaultRetention is how long the ids of orders are remembered without [WithRetention].
 const DefaultRetention = 24 * time.Hour
 
 // Stock is the inventory of one item. It is safe for concurrent use, and works best
@@ -59,15 +68,30 @@ type Stock struct {
 	name, prefix string
 	segments     int
 	retention    time.Duration
+	books        ReadBooks // nil without WithBooks
+	durable      bool
 	shelf        *shelf
+	lastSeen     atomic.Pointer[sighting]
+	// errUncounted is this item's own, so that one which a work returns from another item starts no recount here.
+	errUncounted error
 }
 
 // Option configures a Stock.
 type Option func(*Stock)
 
-// WithRetention sets how long the id of an order or a restock is remembered. After
-// that an order cannot be given back, and the same id counts as new.
+// WithRetention sets how long the id of an order is remembered. After that the order
+// cannot be given back, and the same id counts as new.
 func WithRetention(d time.Duration) Option { return func(s *Stock) { s.retention = d } }
+
+// WithBooks has the stock recount itself whenever the store may have forgotten orders, or does
+// not know the item. One process calls read, while the calls of all others wait for it.
+//
+// Each order must then be written to the books by its work, so [Stock.Take] refuses a nil work.
+func WithBooks(read ReadBooks) Option { return func(s *Stock) { s.books = read } }
+
+// WithDurableStore says that the store never loses a write that it has acknowledged, in a restart
+// or in a failover. The stock then does not check who the server is. If that is untrue, it oversells.
+func WithDurableStore() Option { return func(s *Stock) { s.durable = true } }
 
 // WithPrefix puts prefix before the stock's keys and lock names.
 func WithPrefix(prefix string) Option { return func(s *Stock) { s.prefix = prefix } }
@@ -86,6 +110,9 @@ func New(locks *redlock.Client, store redis.UniversalClient, name string, segmen
 		return nil, s.wrap(err)
 	}
 	s.shelf = newShelf(segments)
+	s.lastSeen.Store(&sighting{})
+	s.errUncounted = fmt.Errorf("%w: its store has restarted or failed over, and may have forgotten orders, or a recount is unfinished: "+
+		"call Recount with your books, or give WithBooks to have that done by itself", ErrUncounted)
 	return s, nil
 }
 
@@ -106,12 +133,12 @@ func (s *Stock) check() error {
 }
 
 // Restock adds n, spread evenly over the segments. It adds once per id, however
-// often it is called within the retention.
+// often and however much later it is called.
 func (s *Stock) Restock(ctx context.Context, id string, n int64) error {
 	if err := cmp.Or(checkID(id), checkQuantity(n)); err != nil {
 		return s.wrap(err)
 	}
-	_, err := s.run(ctx, call{verb: restock, id: id, quantity: n})
+	_, err := s.runCounted(ctx, call{verb: restock, id: id, quantity: n})
 	return s.wrap(err)
 }
 
@@ -122,18 +149,18 @@ func (s *Stock) GiveBack(ctx context.Context, order string) error {
 	if err := checkID(order); err != nil {
 		return s.wrap(err)
 	}
-	_, err := s.run(ctx, call{verb: giveBack, id: order})
+	_, err := s.runCounted(ctx, call{verb: giveBack, id: order})
 	return s.wrap(err)
 }
 
 // Count returns what is left in all segments at one instant. That includes what
 // orders whose work is still running are about to take.
 func (s *Stock) Count(ctx context.Context) (int64, error) {
-	answer, err := s.run(ctx, call{verb: count})
+	answer, err := s.runCounted(ctx, call{verb: count})
 	return answer.left, s.wrap(err)
 }
 
-// Prune deletes the records of all ids whose retention has passed, in short steps.
+// Prune deletes the records of all orders whose retention has passed, in short steps.
 // Orders and restocks do that as they go, so only an item that gets no more needs it.
 func (s *Stock) Prune(ctx context.Context) error {
 	for {

@@ -198,7 +198,10 @@ func TestStoredLayout(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, 2, 5)
 	rdb, key := s.store.Admin(), "stock:v1:{item}"
-	require.Equal(t, map[string]string{"segments": "2", "left:0": "3", "left:1": "2", "indexed": "1"}, rdb.HGetAll(s.ctx, key).Val())
+	fields := rdb.HGetAll(s.ctx, key).Val()
+	require.Regexp(t, `^([0-9a-f]{12} ){3}0$`, fields["server"])
+	delete(fields, "server")
+	require.Equal(t, map[string]string{"segments": "2", "left:0": "3", "left:1": "2", "indexed": "1"}, fields)
 	p := s.begin(s.Stock, "new", 3)
 	require.NoError(t, p.finish())
 	require.Equal(t, "stock:{item}:0", p.lease.Name())
@@ -211,7 +214,11 @@ func TestStoredLayout(t *testing.T) {
 		require.Regexp(t, want, rdb.Get(s.ctx, key+record).Val())
 		require.EqualValues(t, -1, rdb.PTTL(s.ctx, key+record).Val(), "no expiry")
 		due := time.UnixMilli(int64(rdb.ZScore(s.ctx, key+":index", key+record).Val()))
-		require.WithinDuration(t, time.Now().Add(stock.DefaultRetention), due, time.Minute)
+		if record == ":restock:first" {
+			require.Equal(t, 10000, due.UTC().Year())
+		} else {
+			require.WithinDuration(t, time.Now().Add(stock.DefaultRetention), due, time.Minute)
+		}
 	}
 
 	_, err := open(t, s.masters.Client(), s.store.Addr(), 3).Take(s.ctx, "other", 1, nil)

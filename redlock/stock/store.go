@@ -9,16 +9,23 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/internal/eviction"
+	"github.com/quorate/quorate/internal/rewind"
 	"github.com/quorate/quorate/redlock"
 )
 
 var (
 	//go:embed records.lua
 	recordsSource string
+	//go:embed counts.lua
+	countsSource string
 	//go:embed stock.lua
 	stockSource string
+	//go:embed recount.lua
+	recountSource string
 
-	script = redis.NewScript(eviction.Guard + recordsSource + stockSource)
+	commonSource  = eviction.Guard + rewind.Guard + recordsSource + countsSource
+	stockScript   = redis.NewScript(commonSource + stockSource)
+	recountScript = redis.NewScript(commonSource + recountSource)
 )
 
 type verb string
@@ -31,16 +38,21 @@ const (
 	look     verb = "look"  // is the order settled, or sold out? It changes no count.
 	claim    verb = "claim" // as look, and fences off the segments' earlier holders
 	take     verb = "take"  // as claim, and takes
+
+	begin  verb = "begin"  // a recount, after which all other calls are refused
+	enter  verb = "enter"  // some records from the books
+	finish verb = "finish" // the recount, with what is left
 )
 
-// call is one run of the script.
+// call is one run of a script.
 type call struct {
 	verb     verb
 	id       string
 	quantity int64
 	caller   string // new for each Take, to tell its re-sent script from a retried order
 	token    int64
-	segments []int // those that are locked
+	list     []int64  // the locked segments; recount.lua says what its steps have here
+	records  []string // the keys that a recount enters
 }
 
 // answer is a reply that is no refusal.
@@ -50,44 +62,65 @@ type answer struct {
 	left    int64
 }
 
+// sighting is where a process last saw the item, and the token of its last recount by then.
+type sighting struct {
+	stamp   string
+	recount int64
+}
+
 // errShort says that there is enough, but not in the segments that are locked.
 var errShort = errors.New("the locked segments have too little")
 
-// run makes a call, and notes the counts that come back.
-func (s *Stock) run(ctx context.Context, c call) (answer, error) {
-	hash := s.prefix + "stock:v1:{" + s.name + "}"
-	index := hash + ":index"
-	keys := []string{hash, index}
+func (s *Stock) hashKey() string             { return s.prefix + "stock:v1:{" + s.name + "}" }
+func (s *Stock) orderKey(id string) string   { return s.hashKey() + ":order:" + id }
+func (s *Stock) restockKey(id string) string { return s.hashKey() + ":restock:" + id }
+
+func (s *Stock) send(ctx context.Context, c call) *redis.Cmd {
+	hash := s.hashKey()
+	script, keys := stockScript, []string{hash, hash + ":index"}
 	switch c.verb {
 	case count, prune:
+	case begin, enter, finish:
+		script, keys = recountScript, append(keys, c.records...)
 	case restock:
-		keys = append(keys, hash+":restock:"+c.id)
+		keys = append(keys, s.restockKey(c.id))
 	default:
-		keys = append(keys, hash+":order:"+c.id)
+		keys = append(keys, s.orderKey(c.id))
 	}
-	args := []any{string(c.verb), s.segments, s.retention.Milliseconds(), c.quantity, c.caller, c.token}
-	for _, segment := range c.segments {
-		args = append(args, segment)
-	}
-	reply, err := eviction.Run(ctx, s.store, hash, func(checked bool) *redis.Cmd {
-		return script.Run(ctx, s.store, keys, append(args, checked)...)
-	}).Slice()
+	seen := s.lastSeen.Load()
+	return rewind.Run(ctx, s.store, s.durable, "stock.WithDurableStore", func(durable bool) *redis.Cmd {
+		args := []any{
+			string(c.verb), s.segments, s.retention.Milliseconds(), c.quantity, c.caller, c.token,
+			durable, s.books != nil, seen.stamp, seen.recount,
+		}
+		for _, number := range c.list {
+			args = append(args, number)
+		}
+		return eviction.Run(ctx, s.store, hash, func(checked bool) *redis.Cmd {
+			return script.Run(ctx, s.store, keys, append(args, checked)...)
+		})
+	})
+}
+
+// run makes a call. The reply has an outcome and its detail. If the counts can be trusted, it
+// goes on with each segment's count, each segment's token and a sighting, which are noted.
+func (s *Stock) run(ctx context.Context, c call) (answer, error) {
+	reply, err := s.send(ctx, c).Slice()
 	if err != nil {
 		return answer{}, err
 	}
 	outcome, _ := reply[0].(string)
 	detail, _ := reply[1].(string)
-	switch outcome {
-	case "lost":
-		return answer{}, invalid("its key %q was evicted or deleted: see that the store's maxmemory-policy is not allkeys-*, "+
-			"delete %q and %q, and restock what is left under a new id", detail, hash, index)
-	case "segments":
-		return answer{}, invalid("it is stored with %s segments, not %d", detail, s.segments)
+	var left int64
+	if len(reply) > 2 {
+		counts := integers(reply[2])
+		s.shelf.note(counts, integers(reply[3]))
+		left = sum(counts)
+		stamp, _ := reply[4].(string)
+		recount, _ := reply[5].(int64)
+		s.lastSeen.Store(&sighting{stamp, recount})
 	}
-	counts := integers(reply[2])
-	s.shelf.note(counts, integers(reply[3]))
-	left := sum(counts)
-	if err := c.refusal(outcome, detail, left); err != nil {
+	if err := s.refusal(c, outcome, detail, left); err != nil {
 		return answer{}, err
 	}
 	return answer{settled: outcome != "open", repeat: outcome == "repeat", left: left}, nil
@@ -102,8 +135,15 @@ func integers(reply any) []int64 {
 	return numbers
 }
 
-func (c call) refusal(outcome, detail string, left int64) error {
+func (s *Stock) refusal(c call, outcome, detail string, left int64) error {
 	switch outcome {
+	case "lost":
+		return invalid("its key %q was evicted or deleted: see that the store's maxmemory-policy is not allkeys-*, "+
+			"and call Recount", detail)
+	case "segments":
+		return invalid("it is stored with %s segments, not %d", detail, s.segments)
+	case "uncounted":
+		return s.errUncounted
 	case "short":
 		return errShort
 	case "soldout":

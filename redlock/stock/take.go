@@ -37,18 +37,29 @@ func (s *Stock) Take(ctx context.Context, order string, n int64, work func(conte
 	if err := cmp.Or(checkID(order), checkQuantity(n)); err != nil {
 		return Receipt{}, s.wrap(err)
 	}
-	if lease, ok := redlock.FromContext(ctx); ok && strings.HasPrefix(lease.Name(), s.lockStem()) && lease.Err() == nil {
+	if s.isLockedBy(ctx) {
 		return Receipt{}, s.wrap(invalid("Take inside the work of a Take could wait for itself"))
 	}
+	if work == nil && s.books != nil {
+		return Receipt{}, s.wrap(invalid("with WithBooks, Take needs a work that writes the order to the books, or a recount could miss it"))
+	}
 	t := taker{stock: s, work: work, order: call{id: order, quantity: n, caller: rand.Text()}}
-	if err := t.take(ctx); err != nil {
+	if err := s.whenCounted(ctx, func() error { return t.take(ctx) }); err != nil {
 		return Receipt{}, s.wrap(err)
 	}
-	return Receipt{Repeat: t.answer.repeat, Left: t.answer.left}, nil
+	return Receipt{Repeat: t.answer.repeat && !t.interrupted, Left: t.answer.left}, nil
 }
 
 // lockStem has a hash tag, so that segments can be locked together in a Cluster.
 func (s *Stock) lockStem() string { return s.prefix + "stock:{" + s.name + "}:" }
+
+func (s *Stock) lockName(segment int) string { return s.lockStem() + strconv.Itoa(segment) }
+
+// isLockedBy reports whether ctx is that of a work, or of a reading of the books, of this item.
+func (s *Stock) isLockedBy(ctx context.Context) bool {
+	lease, ok := redlock.FromContext(ctx)
+	return ok && strings.HasPrefix(lease.Name(), s.lockStem()) && lease.Err() == nil
+}
 
 // taker is one call of Take. Each of its steps either fails, settles the answer, or
 // leaves the order open for the next.
@@ -57,6 +68,9 @@ type taker struct {
 	order  call
 	work   func(context.Context) error
 	answer answer
+	// interrupted says that the work ran, and that the store then wanted a recount. If that
+	// finds the order in the books, it is this call's own and no repeat.
+	interrupted bool
 }
 
 func (t *taker) over(err error) bool { return err != nil || t.answer.settled }
@@ -119,7 +133,7 @@ func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) e
 	defer t.stock.shelf.free(segments)
 	names := make([]string, len(segments))
 	for i, segment := range segments {
-		names[i] = t.stock.lockStem() + strconv.Itoa(segment)
+		names[i] = t.stock.lockName(segment)
 	}
 	locked, short := false, false
 	err := t.stock.locks.Do(ctx, names[0], func(ctx context.Context) (err error) {
@@ -140,7 +154,10 @@ func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) e
 // sell runs under the lock. It reports short only if the work has not run.
 func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error) {
 	lease, _ := redlock.FromContext(ctx)
-	t.order.token, t.order.segments = lease.Token(), segments
+	t.order.token, t.order.list = lease.Token(), make([]int64, len(segments))
+	for i, segment := range segments {
+		t.order.list[i] = int64(segment)
+	}
 	t.stock.shelf.own(segments, lease.Token())
 	// Without the claim, an earlier holder's late write could take the items during the
 	// work, and a late copy of this take could succeed after it was told "sold out".
@@ -153,5 +170,7 @@ func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error
 			return false, err
 		}
 	}
-	return false, t.ask(ctx, take)
+	err = t.ask(ctx, take)
+	t.interrupted = t.interrupted || errors.Is(err, ErrUncounted)
+	return false, err
 }
