@@ -7,11 +7,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/quorate/quorate/internal/testbed"
 )
 
 const retryDelay = 10 * time.Millisecond
@@ -32,14 +33,14 @@ type crowd struct {
 	opened    time.Time
 	watchdog  *time.Timer
 	firstSale chan struct{} // closed by the first purchase
-	noteSale  func()
+	halfSold  chan struct{}
+	sold      atomic.Int64
 	fenced    atomic.Int64           // attempts that the store refused as stale
 	refusal   atomic.Pointer[string] // the latest, to explain a sale that is stuck
 }
 
 func (s *sale) newCrowd(item string, t *trap) *crowd {
-	c := &crowd{sale: s, item: item, trap: t, firstSale: make(chan struct{})}
-	c.noteSale = sync.OnceFunc(func() { close(c.firstSale) })
+	c := &crowd{sale: s, item: item, trap: t, firstSale: make(chan struct{}), halfSold: make(chan struct{})}
 	c.refusal.Store(new("none"))
 	return c
 }
@@ -54,6 +55,9 @@ func (c *crowd) buyAll(ctx context.Context, stock int) ([]purchase, error) {
 	})
 	defer c.watchdog.Stop()
 	if _, err := c.sale.ask(ctx, http.MethodPut, fmt.Sprintf("/stock/%s/%d", c.item, stock)); err != nil {
+		return nil, err
+	}
+	if err := testbed.Snapshot(ctx, c.sale.store); err != nil {
 		return nil, err
 	}
 	c.opened = time.Now()
@@ -94,6 +98,15 @@ func (c *crowd) keepBuying(ctx context.Context, buyer int) (bought []purchase, e
 		default:
 			return nil, fmt.Errorf("order %s: status %d: %s", order, status, body)
 		}
+	}
+}
+
+func (c *crowd) noteSale() {
+	switch c.sold.Add(1) {
+	case 1:
+		close(c.firstSale)
+	case int64(c.sale.settings.stock / 2):
+		close(c.halfSold)
 	}
 }
 

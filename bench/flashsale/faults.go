@@ -37,8 +37,10 @@ var (
 	restart  = fault{name: "restart", at: duringWork, ttls: 0.5, onServers: true}
 	pause    = fault{name: "pause", at: beforeWrite, ttls: 2, stopsShop: true}
 	noFault  = fault{name: "none"}
+	// storeCrash keeps no order waiting, and leaves the lock's servers alone.
+	storeCrash = fault{name: "store-crash"}
 
-	faults = []fault{noFault, failover, restart, {name: "slow", at: duringWork, ttls: 1.5}, pause}
+	faults = []fault{noFault, failover, restart, {name: "slow", at: duringWork, ttls: 1.5}, pause, storeCrash}
 )
 
 // senseless says why a pair cannot be run, or returns "".
@@ -48,8 +50,16 @@ func (p pair) senseless() string {
 		return p.lock.noServerFault
 	case restart.name:
 		return cmp.Or(p.lock.noServerFault, p.lock.noRestart)
+	case storeCrash.name:
+		return p.lock.noStoreCrash
 	}
 	return ""
+}
+
+// mustHold reports whether overselling fails the command. No lock can put back a count that the
+// store has lost, and only package stock says that it will.
+func (p pair) mustHold() bool {
+	return p.lock.mustHold && (p.fault.name != storeCrash.name || p.lock.hasBooks)
 }
 
 // trap is an HTTP handler that shops call from under the lock. It keeps the first
@@ -116,5 +126,16 @@ func (s *sale) inject(ctx context.Context, firstSale <-chan struct{}) (overtaken
 		return false, nil
 	case <-ctx.Done():
 		return false, ctx.Err()
+	}
+}
+
+// crashStore kills the store when half of the stock has been sold, and starts it again from
+// the snapshot that it took as the sale opened.
+func (s *sale) crashStore(ctx context.Context, buyers *crowd) error {
+	select {
+	case <-buyers.halfSold:
+		return s.store.Restart(testbed.FromSnapshot)
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

@@ -43,6 +43,20 @@ func TestFailoverBreaksSingleNodeAndBestEffortButNotQuorate(t *testing.T) {
 	}
 }
 
+func TestCrashOfTheStoreBreaksDecrButNotStock(t *testing.T) {
+	s, err := parseFlags([]string{"-lock", "decr,quorate-segmented", "-fault", "store-crash", "-stock", "200", "-work", "50ms", "-ttl", "8s"}, io.Discard)
+	require.NoError(t, err)
+	for _, p := range s.pairs() {
+		t.Run(p.lock.name, func(t *testing.T) {
+			t.Parallel()
+			r, err := p.best(t.Context(), s, "", io.Discard)
+			require.NoError(t, err)
+			assert.Equal(t, 200+r.Oversold, r.Sold)
+			assert.Equal(t, p.mustHold(), r.Oversold == 0, "%d were oversold", r.Oversold)
+		})
+	}
+}
+
 func TestChecker(t *testing.T) {
 	two, three := []string{"a", "b"}, []string{"c", "a", "b"}
 	for name, c := range map[string]struct {

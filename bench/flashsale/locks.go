@@ -13,10 +13,11 @@ type lockKind struct {
 	deploy   deployer
 	variants []variant // all are run, and the best is reported
 
-	noServerFault, noRestart string // why such a fault makes no sense, if it makes none
-	mustHold                 bool   // overselling fails the command
-	segmented                bool   // orders may pass a held one without sharing its lock
-	warmUp                   int    // orders before a run with no fault, if more than usual
+	noServerFault, noRestart, noStoreCrash string // why such a fault makes no sense, if it makes none
+	mustHold                               bool   // overselling fails the command
+	hasBooks                               bool   // it recounts the stock from the orders
+	segmented                              bool   // orders may pass a held one without sharing its lock
+	warmUp                                 int    // orders before a run with no fault, if more than usual
 }
 
 func (k lockKind) String() string { return k.name }
@@ -30,8 +31,9 @@ type variant struct {
 func only(open opener) []variant { return []variant{{open: open}} }
 
 const (
-	lockIsInStore = "the lock is part of the store, which faults leave alone"
-	logIsOnDisk   = "a node keeps its log on disk, and does not return empty"
+	lockIsInStore     = "the lock is part of the store, which faults leave alone"
+	stockIsInDatabase = "the stock is in the database, which faults leave alone"
+	logIsOnDisk       = "a node keeps its log on disk, and does not return empty"
 )
 
 var (
@@ -46,6 +48,7 @@ var (
 			name: "mutex", deploy: noServers, noServerFault: "it has no server",
 			variants: only(lockedBy(func(time.Duration) locks.Library { return locks.Mutex })),
 		},
+		{name: "decr", deploy: noServers, noServerFault: "it has no lock", segmented: true, variants: only(openCounter)},
 		{name: "single-node", deploy: masterAndReplica, variants: only(lockedBy(locks.SingleNode))},
 		{name: "redsync", deploy: fiveMasters, variants: []variant{
 			{"default settings", lockedBy(locks.RedsyncRenewing)},
@@ -57,13 +60,13 @@ var (
 		{name: "quorate-best-effort", deploy: fiveMasters, variants: []variant{
 			{"without fence, as redsync is", lockedBy(locks.QuorateBestEffortFor)},
 		}},
-		{name: "quorate-segmented", deploy: fiveMasters, mustHold: true, segmented: true, variants: only(openSegmented)},
+		{name: "quorate-segmented", deploy: fiveMasters, mustHold: true, hasBooks: true, segmented: true, variants: only(openSegmented)},
 		{
 			name: "zookeeper", deploy: ensemble(servers.StartZooKeeper), noRestart: logIsOnDisk,
 			variants: only(fencedBy(locks.ZooKeeper)), warmUp: 5000, // for the JVM's compiler
 		},
 		{name: "etcd", deploy: ensemble(servers.StartEtcd), noRestart: logIsOnDisk, variants: only(fencedBy(locks.Etcd))},
-		{name: "postgres", deploy: database, noServerFault: lockIsInStore, variants: only(inDatabase(sellForUpdate))},
-		{name: "optimistic", deploy: database, noServerFault: lockIsInStore, variants: only(inDatabase(sellIfUnchanged))},
+		{name: "postgres", deploy: database, noServerFault: lockIsInStore, noStoreCrash: stockIsInDatabase, variants: only(inDatabase(sellForUpdate))},
+		{name: "optimistic", deploy: database, noServerFault: lockIsInStore, noStoreCrash: stockIsInDatabase, variants: only(inDatabase(sellIfUnchanged))},
 	}
 )

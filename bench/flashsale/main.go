@@ -67,7 +67,7 @@ func compare(ctx context.Context, s settings, progress io.Writer) (results []res
 			r.Skipped = "its server is not installed"
 		case err != nil:
 			r.Skipped = "the run failed"
-		case p.lock.mustHold && r.Oversold > 0:
+		case p.mustHold() && r.Oversold > 0:
 			err = errors.New("oversold, which Quorate must never do")
 		}
 		r.Lock, r.Fault = p.lock.name, p.fault.name

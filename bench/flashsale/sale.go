@@ -53,7 +53,8 @@ type sale struct {
 	nginx    string // the program, or empty
 
 	owner
-	store      *testbed.Process
+	store      *testbed.Process // has the stock
+	books      *testbed.Process // has the orders
 	deployment deployment
 	trap       *trap
 	shops      []shopProcess
@@ -91,6 +92,9 @@ func (s *sale) run(ctx context.Context) (_ result, err error) {
 			return err
 		})
 	}
+	if s.fault.name == storeCrash.name {
+		running.Go(func() error { return s.crashStore(runCtx, buyers) })
+	}
 	if err := running.Wait(); err != nil {
 		return result{}, err
 	}
@@ -109,6 +113,10 @@ func (s *sale) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.own(s.store)
+	if s.books, err = testbed.Start(); err != nil {
+		return err
+	}
+	s.own(s.books)
 	s.trap = newTrap(s.fault.at)
 	trapServer := httptest.NewServer(s.trap)
 	s.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: s.settings.buyers}}
@@ -120,7 +128,7 @@ func (s *sale) open(ctx context.Context) (err error) {
 	for i := range s.settings.shops {
 		if err := s.startShop(ctx, shopConfig{
 			Number: i, Lock: s.lock.name, Variant: s.variant, LockAddrs: s.deployment.addrs,
-			StoreAddr: s.store.Addr(), TrapURL: trapServer.URL, TTL: s.settings.ttl, Work: s.settings.work,
+			StoreAddr: s.store.Addr(), BooksAddr: s.books.Addr(), TrapURL: trapServer.URL, TTL: s.settings.ttl, Work: s.settings.work,
 		}); err != nil {
 			return err
 		}
@@ -131,13 +139,13 @@ func (s *sale) open(ctx context.Context) (err error) {
 	return nil
 }
 
-// audit hands the store's records to the checker.
+// audit hands the records to the checker.
 func (s *sale) audit(ctx context.Context, purchases []purchase) (oversold int, err error) {
 	b := books{stock: s.settings.stock}
 	for _, p := range purchases {
 		b.confirmed = append(b.confirmed, p.order)
 	}
-	if b.orders, err = s.store.Admin().LRange(ctx, ordersKey(saleItem), 0, -1).Result(); err != nil {
+	if b.orders, err = s.books.Admin().LRange(ctx, ordersKey(saleItem), 0, -1).Result(); err != nil {
 		return 0, err
 	}
 	left, err := s.ask(ctx, http.MethodGet, "/stock/"+saleItem)

@@ -23,8 +23,11 @@ type seller interface {
 type opener func(ctx context.Context, s *shop) (seller, error)
 
 // noToken stands in where there is no fencing. The store refuses only lower tokens, so
-// it lets every write through, at the same cost as a fenced one.
+// it lets every write through, in as many round trips as a fenced one.
 const noToken = 1
+
+// unfenced keeps a restart of the store from spending noToken.
+var unfenced = []fence.Option{fence.DurableStore()}
 
 // lockedSeller reads, works and writes under a lock.
 type lockedSeller struct {
@@ -49,15 +52,15 @@ func (s lockedSeller) sell(ctx context.Context, o order) error {
 		return err
 	}
 	defer func() { _ = held.Unlock(ctx) }() // the write decides whether the order stands
-	token, check := int64(noToken), noCheck
+	token, check, opts := int64(noToken), noCheck, unfenced
 	if s.fenced {
-		token = held.(locks.Fenced).Token()
+		token, opts = held.(locks.Fenced).Token(), nil
 	}
 	if watched, ok := held.(locks.Watched); ok {
 		check = watched.Err
 	}
 
-	left, err := number(fence.Get(ctx, s.store, o.item, token))
+	left, err := number(fence.Get(ctx, s.store, o.item, token, opts...))
 	if err != nil {
 		return err
 	} else if left == 0 {
@@ -66,11 +69,11 @@ func (s lockedSeller) sell(ctx context.Context, o order) error {
 	if err := o.work(check); err != nil {
 		return err
 	}
-	return fence.Set(ctx, s.store, o.item, token, strconv.Itoa(left-1))
+	return fence.Set(ctx, s.store, o.item, token, strconv.Itoa(left-1), opts...)
 }
 
 func (s lockedSeller) fill(ctx context.Context, item string, count int) error {
-	return fence.Set(ctx, s.store, item, noToken, strconv.Itoa(count))
+	return fence.Set(ctx, s.store, item, noToken, strconv.Itoa(count), unfenced...)
 }
 
 func (s lockedSeller) left(ctx context.Context, item string) (int, error) {
@@ -84,35 +87,26 @@ func number(text string, err error) (int, error) {
 	return strconv.Atoi(text)
 }
 
-const segments = 16
+// counterSeller takes no lock. It lowers the count with DECR, and then works.
+type counterSeller struct{ store *redis.Client }
 
-// segmentedSeller is package stock, by item.
-type segmentedSeller map[string]*stock.Stock
+func openCounter(_ context.Context, s *shop) (seller, error) { return counterSeller{s.store}, nil }
 
-func openSegmented(ctx context.Context, s *shop) (seller, error) {
-	client, err := locks.QuorateFor(s.TTL).Connect(ctx, s.LockAddrs)
+func (s counterSeller) sell(ctx context.Context, o order) error {
+	left, err := s.store.Decr(ctx, o.item).Result()
 	if err != nil {
-		return nil, err
+		return err
+	} else if left < 0 {
+		return stock.ErrSoldOut
 	}
-	stocks := segmentedSeller{}
-	for _, item := range []string{warmUpItem, saleItem} {
-		if stocks[item], err = stock.New(locks.Unwrap(client), s.store, item, segments); err != nil {
-			return nil, err
-		}
-	}
-	return stocks, nil
+	return o.work(noCheck)
 }
 
-func (s segmentedSeller) sell(ctx context.Context, o order) error {
-	_, err := s[o.item].Take(ctx, o.id, 1, func(ctx context.Context) error { return o.work(ctx.Err) })
-	return err
+func (s counterSeller) fill(ctx context.Context, item string, count int) error {
+	return s.store.Set(ctx, item, count, 0).Err()
 }
 
-func (s segmentedSeller) fill(ctx context.Context, item string, count int) error {
-	return s[item].Restock(ctx, "opening", int64(count))
-}
-
-func (s segmentedSeller) left(ctx context.Context, item string) (int, error) {
-	count, err := s[item].Count(ctx)
-	return int(count), err
+func (s counterSeller) left(ctx context.Context, item string) (int, error) {
+	left, err := s.store.Get(ctx, item).Int()
+	return max(left, 0), err
 }

@@ -22,10 +22,11 @@ import (
 const shopEnv = "QUORATE_FLASHSALE_SHOP"
 
 type shopConfig struct {
-	Number, Variant                int
-	Addr, Lock, StoreAddr, TrapURL string
-	LockAddrs                      []string
-	TTL, Work                      time.Duration
+	Number, Variant      int
+	Addr, Lock, TrapURL  string
+	StoreAddr, BooksAddr string
+	LockAddrs            []string
+	TTL, Work            time.Duration
 }
 
 // serveIfShop returns only if this process is no shop.
@@ -40,8 +41,8 @@ func serveIfShop() {
 // shop is the HTTP service, which is the same for every lock. It runs until it is killed.
 type shop struct {
 	shopConfig
-	store  *redis.Client
-	seller seller
+	store, books *redis.Client
+	seller       seller
 }
 
 func serveShop(config string) error {
@@ -55,6 +56,7 @@ func serveShop(config string) error {
 	}
 	// With no timeouts, a pause leaves no write's outcome unknown.
 	s.store = redis.NewClient(&redis.Options{Addr: s.StoreAddr, ReadTimeout: -1, WriteTimeout: -1, PoolSize: 256})
+	s.books = redis.NewClient(&redis.Options{Addr: s.BooksAddr, ReadTimeout: -1, WriteTimeout: -1, PoolSize: 256})
 	if s.seller, err = kinds[0].variants[s.Variant].open(context.Background(), s); err != nil {
 		return err
 	}
@@ -76,7 +78,7 @@ func (s *shop) order(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusConflict)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-	case !failed(w, s.store.RPush(r.Context(), ordersKey(o.item), o.id).Err()):
+	case !failed(w, s.books.RPush(r.Context(), ordersKey(o.item), o.id).Err()):
 		w.WriteHeader(http.StatusCreated)
 	}
 }
