@@ -7,6 +7,7 @@
 //   - Claim before it reads, with [Get] or [Table.Claim]. If only writes were
 //     checked, a stale write could land between the next holder's read and its write.
 //   - Guard a key or row with one lock name, and send every write through this package.
+//   - Give [Get] and [Set] the lease's context, which they need after a restart of the Redis.
 //
 // A row may be in PostgreSQL ([NewTable], or [NewPgxTable] for pgx's own pool), or in
 // MySQL or MariaDB ([NewMySQLTable]). [Table.TriggerSQL] keeps other writers, such as an
