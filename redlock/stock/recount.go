@@ -18,8 +18,8 @@ type Books struct {
 	// have forgotten one, and would then add it a second time.
 	Restocks map[string]int64
 	// Orders has the quantity of the orders that count as sold, by their ids. Those within the
-	// retention are enough. An earlier order that is not here gives nothing back, and if the
-	// store has forgotten it, a retry takes its items again. Neither oversells.
+	// retention are enough. An earlier order that is not here counts as given back, or as new
+	// if the store has forgotten it. Neither oversells.
 	Orders map[string]int64
 }
 

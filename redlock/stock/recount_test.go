@@ -219,20 +219,25 @@ func TestOrderThatTheCrashInterruptsIsTakenOnce(t *testing.T) {
 	require.Equal(t, 1, runs)
 }
 
+func (s *shop) awaitRecounter() {
+	watcher := s.masters.Client()
+	require.NoError(s.t, testbed.Await(s.ctx, func() error {
+		if info, err := watcher.Inspect(s.ctx, "stock:{item}:recount"); len(info.Holders) == 0 {
+			return errors.Join(errors.New("the recount has not begun"), err)
+		}
+		return nil
+	}))
+}
+
 func TestRecountWaitsForRunningWork(t *testing.T) {
 	t.Parallel()
 	s, db := newShop(t, 2, 10), newDatabase(10)
 	for _, order := range []string{"on one segment", "on the other"} {
 		p := s.begin(s.Stock, order, 5)
 		var recounting errgroup.Group
-		other, watcher := s.another(), s.masters.Client()
+		other := s.another()
 		recounting.Go(func() error { return other.Recount(s.ctx, db.read) })
-		require.NoError(t, testbed.Await(s.ctx, func() error {
-			if info, err := watcher.Inspect(s.ctx, "stock:{item}:recount"); len(info.Holders) == 0 {
-				return errors.Join(errors.New("the recount has not begun"), err)
-			}
-			return nil
-		}))
+		s.awaitRecounter()
 		require.NoError(t, db.write(order, 5)(s.ctx))
 		require.NoError(t, p.finish())
 		require.NoError(t, recounting.Wait())
@@ -255,6 +260,21 @@ func TestOrderThatTheBooksHaveCancelledIsNotGivenBackAgain(t *testing.T) {
 	s.mustTake(s.Stock, "later", 3)
 	require.NoError(t, s.GiveBack(s.ctx, "later"))
 	s.requireLeft(10)
+}
+
+func TestRetryOfAnOrderThatTheBooksHaveCancelledGetsNoItems(t *testing.T) {
+	t.Parallel()
+	s, db := newShop(t, 2, 10), newDatabase(10)
+	item := s.with(stock.WithBooks(db.read))
+	s.sell(item, db, "cancelled", 4)
+	s.snapshot()
+	delete(db.orders, "cancelled")
+	require.NoError(t, item.GiveBack(s.ctx, "cancelled"))
+	s.restart(testbed.FromSnapshot)
+
+	s.sell(item, db, "all", 10)
+	_, err := item.Take(s.ctx, "cancelled", 4, db.write("cancelled", 4))
+	require.ErrorIs(t, err, stock.ErrGivenBack)
 }
 
 func TestUnfinishedRecountLeavesTheStockUncounted(t *testing.T) {

@@ -35,7 +35,8 @@ var (
 	ErrNeverStocked error = neverStocked{}
 	// ErrMismatch says that an id was used before with another quantity.
 	ErrMismatch = errors.New("the id was used with another quantity")
-	// ErrGivenBack says that the order has been given back, and cannot take again.
+	// ErrGivenBack says that the order has been given back, or was not among the [Books] of a
+	// recount since it was taken. It cannot take again.
 	ErrGivenBack = errors.New("the order was given back")
 	// ErrNoOrder says that the order has taken nothing, that its record has expired, or that
 	// it was not among the [Books] of a recount since.

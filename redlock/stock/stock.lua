@@ -48,11 +48,12 @@ local function record(newState, amount)
   writeRecord(recordKey, string.format('%s %d %s%s', newState, amount, caller, afterRecount), retention)
 end
 
+-- The last recount has renewed the record of each order that it counted as sold. The items
+-- of any other earlier order are in the count again, so that order has none to keep or to give back.
+if state == 'taken' and recordedRecount ~= (recount or '') then state, recorded = 'returned', 0 end
+
 if verb == 'giveback' then
   local amount = tonumber(recorded or 0)
-  -- The last recount has renewed the record of each order that it counted as sold. The items
-  -- of any other earlier order are in the count already, and must not be added again.
-  if state == 'taken' and recordedRecount ~= (recount or '') then amount = 0 end
   -- An unknown order is recorded too, since its take may still be on its way.
   if state ~= 'returned' then record('returned', amount) end
   if state == 'taken' then spread(amount) end
