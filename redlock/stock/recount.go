@@ -86,7 +86,7 @@ func (s *Stock) recount(ctx context.Context, read ReadBooks) error {
 		if _, err := s.run(ctx, call{verb: begin, token: lease.Token()}); err != nil {
 			return err
 		}
-		books, err := read(ctx)
+		books, err := read(s.withSegments(ctx, lease))
 		if err != nil {
 			return fmt.Errorf("reading the books: %w", err)
 		}

@@ -277,6 +277,30 @@ func TestRetryOfAnOrderThatTheBooksHaveCancelledGetsNoItems(t *testing.T) {
 	require.ErrorIs(t, err, stock.ErrGivenBack)
 }
 
+func TestWorkUnderAFurtherLockDoesNotWaitForARecount(t *testing.T) {
+	t.Parallel()
+	s, db := newShop(t, 2, 10), newDatabase(10)
+	item, other, locks := s.with(stock.WithBooks(db.read)), s.another(), s.masters.Client()
+	var recounting errgroup.Group
+	_, err := item.Take(s.ctx, "order", 1, func(ctx context.Context) error {
+		s.restart(testbed.Empty)
+		recounting.Go(func() error { return other.Recount(s.ctx, db.read) })
+		s.awaitRecounter()
+		return locks.Do(ctx, "customer", func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, maxTTL)
+			defer cancel()
+			_, err := item.Count(ctx)
+			require.ErrorIs(t, err, stock.ErrUncounted)
+			require.NoError(t, ctx.Err())
+			requireRefused(t, "wait for itself", item.Recount(ctx, db.read))
+			return db.write("order", 1)(ctx)
+		})
+	})
+	require.NoError(t, err)
+	require.NoError(t, recounting.Wait())
+	s.requireLeft(9)
+}
+
 func TestUnfinishedRecountLeavesTheStockUncounted(t *testing.T) {
 	t.Parallel()
 	s, db := newShop(t, 2, 10), newDatabase(10)

@@ -37,7 +37,7 @@ func (s *Stock) Take(ctx context.Context, order string, n int64, work func(conte
 	if err := cmp.Or(checkID(order), checkQuantity(n)); err != nil {
 		return Receipt{}, s.wrap(err)
 	}
-	if s.isLockedBy(ctx) {
+	if lease, ok := redlock.FromContext(ctx); ok && strings.HasPrefix(lease.Name(), s.lockStem()) && lease.Err() == nil {
 		return Receipt{}, s.wrap(invalid("Take inside the work of a Take could wait for itself"))
 	}
 	if work == nil && s.books != nil {
@@ -55,10 +55,17 @@ func (s *Stock) lockStem() string { return s.prefix + "stock:{" + s.name + "}:" 
 
 func (s *Stock) lockName(segment int) string { return s.lockStem() + strconv.Itoa(segment) }
 
-// isLockedBy reports whether ctx is that of a work, or of a reading of the books, of this item.
+// segmentsKey finds the lease on an item's segments in a context, also under further locks.
+type segmentsKey struct{ lockStem string }
+
+func (s *Stock) withSegments(ctx context.Context, lease *redlock.Lease) context.Context {
+	return context.WithValue(ctx, segmentsKey{s.lockStem()}, lease)
+}
+
+// isLockedBy reports whether ctx comes from a work, or from a reading of the books, of this item.
 func (s *Stock) isLockedBy(ctx context.Context) bool {
-	lease, ok := redlock.FromContext(ctx)
-	return ok && strings.HasPrefix(lease.Name(), s.lockStem()) && lease.Err() == nil
+	lease, ok := ctx.Value(segmentsKey{s.lockStem()}).(*redlock.Lease)
+	return ok && lease.Err() == nil
 }
 
 // taker is one call of Take. Each of its steps either fails, settles the answer, or
@@ -166,7 +173,7 @@ func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error
 		return errors.Is(err, errShort), err
 	}
 	if t.work != nil {
-		if err := t.work(ctx); err != nil {
+		if err := t.work(t.stock.withSegments(ctx, lease)); err != nil {
 			return false, err
 		}
 	}
