@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/redlock"
 )
@@ -54,17 +56,46 @@ func (s *Stock) whenCounted(ctx context.Context, try func() error) error {
 	if !errors.Is(err, s.errUncounted) || s.books == nil || s.isLockedBy(ctx) {
 		return err
 	}
+	done := make(chan error, 1)
+	go s.recountFor(ctx, done)
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("%w, and that failed: %w", ErrUncounted, cmp.Or(ctx.Err(), err))
+	}
+	return try()
+}
+
+// recountGrace is how long a recount goes on after the context of its caller has ended.
+const recountGrace = time.Minute
+
+// recountFor recounts from the books, unless another caller does it first. Once begun it outlasts
+// its caller, or books that take longer than an order's deadline would never be read to the end.
+func (s *Stock) recountFor(caller context.Context, done chan<- error) {
+	err := errors.New("the function that reads the books did not return")
+	defer func() {
+		if cause := recover(); cause != nil { // on this goroutine no caller could recover it
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+		done <- err
+	}()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(caller))
+	defer cancel()
+	detach := context.AfterFunc(caller, cancel)
+	defer detach()
 	err = s.asRecounter(ctx, func(ctx context.Context) error {
 		_, err := s.run(ctx, call{verb: count})
 		if !errors.Is(err, ErrUncounted) {
 			return err // another caller has done it
 		}
+		detach()
+		stop := context.AfterFunc(caller, func() { time.AfterFunc(recountGrace, cancel) })
+		defer stop()
 		return s.recount(ctx, s.books)
 	})
-	if err != nil {
-		return fmt.Errorf("%w, and that failed: %w", ErrUncounted, err)
-	}
-	return try()
 }
 
 func (s *Stock) runCounted(ctx context.Context, c call) (result answer, err error) {

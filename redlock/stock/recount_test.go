@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -275,6 +276,45 @@ func TestRetryOfAnOrderThatTheBooksHaveCancelledGetsNoItems(t *testing.T) {
 	s.sell(item, db, "all", 10)
 	_, err := item.Take(s.ctx, "cancelled", 4, db.write("cancelled", 4))
 	require.ErrorIs(t, err, stock.ErrGivenBack)
+}
+
+func TestRecountOutlastsCallersThatCannotWaitForIt(t *testing.T) {
+	t.Parallel()
+	s, db := newShop(t, 2, 10), newDatabase(10)
+	s.restart(testbed.Empty)
+	impatient, giveUp := context.WithCancel(s.ctx)
+	defer giveUp()
+	hasLeft := make(chan struct{})
+	item := s.with(stock.WithBooks(func(ctx context.Context) (stock.Books, error) {
+		giveUp()
+		select {
+		case <-hasLeft:
+		case <-s.ctx.Done():
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+		return db.read(ctx)
+	}))
+	_, err := item.Count(impatient)
+	require.NoError(t, s.ctx.Err(), "the caller waited for the books")
+	close(hasLeft)
+	require.ErrorIs(t, err, context.Canceled)
+	require.ErrorIs(t, err, stock.ErrUncounted)
+
+	require.EqualValues(t, 9, s.sell(item, db, "next", 1).Left)
+	require.EqualValues(t, 1, db.reads.Load())
+}
+
+func TestBooksThatPanicAreAnError(t *testing.T) {
+	t.Parallel()
+	s, db := newShop(t, 2, 10), newDatabase(10)
+	s.restart(testbed.Empty)
+	_, err := s.with(stock.WithBooks(func(context.Context) (stock.Books, error) { panic("no database") })).Count(s.ctx)
+	require.ErrorIs(t, err, stock.ErrUncounted)
+	require.ErrorContains(t, err, "no database")
+	require.EqualValues(t, 9, s.sell(s.with(stock.WithBooks(db.read)), db, "next", 1).Left)
 }
 
 func TestWorkUnderAFurtherLockDoesNotWaitForARecount(t *testing.T) {

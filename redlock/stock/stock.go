@@ -85,7 +85,8 @@ type Option func(*Stock)
 func WithRetention(d time.Duration) Option { return func(s *Stock) { s.retention = d } }
 
 // WithBooks has the stock recount itself whenever the store may have forgotten orders, or does
-// not know the item. One process calls read, while the calls of all others wait for it.
+// not know the item. One process calls read, while the calls of all others wait for it. It runs
+// on a goroutine of its own, and for up to a minute after its caller's context has ended.
 //
 // Each order must then be written to the books by its work, so [Stock.Take] refuses a nil work.
 func WithBooks(read ReadBooks) Option { return func(s *Stock) { s.books = read } }
