@@ -129,18 +129,17 @@ func requireNeverWins(t *testing.T, rival *redlock.Client, span time.Duration) {
 }
 
 // awaitFailedRollCall waits until a client is refused because too few replicas answer, which
-// no waiting would mend. It returns the error.
-func awaitFailedRollCall(t *testing.T, client *redlock.Client) (err error) {
+// no waiting would mend.
+func awaitFailedRollCall(t *testing.T, client *redlock.Client) {
 	t.Helper()
 	require.NoError(t, testbed.Await(t.Context(), func() error {
-		err = requireRefused(t, client, redlock.ErrNoQuorum)
+		err := requireRefused(t, client, redlock.ErrNoQuorum)
 		if redlock.CauseOf(err) == redlock.CauseReplicas {
 			return nil
 		}
 		time.Sleep(proofPace)
 		return err
 	}))
-	return err
 }
 
 // requireRenewedSince waits until a lease is valid for longer than any vote from before a

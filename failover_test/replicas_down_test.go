@@ -67,7 +67,8 @@ func TestOnlyReplicaIsDownAtAPlainAddress(t *testing.T) {
 			require.NoError(t, fault(replica))
 			awaitLoss(t, lease)
 			for _, client := range []*redlock.Client{holder, dial()} {
-				err := awaitFailedRollCall(t, client)
+				awaitFailedRollCall(t, client)
+				err := requireRefused(t, client, redlock.ErrNoQuorum)
 				for _, mend := range []string{"add a second one", "WithAddressLag", "redlock init --servers"} {
 					require.ErrorContains(t, err, mend)
 				}
