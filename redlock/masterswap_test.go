@@ -110,11 +110,18 @@ func TestClusterIsRemovedFromAList(t *testing.T) {
 	old, next := rig.Dial(t, urls, 2*shortTTL), rig.Dial(t, urls[:1], 2*shortTTL)
 	lease := mustLock(t, old, job)
 	requireHeld(t, next, job)
+	const wholePass = 2 * time.Minute // over 16,384 slots, under the race detector and beside other tests
+	untilUnusedSlots := func(what string, hold func(notes string) bool) {
+		for _, name := range numberedNames("unused", 10) {
+			key := slotted.Ledger(slotted.Shard(name))
+			reached := func() bool { return hold(first.Nodes[0].Admin().HGet(t.Context(), key, notesField).Val()) }
+			require.Eventually(t, reached, wholePass, 20*time.Millisecond, what)
+		}
+	}
+	// The old client notes its list in the background. A slot that it has not reached has nothing to lose.
+	untilUnusedSlots("the old list is noted", func(notes string) bool { return strings.HasPrefix(notes, "2,") })
 	mustUnlock(t, lease)
 	require.NoError(t, old.Close())
-	for _, name := range numberedNames("unused", 10) {
-		key := slotted.Ledger(slotted.Shard(name))
-		pollUntil(t, "only the new note is left", func() bool { return first.Nodes[0].Admin().HGet(t.Context(), key, notesField).Val() == "1" })
-	}
+	untilUnusedSlots("only the new note is left", func(notes string) bool { return notes == "1" })
 	require.Greater(t, nextToken(t, next), lease.Token())
 }
