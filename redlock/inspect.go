@@ -47,15 +47,19 @@ type MasterView struct {
 
 // Inspect says who holds a name and how many wait for it. It changes nothing on the
 // masters. Without a majority the answer is unknown, and the error [ErrNoQuorum].
-func (c *Client) Inspect(ctx context.Context, name string) (info LockInfo, err error) {
+func (c *Client) Inspect(ctx context.Context, name string) (LockInfo, error) {
+	return c.inspect(ctx, name, ledger.Walked)
+}
+
+func (c *Client) inspect(ctx context.Context, name string, way ledger.Reading) (info LockInfo, err error) {
 	err = c.call(ctx, name, func(ctx context.Context) (err *failure) {
-		info, _, err = c.look(ctx, name)
+		info, _, err = c.look(ctx, name, way)
 		return err
 	})
 	return info, err
 }
 
-func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, *failure) {
+func (c *Client) look(ctx context.Context, name string, way ledger.Reading) (LockInfo, []*seenVote, *failure) {
 	info := LockInfo{Name: name}
 	key, err := c.key(name)
 	if err != nil {
@@ -64,7 +68,7 @@ func (c *Client) look(ctx context.Context, name string) (LockInfo, []*seenVote, 
 	var seen seenVotes
 	var failed *fleet.Round
 	foreign, unknown := 0, 0
-	records, fewest := c.fleet.Records(ctx, key)
+	records, fewest := c.fleet.Records(ctx, key, way)
 	for i, record := range records {
 		view := MasterView{Addr: c.fleet.Masters()[i].Name, Err: public(record.Err)}
 		view.Votes, view.Foreign, view.Waiters = len(record.Votes), record.Foreign, record.Waiters

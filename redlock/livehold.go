@@ -153,7 +153,8 @@ func (h *liveHold) finish(effects hold.Effects, next *place, now time.Time) (sen
 		// wake no one who began to wait after it.
 		nextTurn = turnFor(next, h.line)
 		options := ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()}
-		sent.round = h.fleet.Release(c.newRelease(h.fleet, h.claim, h.Terms, options))
+		request, expires := c.newRelease(h.fleet, h.claim, h.Terms, options)
+		sent.round = h.fleet.Release(request, expires, false)
 		h.announce()
 	}
 	c.forget(h)

@@ -25,10 +25,6 @@ func (w *contender) awaitVacancy(ctx context.Context, lost *fleet.Round, next pr
 		w.inbox = c.inboxes.Open(w.ticket.ID, w.inboxSince)
 	}
 	pause := min(jitter(), w.ticket.Life/3)
-	// A ticket that was stored again has its usual life.
-	if lost.Far() && w.offered != nil && w.fleet.Listening() {
-		pause = w.ticket.Life*ledger.FarLives/2 + rand.N(w.ticket.Life) // a release wakes it when its turn comes
-	}
 	if next.seat >= 0 {
 		w.seat = next.seat
 	}

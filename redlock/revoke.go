@@ -52,7 +52,7 @@ type revocation struct {
 // between, under a new vote.
 func (r *revocation) begin(ctx context.Context) *failure {
 	for range mostRevokeRounds {
-		info, seen, err := r.client.look(ctx, r.name)
+		info, seen, err := r.client.look(ctx, r.name, ledger.Exact)
 		if err != nil {
 			return err
 		}
@@ -147,7 +147,7 @@ func (r *revocation) dropGone(ctx context.Context, rounds []*fleet.Round) *failu
 	var informed, early quorum.Set
 	var failed *fleet.Round
 	standsOn := map[ledger.ID]quorum.Set{}
-	readings, _ := f.Records(ctx, r.client.prefix+r.name)
+	readings, _ := f.Records(ctx, r.client.prefix+r.name, ledger.Exact)
 	for i, reading := range readings {
 		if reading.Err != nil {
 			failed = reading.Round

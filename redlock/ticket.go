@@ -52,7 +52,6 @@ func (t turn) toStore() *ledger.Ticket {
 		return t.ticket
 	}
 	leading := *t.ticket
-	leading.Leads = true
 	return &leading
 }
 

@@ -27,7 +27,8 @@ func (h *liveHold) announce() {
 // Watch yields what [Client.Inspect] says of a name: now, and whenever its holders have
 // changed. It may skip a hold that is over before it looks. It looks when an [Announced]
 // lock on the name begins or is released, and otherwise only when a holder would have
-// expired, or after one MaxTTL.
+// expired, or after one MaxTTL. So that a look costs the same beside any queue, it counts
+// no more than 16 waiters of other clients.
 //
 // While there is no majority it yields [ErrNoQuorum] once, and goes on. It ends when ctx
 // does, and after yielding any other error.
@@ -39,7 +40,7 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 		var shown LockInfo
 		var shownErr error
 		for first := true; ; first = false {
-			info, err := c.Inspect(ctx, name)
+			info, err := c.inspect(ctx, name, ledger.Brief)
 			if ctx.Err() != nil {
 				return
 			}

@@ -42,14 +42,14 @@ func (f *Fleet) runHeartbeat(readClock func() time.Time) {
 // heart is the state of one master's heartbeat.
 type heart struct {
 	*Fleet
-	index  int
-	turn   int    // of the shards to sample
-	cursor uint64 // of the sweep
+	index int
+	turn  int  // of the shards to sample
+	rich  bool // its last sweep found enough to go on at once
 }
 
 func (f *Fleet) runBeats(index int) {
-	// A random start lets short-lived clients sweep the whole ledger between them.
-	h := heart{Fleet: f, index: index, turn: rand.IntN(ledger.Slots), cursor: uint64(rand.Uint32())}
+	// A random start lets short-lived clients sweep all of a Cluster between them.
+	h := heart{Fleet: f, index: index, turn: rand.IntN(ledger.Slots)}
 	var sweepDue time.Time
 	for beats := 1; f.ctx.Err() == nil; beats++ {
 		f.troubled[index].Store(false)
@@ -58,7 +58,8 @@ func (f *Fleet) runBeats(index int) {
 		if sweeps {
 			sweepDue = time.Now().Add(restsPerSweep * f.restLength())
 		}
-		if swept >= manyExpired || swept >= fewExpired && beats%pagesPerBeat != 0 {
+		h.rich = swept >= manyExpired || swept >= fewExpired && beats%pagesPerBeat != 0
+		if h.rich {
 			sweepDue = time.Time{}
 			continue
 		}
@@ -96,7 +97,7 @@ func (h *heart) beat(withSweep bool) (swept int, fault error) {
 	for _, shard := range shards {
 		probes = append(probes, h.askIdly(h.index, ledger.Probe(shard)))
 		if withSweep {
-			sweeps = append(sweeps, h.askIdly(h.index, ledger.Sweep(shard, h.cursor)))
+			sweeps = append(sweeps, h.askIdly(h.index, ledger.Sweep(shard, h.rich)))
 		}
 	}
 	for i, round := range probes {
@@ -113,8 +114,8 @@ func (h *heart) beat(withSweep bool) (swept int, fault error) {
 	for _, round := range sweeps {
 		sweep := round.heardAll(h.ctx).ballots[h.index].Reply
 		if sweep.Status == ledger.Done {
-			next, fields := ledger.ParsePage(sweep.Text)
-			h.cursor, swept = next, swept+len(fields)
+			removed, _ := ledger.ParseSweep(sweep.Text)
+			swept += removed
 		}
 	}
 	if offset, known := m.Offset(shards[0]); known && fault == nil {

@@ -153,7 +153,7 @@ func (p *proof) readVotes(ctx context.Context, ask asker) (found votes, complete
 func (p *proof) readKeys(ctx context.Context, ask asker, keys []string, found votes) (complete bool) {
 	var looks []ledger.Request
 	for _, key := range keys {
-		looks = append(looks, ledger.Inspect(p.fleet.Layout(), key))
+		looks = append(looks, ledger.Inspect(p.fleet.Layout(), key, ledger.Exact))
 	}
 	for len(looks) > 0 {
 		pages, ok := ask(ctx, looks)

@@ -19,8 +19,8 @@ type Reading struct {
 
 // Records reads what each master has on a key.
 // It also returns on how many masters a holder's vote stands at least.
-func (f *Fleet) Records(ctx context.Context, key string) (readings []Reading, fewest int) {
-	first := f.Survey(ledger.Inspect(f.Layout(), key)).Heard(ctx)
+func (f *Fleet) Records(ctx context.Context, key string, way ledger.Reading) (readings []Reading, fewest int) {
+	first := f.Survey(ledger.Inspect(f.Layout(), key, way)).Heard(ctx)
 	readings = make([]Reading, len(f.masters))
 	var reading sync.WaitGroup
 	for index := range readings {
@@ -30,9 +30,13 @@ func (f *Fleet) Records(ctx context.Context, key string) (readings []Reading, fe
 	return readings, first.Tally().Fewest()
 }
 
+// longestWalk is in pages. Holders that renew faster than they are read would keep a walk from
+// ending, so it then gives way to an exact reading, which always ends.
+const longestWalk = 64
+
 func (f *Fleet) readPages(ctx context.Context, index int, key string, round *Round) Reading {
 	var record ledger.Record
-	for {
+	for pages := 1; ; pages++ {
 		ballot := round.Ballots()[index]
 		if !Informed(ballot) {
 			return Reading{Err: cmp.Or(round.Cause(index), ErrNoAnswer), Round: round}
@@ -43,7 +47,10 @@ func (f *Fleet) readPages(ctx context.Context, index int, key string, round *Rou
 		if record.Next == "" {
 			return Reading{Record: record, Round: round}
 		}
-		page := within(f.cfg.Timeout, ledger.InspectPage(f.Layout(), key, record.Next))
-		round = f.start(page, surveying, quorum.Of(index), nil).heardAll(ctx)
+		page := ledger.InspectPage(f.Layout(), key, record.Next)
+		if pages == longestWalk && record.Walks() {
+			record, page = ledger.Record{}, ledger.Inspect(f.Layout(), key, ledger.Exact)
+		}
+		round = f.start(within(f.cfg.Timeout, page), surveying, quorum.Of(index), nil).heardAll(ctx)
 	}
 }

@@ -112,22 +112,26 @@ func (f *Fleet) AskPatiently(ctx context.Context, request ledger.Request, timeou
 
 // Release puts a release to all masters, where it is repeated until it is
 // confirmed or expires, whether or not anyone awaits the round.
-func (f *Fleet) Release(request ledger.Request, expiresAfter time.Duration) *Round {
-	return f.release(request, expiresAfter, 0)
+//
+// If it is followed, an idle lane keeps it until the caller's next request, which must come at once.
+func (f *Fleet) Release(request ledger.Request, expiresAfter time.Duration, followed bool) *Round {
+	op := within(expiresAfter, request)
+	op.Followed = followed
+	return f.release(op, 0)
 }
 
 // Withdraw is Release for a vote that gave no lease. Those that refused it confirm at once, and
 // may be a majority; so the round also waits for each master that has granted it.
 func (f *Fleet) Withdraw(request ledger.Request, expiresAfter time.Duration) *Round {
-	return f.release(request, expiresAfter, quorum.Set(request.Stood()))
+	return f.release(within(expiresAfter, request), quorum.Set(request.Stood()))
 }
 
-func (f *Fleet) release(request ledger.Request, expiresAfter time.Duration, awaited quorum.Set) *Round {
+func (f *Fleet) release(op server.Op, awaited quorum.Set) *Round {
 	f.undecided.Add(1)
 	for i := range f.masters {
 		f.unanswered[i].Add(1)
 	}
-	r := f.newRound(within(expiresAfter, request), releasing, nil)
+	r := f.newRound(op, releasing, nil)
 	r.awaited = awaited
 	return r.submit(f.All())
 }

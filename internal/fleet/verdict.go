@@ -131,11 +131,6 @@ func (r *Round) mastersWith(has func(Ballot) bool) (set quorum.Set) {
 	return set
 }
 
-// Far reports whether every master that refused has the ticket far back.
-func (r *Round) Far() bool {
-	return r.mastersWith(func(b Ballot) bool { return b.Answer == quorum.No && b.Reply.Far }) == r.tally.No
-}
-
 // Late returns the masters that the round ended without, though they are answering.
 func (r *Round) Late() quorum.Set { return r.Tally().Open() &^ r.silent() }
 

@@ -25,26 +25,22 @@ var (
 	releaseTombstone, releaseRemain = fieldAt("release.tombstone"), fieldAt("release.remain")
 	releaseDrop, releaseStore       = fieldAt("release.drop"), fieldAt("release.store")
 	releaseVote, revocationVote     = fieldAt("release.vote"), fieldAt("revocation.vote")
+	moveFrom, moveTo                = fieldAt("move.from"), fieldAt("move.to")
 )
-
-// The shortcuts for several names, as in 2-together.lua.
-const acquireAll, releaseAll Verb = 'g', 'd'
 
 // buffer is room on the stack for a request with a label of the usual length.
 type buffer [256]byte
 
-// begin writes a request's header, and its vote without the label. A lower-case verb
-// lets the script try its shortcut.
-func (c *Claim) begin(room *buffer, verb Verb, shortcut bool, vote field) []byte {
-	switch {
-	case !shortcut:
-	case len(c.Keys) == 1:
-		verb += 'a' - 'A'
-	case verb == VerbAcquire:
-		verb = acquireAll
-	case verb == VerbRelease:
-		verb = releaseAll
+// shortcut returns the letter that lets the script try its shortcut for these many names.
+func (c *Claim) shortcut(one, several Verb) Verb {
+	if len(c.Keys) == 1 {
+		return one
 	}
+	return several
+}
+
+// begin writes a request's header, and its vote without the label.
+func (c *Claim) begin(room *buffer, verb Verb, vote field) []byte {
 	b := room[:vote.at+vote.width]
 	b[0] = byte(verb)
 	headerKeys.putNumber(b, int64(len(c.Keys)))
@@ -58,7 +54,11 @@ func (c *Claim) request(verb Verb, wire []byte) Request {
 }
 
 func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {
-	b := c.begin(new(buffer), verb, verb == VerbAcquire, bidVote)
+	letter := verb
+	if verb == VerbAcquire {
+		letter = c.shortcut(acquireOne, acquireAll)
+	}
+	b := c.begin(new(buffer), letter, bidVote)
 	bidMark.putNumber(b, mark)
 	bidOffers.putNumber(b, int64(digit(c.Offers)))
 	ticket.put(bidTicket.in(b))
@@ -94,7 +94,11 @@ func (c *Claim) Raise() Request { return c.bid(VerbRaise, c.Vote.Token, nil) }
 // Renew extends the vote by its TTL, or by atLeast if that is longer, and puts
 // it back where it is absent.
 func (c *Claim) Renew(atLeast time.Duration) Request {
-	b := c.begin(new(buffer), VerbRenew, atLeast <= c.Vote.TTL, renewalVote)
+	letter := VerbRenew
+	if atLeast <= c.Vote.TTL {
+		letter = c.shortcut(renewOne, VerbRenew)
+	}
+	b := c.begin(new(buffer), letter, renewalVote)
 	renewalLeast.putNumber(b, ceilMillis(atLeast))
 	return c.request(VerbRenew, c.Vote.appendLabel(b))
 }
@@ -118,7 +122,11 @@ type ReleaseOptions struct {
 // Release takes the vote back. No other request of the claim is sent after this call.
 func (c *Claim) Release(o ReleaseOptions) Request {
 	c.sends.ended.Store(true)
-	b := c.begin(new(buffer), VerbRelease, o.Store == nil, releaseVote)
+	letter := VerbRelease
+	if o.Store == nil {
+		letter = c.shortcut(releaseOne, releaseAll)
+	}
+	b := c.begin(new(buffer), letter, releaseVote)
 	releaseTombstone.putNumber(b, 0)
 	releaseRemain.putNumber(b, ceilMillis(o.Remain))
 	releaseToken.putNumber(b, o.Token)
@@ -132,9 +140,19 @@ func (c *Claim) Release(o ReleaseOptions) Request {
 
 // Revoke makes the vote unrenewable.
 func (c *Claim) Revoke() Request {
-	r := c.request(VerbRevoke, c.begin(new(buffer), VerbRevoke, false, revocationVote))
+	r := c.request(VerbRevoke, c.begin(new(buffer), VerbRevoke, revocationVote))
 	r.sends = nil
 	return r
+}
+
+// Move gives a waiter's ticket the rank of another, wherever it is stored on these keys.
+func Move(layout *Layout, keys []string, from, to *Ticket) Request {
+	b := make([]byte, moveTo.at+moveTo.width)
+	b[0] = byte(VerbMove)
+	headerKeys.putNumber(b, int64(len(keys)))
+	from.putRank(moveFrom.in(b))
+	to.putRank(moveTo.in(b))
+	return Request{Verb: VerbMove, listed: true, Shard: layout.Shard(keys[0]), Keys: keys, wire: string(b)}
 }
 
 func ceilMillis(d time.Duration) int64 { return (max(d, 0) + time.Millisecond - 1).Milliseconds() }

@@ -19,9 +19,10 @@ var shapes = [][2]string{
 	{"vote", "id kind:1 seat:4 limit:4 ttl:9 token:16 label:0"},
 	{"record", "deadline:16 vote"},
 	{"ticketBody", "kind:1 limit:4 flag:1"},
-	{"offer", "ticketBody spare:4 bucket:14 vote"}, // a full stop follows the vote
+	{"offer", "ticketBody spare:4 bucket:14 vote"}, // one more sign follows the vote
 	{"group", "deadline:16 keys:0"},
 	{"quarantine", "start:16 slash:1 length:0"},
+	{"sweep", "due:16 cursor:0"},
 	{"sized", "size:4 text:0"},
 
 	// These are only sent.
@@ -31,6 +32,7 @@ var shapes = [][2]string{
 	{"bid", "header mark:16 offers:1 ticket bucket:14 vote"}, // further names' buckets follow the vote
 	{"renewal", "header least:16 vote"},
 	{"release", "header tombstone:1 remain:11 token:16 drop:ticket store:ticket vote"},
+	{"move", "header from:rank to:rank"},
 	{"revocation", "header vote"},
 	{"bequest", "header stand:16 revoked:1 rest:0"},                      // the rest is a version, a space and a vote
 	{"handOff", "id sign:1 vote:id proposal:16 token:16 time:16 rest:0"}, // the rest is limits and identity

@@ -26,11 +26,35 @@ type Record struct {
 	places map[ID]int // of Votes, once there are several pages
 }
 
-// As in 8-upkeep.lua.
-const firstPage, noPage = "w", "-"
+// Reading is a way to read a record. The ways differ only for one that has more than a page.
+type Reading byte
 
-// AddPage reads the answer to Inspect or InspectPage. The whole record has each vote that
-// stood from the first page to the last, once. Over several pages, Waiters is an estimate.
+// The ways to read.
+const (
+	// Exact finds each vote that stands from the first page to the last. For that it goes
+	// through the whole ledger.
+	Exact Reading = 'e'
+	// Walked follows the name's own lists, so other names cost nothing. It may miss a vote
+	// that is cut short meanwhile, by a release that leaves it standing or by a revocation.
+	Walked Reading = 'w'
+	// Brief is Walked, and counts no more than BriefWaiters tickets.
+	Brief Reading = 'b'
+
+	scanned Reading = 's' // the later pages of Exact
+)
+
+var readingNames = map[string]Reading{"exact": Exact, "brief": Brief, "scan": scanned}
+
+// BriefWaiters is how many tickets a Brief reading counts at most.
+const BriefWaiters = 16
+
+const noPage = "-"
+
+// Walks reports whether the page that is still to be read is one of a walk.
+func (r *Record) Walks() bool { return r.Next[0] == byte(Walked) || r.Next[0] == byte(Brief) }
+
+// AddPage reads the answer to Inspect or InspectPage. The whole record has each vote once.
+// Over several pages, Waiters is an estimate.
 func (r *Record) AddPage(text string) error {
 	page, err := ParseRecord(text)
 	if err != nil {
@@ -92,7 +116,7 @@ func parseInspected(text string) (StoredVote, error) {
 	return StoredVote{vote, time.Duration(left) * time.Microsecond, inspectedRevoked.of(text) == "1"}, err
 }
 
-// ParsePage reads the answer to List or Sweep. The last page has cursor 0.
+// ParsePage reads the answer to List. The last page has cursor 0.
 func ParsePage(text string) (cursor uint64, items []string) {
 	parts := splitSized(text)
 	if len(parts) == 0 {

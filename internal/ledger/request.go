@@ -6,34 +6,6 @@ import (
 	"time"
 )
 
-// Verb says what a request does; see the Lua for each.
-type Verb byte
-
-// The verbs.
-const (
-	VerbAcquire  Verb = 'A'
-	VerbSwap     Verb = 'S'
-	VerbRaise    Verb = 'T'
-	VerbRenew    Verb = 'N'
-	VerbRelease  Verb = 'R'
-	VerbRevoke   Verb = 'V'
-	VerbAnnounce Verb = 'O'
-	VerbProbe    Verb = 'P'
-	VerbInspect  Verb = 'I'
-	VerbList     Verb = 'L'
-	VerbSweep    Verb = 'W'
-	VerbStamp    Verb = 'Q'
-	VerbAdmit    Verb = 'E'
-	VerbLimits   Verb = 'M'
-	VerbNotes    Verb = 'X'
-	VerbRetire   Verb = 'Y'
-	VerbInherit  Verb = 'C'
-	VerbCopy     Verb = 'K'
-	VerbShorten  Verb = 'U'
-	VerbGroup    Verb = 'G'
-	VerbRestart  Verb = 'Z'
-)
-
 // Request is one thing asked of one shard's ledger. The same value goes to every master.
 type Request struct {
 	Verb   Verb
@@ -58,7 +30,9 @@ func ledgerRequest(verb Verb, shard int, arguments string) Request {
 func Probe(shard int) Request { return ledgerRequest(VerbProbe, shard, "") }
 
 // Inspect asks for the first page of a key's votes and waiters; see Record.AddPage.
-func Inspect(layout *Layout, key string) Request { return InspectPage(layout, key, firstPage) }
+func Inspect(layout *Layout, key string, reading Reading) Request {
+	return InspectPage(layout, key, string(reading))
+}
 
 // InspectPage asks for the page that a Record has as its Next.
 func InspectPage(layout *Layout, key, page string) Request {
@@ -73,11 +47,6 @@ func Announce(layout *Layout, key string) Request {
 // List asks for one page of the keys that have a record; see ParsePage.
 func List(shard int, cursor uint64) Request {
 	return ledgerRequest(VerbList, shard, strconv.FormatUint(cursor, 10))
-}
-
-// Sweep removes what has expired from one page of the ledger; see ParsePage.
-func Sweep(shard int, cursor uint64) Request {
-	return ledgerRequest(VerbSweep, shard, strconv.FormatUint(cursor, 10))
 }
 
 // Stamp starts or amends a quarantine, if the ledger is still as it was seen. It replaces the

@@ -20,8 +20,8 @@ const (
 	NoLock                   // the name's key is an application's; Text says how that shows
 )
 
-// FarLives is how many times as long a ticket lives that is far back.
-const FarLives = 4
+// ForeignLock is the Blocker of a name that another library has locked.
+const ForeignLock = "plain"
 
 // ExpiredReaders is the Blocker of a vote that must wait until those have been removed.
 // Each request for the name removes some.
@@ -32,8 +32,6 @@ type Result struct {
 	Status Status
 	// Absent is set if a release did not find the vote, or a revocation found it replaced or released.
 	Absent bool
-	// Far is set if the ticket of a Blocked acquire is far back, and lives FarLives times as long.
-	Far bool
 	// Mark is the previous token mark, if that was not below the vote's token.
 	Mark int64
 	// Text is an answer, or for Blocked who is in the way; see Blocker.
@@ -41,8 +39,7 @@ type Result struct {
 }
 
 // Blocker returns what a Blocked result ran into. For a semaphore, seats has a character
-// per seat, '0' where it is free; it is empty if a Blocked result has no room, or a
-// grant no company.
+// per seat, '0' where it is free; it is empty if there is no room.
 func (r Result) Blocker() (who, seats string) {
 	firstLine, _, _ := strings.Cut(r.Text, "\n")
 	who, seats, _ = strings.Cut(firstLine, " ")
@@ -95,20 +92,39 @@ func (out Output) Result(at int) Result {
 	return parseResult(out.results[at])
 }
 
-// statuses has the first letters of results; 7-votes.lua lists the forms.
+// The first letters of results. A request that was simply done has none.
+const (
+	resultEarlierMark = 'm' // granted; the name's previous mark follows, which was not below the token
+	resultAnswer      = '=' // the answer to a question follows
+	resultAbsent      = 'a' // done, and the vote that was to be released or revoked had gone
+	resultRefilled    = 'f'
+	// Who is in the way follows; then a space and the seats, if any is free; and for an
+	// acquire a new line and a vote that stands, if any does.
+	resultHeld       = 'h'
+	resultTombstoned = 'b'
+	resultGone       = 'g'
+	resultNoLock     = 'k' // what the key is follows
+	resultCannotVote = 'u'
+)
+
+// resultNames has what the Lua calls each, as in ${result.held}.
+var resultNames = map[string]byte{
+	"earlierMark": resultEarlierMark, "answer": resultAnswer, "absent": resultAbsent, "refilled": resultRefilled, "held": resultHeld,
+	"tombstoned": resultTombstoned, "gone": resultGone, "noLock": resultNoLock, "cannotVote": resultCannotVote,
+}
+
 var statuses = [256]Status{
-	'm': Done, '=': Done, 'a': Done, 'f': Refilled, 'h': Blocked, 'H': Blocked, 'b': Tombstoned, 'g': Gone, 'k': NoLock,
+	resultEarlierMark: Done, resultAnswer: Done, resultAbsent: Done, resultRefilled: Refilled, resultHeld: Blocked,
+	resultTombstoned: Tombstoned, resultGone: Gone, resultNoLock: NoLock, resultCannotVote: NotDone,
 }
 
 func parseResult(text string) Result {
 	if text == "" {
 		return Result{Status: Done}
 	}
-	r := Result{Status: statuses[text[0]], Absent: text[0] == 'a', Far: text[0] == 'H', Text: text[1:]}
-	if text[0] == 'm' {
-		digits, _, _ := strings.Cut(r.Text, " ")
-		r.Mark, _ = strconv.ParseInt(digits, 10, 64)
-		r.Text = r.Text[len(digits):]
+	if text[0] == resultEarlierMark {
+		mark, _ := strconv.ParseInt(text[1:], 10, 64) // the script has compared it as digits
+		return Result{Status: Done, Mark: mark}
 	}
-	return r
+	return Result{Status: statuses[text[0]], Absent: text[0] == resultAbsent, Text: text[1:]}
 }

@@ -128,9 +128,6 @@ type Ticket struct {
 	Kind  Kind
 	Limit int
 	Life  time.Duration // zero: the ticket ranks its bearer, but is not stored
-	// Leads says that the ticket also stands for waiters behind it in its client. No
-	// later waiter passes it, and it stays until it is dropped with Leads unset.
-	Leads bool
 }
 
 var (
@@ -146,12 +143,13 @@ func (t *Ticket) put(b []byte) {
 		copy(b, noTicket)
 		return
 	}
-	ticketTime.putNumber(b, t.Time)
-	copy(ticketID.in(b), t.ID[:])
+	t.putRank(b)
 	b[ticketKind.at] = byte(t.Kind)
-	if t.Leads {
-		b[ticketKind.at] -= 'a' - 'A'
-	}
 	ticketLimit.putNumber(b, int64(t.Limit))
 	ticketLife.putNumber(b, t.Life.Milliseconds())
+}
+
+func (t *Ticket) putRank(b []byte) {
+	ticketTime.putNumber(b, t.Time)
+	copy(ticketID.in(b), t.ID[:])
 }

@@ -153,7 +153,7 @@ type scriptCall struct{ *redis.StringSliceCmd }
 // borrowed client. The lane has to know of every send that went unanswered.
 func (scriptCall) NoRetry() bool { return true }
 
-// newScriptCall encodes operations on one shard; lua/1-ledger.lua gives the form.
+// newScriptCall encodes operations of one script on one shard; lua/batch.lua gives the form.
 func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op, withSource bool) scriptCall {
 	keys := 1
 	for _, op := range ops {
@@ -161,10 +161,10 @@ func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op, withSource bool) 
 	}
 	// go-redis takes a *string as it takes a string, and that needs no allocation.
 	args := make([]any, 0, 6+keys+len(ops))
-	if source, hash := ledger.Script(); withSource {
-		args = append(args, "eval", source)
+	if script := ops[0].Script(); withSource {
+		args = append(args, "eval", &script.Source)
 	} else {
-		args = append(args, "evalsha", hash)
+		args = append(args, "evalsha", &script.Hash)
 	}
 	args = append(args, keys, s.Layout.Ledger(ops[0].Shard))
 	for _, op := range ops {
@@ -179,13 +179,13 @@ func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op, withSource bool) 
 	return scriptCall{redis.NewStringSliceCmd(s.Ctx, args...)}
 }
 
-// exchange is a batch as one script per shard, followed by INFO. Only if INFO
+// exchange is a batch as calls of the scripts, followed by INFO. Only if INFO
 // shows the identity that the scripts were given, are their replies read: then
 // that server ran them, since a connection outlives no server, and it has been a
 // master throughout. For best effort there is no INFO.
 type exchange struct {
 	batch   []*Op
-	shards  [][]*Op
+	groups  [][]*Op // those of each call
 	id      *safety.Identity
 	pipe    redis.Pipeliner
 	scripts []scriptCall
@@ -196,9 +196,10 @@ type exchange struct {
 }
 
 func (l *Lane) newExchange(batch []*Op, withSource bool) exchange {
-	x := exchange{batch: batch, shards: byShard(batch), id: l.Identity(), pipe: l.client.Pipeline()}
-	for _, ops := range x.shards {
-		script := l.shared.newScriptCall(x.id, ops, withSource && len(x.scripts) == 0)
+	x := exchange{batch: batch, groups: byCall(batch), id: l.Identity(), pipe: l.client.Pipeline()}
+	for n, ops := range x.groups {
+		firstOfItsScript := n == 0 || ops[0].Script() != x.groups[n-1][0].Script()
+		script := l.shared.newScriptCall(x.id, ops, withSource && firstOfItsScript)
 		x.scripts = append(x.scripts, script)
 		_ = x.pipe.Process(l.ctx, script) // only queues
 	}
@@ -241,7 +242,7 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 	if !x.id.Unread {
 		l.lookUps.hasReplicas = InfoField(x.info.Val(), "connected_slaves") != "0"
 	}
-	for n, ops := range x.shards {
+	for n, ops := range x.groups {
 		values, scriptErr := x.scripts[n].Result()
 		if scriptErr == nil {
 			scriptErr = l.answer(ops, values, x.id, x.sent, x.received)
@@ -267,16 +268,23 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 	return again, err
 }
 
-// byShard sorts a batch by shard, and returns each one's operations in their order.
-func byShard(batch []*Op) (shards [][]*Op) {
-	slices.SortStableFunc(batch, func(a, b *Op) int { return a.Shard - b.Shard })
+// byCall sorts a batch by script and shard, and returns each call's operations in their order.
+// Locking comes first, so that a look in the same batch sees what it has done.
+func byCall(batch []*Op) (groups [][]*Op) {
+	callOf := func(op *Op) int {
+		if op.Verb.Upkeep() {
+			return ledger.Slots + op.Shard
+		}
+		return op.Shard
+	}
+	slices.SortStableFunc(batch, func(a, b *Op) int { return callOf(a) - callOf(b) })
 	start := 0
 	for i := range batch {
-		if i+1 == len(batch) || batch[i+1].Shard != batch[i].Shard {
-			shards, start = append(shards, batch[start:i+1]), i+1
+		if i+1 == len(batch) || callOf(batch[i+1]) != callOf(batch[i]) {
+			groups, start = append(groups, batch[start:i+1]), i+1
 		}
 	}
-	return shards
+	return groups
 }
 
 // refuse answers operations whose script failed, perhaps halfway.

@@ -141,14 +141,15 @@ func (l *Lane) Submit(op *Op) {
 	default:
 		*queue = append(*queue, op)
 	}
-	first := len(*queue) == 1
+	// An idle lane is woken by the first operation that no other follows.
+	wakes := !op.Followed && (len(*queue) <= 1 || (*queue)[len(*queue)-2].Followed)
 	l.mu.Unlock()
 
 	if err != nil && l.replaced() {
 		l.shared.Resubmit(op)
 	} else if err != nil {
 		l.shared.Deliver(op, Reply{Err: err})
-	} else if first {
+	} else if wakes {
 		Signal(l.kick)
 	}
 }

@@ -102,8 +102,8 @@ func (l *Lane) LendLink(use func(Link) error) error {
 	}
 }
 
-// runScript runs operations on one shard of the server with this identity, and further commands
-// behind them. As in an exchange, the INFO at the end shows that this server has run it all.
+// runScript runs operations of the upkeep on one shard of the server with this identity, and further
+// commands behind them. As in an exchange, the INFO at the end shows that this server has run it all.
 func (s *Shared) runScript(k Link, id *safety.Identity, ops []*Op, further ...redis.Cmder) (ledger.Output, error) {
 	var script scriptCall
 	for _, withSource := range []bool{false, true} {

@@ -58,7 +58,9 @@ type Op struct {
 	Sink    Sink
 	Expires time.Time // not sent after this; a release is repeated until then
 	Idle    bool      // part of the heartbeat, and so no reason for a look-up
-	Reread  bool      // the server's Identity is read anew first
+	// Followed says that another request on its names is about to come, and should share its batch.
+	Followed bool
+	Reread   bool // the server's Identity is read anew first
 }
 
 func (op *Op) question() safety.Question { return safety.Question{Verb: op.Verb, Idle: op.Idle} }

@@ -73,6 +73,8 @@ func (c *conn) call(cmd command) reply {
 		}
 	case "PUBLISH":
 		return c.process.publish(cmd[1], cmd[2])
+	case "PUBSUB": // NUMSUB, of one channel
+		return []reply{cmd[2], c.process.subscribers(cmd[2])}
 	}
 	var result reply
 	var known bool
@@ -109,4 +111,13 @@ func (p *process) publish(channel, message string) (receivers int64) {
 		}
 	}
 	return receivers
+}
+
+func (p *process) subscribers(channel string) (n int64) {
+	for _, conn := range p.conns {
+		if slices.Contains(conn.channels, channel) {
+			n++
+		}
+	}
+	return n
 }

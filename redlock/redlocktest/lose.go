@@ -82,7 +82,7 @@ type sighting struct {
 
 func votesOn(ctx context.Context, f *fleet.Fleet, key string) map[ledger.ID]sighting {
 	votes := map[ledger.ID]sighting{}
-	records, _ := f.Records(ctx, key)
+	records, _ := f.Records(ctx, key, ledger.Exact)
 	for _, record := range records { // empty for a master that is down
 		for _, vote := range record.Votes {
 			vote.Token = max(vote.Token, votes[vote.ID].Token)

@@ -2,6 +2,8 @@
 -- rules in internal/safety/lists.go. The script only reports them with every reply, unless the
 -- ledger has just the note that the client sent.
 
+--include ledger
+
 local NO_NOTES = '-'
 local ownNote = ARGV[3]
 local ownSize = string.match(ownNote, '^%d+')
@@ -10,8 +12,8 @@ local ownSize = string.match(ownNote, '^%d+')
 if bestEffort then masters, notes = ownSize, ownNote end
 
 local function batchHas(verbs)
-  for i = FIRST_OP, #ARGV do
-    if string.find(ARGV[i], verbs) then return true end
+  for i = FIRST_REQUEST, #ARGV do
+    if string.find(verbs, sub(ARGV[i], ${header.verb}), 1, true) then return true end
   end
   return false
 end
@@ -33,14 +35,14 @@ if own and masters ~= ownSize then
     record = format('%d %s %016d', size, last, now + maxTTL * 1000)
   end
   -- A look changes nothing, and a sweep does not speak for a ledger that has no size yet.
-  if otherList == 0 and record ~= masters and batchHas(masters and '^[AaNnSXW]' or '^[AaNnSX]') then
+  if otherList == 0 and record ~= masters and batchHas(${VotingVerbs} .. ${verb.notes} .. (masters and ${verb.sweep} or '')) then
     redis.pcall('HSET', LEDGER, MASTERS, record) -- a server that is out of memory still renews
     masters = record
   end
 end
 
 -- The first vote leaves the first note, so that even a client which exits at once is on record.
-if admitted and not notes and otherList == 0 and batchHas('^[AaNnS]') then
+if admitted and not notes and otherList == 0 and batchHas(${VotingVerbs}) then
   local written = redis.pcall('HSET', LEDGER, NOTES, ownNote)
   notes = type(written) == 'number' and ownNote
 end
@@ -51,4 +53,3 @@ local granting = admitted and otherList == 0 and clientMaxTTL >= maxTTL
 
 -- The usual ledger needs no describing, and so none of the functions for that.
 local usual = granting and masters and notes == ownNote and ttlCap == clientMaxTTL
-local reply = { now, '' }

@@ -1,13 +1,7 @@
 -- A name's record: its votes, its tickets and its tombstones, and the plain key
 -- that stands beside them.
 
-local EXCLUSIVE, SHARED, PERMIT = 'x', 's', 'p'
-
--- The indexes of a name's tickets.
-local INDEX = OWN .. 'index:'
-local SINGLE = 's' -- tickets for this name alone, behind one for several or an expired one
-local NEAR = 'n' -- tickets for several names, of which no other is held
-local WRITER = 'w' -- tickets for this name alone that stop readers, behind one of those or a reader's
+--include lists
 
 -- A vote's node is what it occupies in the list: a semaphore's seat, or else its own id.
 local function parseVote(text)
@@ -63,14 +57,14 @@ local function expireVotes(votes)
   end
 end
 
-local function openName(key)
-  local record, single, writer = unpack(call('HMGET', LEDGER, key, INDEX .. SINGLE .. ':' .. key, INDEX .. WRITER .. ':' .. key))
+-- The record is what the ledger has for the key, or false.
+local function openName(key, record)
   local v1, v2, t1, t2, b1, b2, seats, only = NONE, NONE, NONE, NONE, NONE, NONE, '', record or ''
   if record and byte(record) == LISTS then
     v1, v2, t1, t2, b1, b2, seats, only = match(record, '^%*(%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%d*) (.*)$')
   end
   local name = {
-    key = key, record = record, seats = seats, indexed = single or writer,
+    key = key, record = record, seats = seats,
     votes = newList('vote', key, v1, v2, 'deadline'),
     tickets = newList('ticket', key, t1, t2, 'id'),
     tombstones = newList('tombstone', key, b1, b2, 'deadline'),
@@ -93,27 +87,13 @@ local function openName(key)
   return name
 end
 
-local function findVote(name, vote)
-  local node = find(name.votes, vote.node)
-  return node and sub(node.body, ${vote.id}) == vote.id and node or nil
-end
-
--- No vote's deadline is shortened by this.
-local function putVote(name, vote, deadline)
-  local old = findVote(name, vote)
-  local text = old and isReader(old) and vote.kind ~= SHARED and old.body or vote.text -- a straggler undoes no downgrade
-  put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, text)
-  setSeat(name, vote.text, '1')
-  if now > latest + SECOND then
-    latest = now
-    pending[LATEST] = NOW
+-- Opens the names of a request.
+local function openNames(firstKey, keys)
+  local names = {}
+  for i, record in ipairs(keys > 0 and call('HMGET', LEDGER, unpack(KEYS, firstKey, firstKey + keys - 1)) or {}) do
+    names[i] = openName(KEYS[firstKey + i - 1], record)
   end
-  if setBack and deadline > after(vote.ttl) then pending[keptField(vote.id)] = deadline end
-end
-
-local function removeVote(name, node)
-  remove(name.votes, node)
-  setSeat(name, node.body, '0')
+  return names
 end
 
 -- Returns nil if the plain key is absent or the ledger's, or else what it is.
@@ -152,35 +132,11 @@ local function saveName(name)
     record = '*' .. (several and votes.first .. ' ' .. votes.last or '- -') .. ' ' .. tickets.first .. ' ' .. tickets.last
       .. ' ' .. tombstones.first .. ' ' .. tombstones.last .. ' ' .. (several and name.seats or '') .. ' ' .. (record or '')
   end
-  if record ~= name.record then pending[name.key] = record end
+  if record == name.record then return end
+  if record then write(name.key, record) else drop(name.key) end
 end
 
--- The one conflict test. Returns the result that refuses a hold of this kind
--- beside the name's votes, or nil. A permit must also find its seat free.
-local function conflict(name, kind, seat)
-  local other = find(name.votes, name.votes.last)
-  if not other then return nil end
-  local standing = sub(other.body, ${vote.kind})
-  if kind == EXCLUSIVE or kind ~= standing then
-    return 'h' .. (standing == EXCLUSIVE and other.id or standing)
-  end
-  if kind ~= PERMIT then return nil end
-  other = seat and find(name.votes, seat)
-  if not other then return nil end
-  setSeat(name, other.body, '1') -- the released script clears the seats if their number is not its own
-  return 'h' .. sub(other.body, ${vote.id})
-end
-
--- As conflict, for a vote that is to be stored. No other kind may follow expired readers: if
--- the clock were set back they would stand again beside it, and the released script could not
--- tell. Each request removes some, so asking again gets past them.
-local function refuseVote(name, vote)
-  local refusal, first = conflict(name, vote.kind, vote.node), nodeAt(name.votes, name.votes.first)
-  return refusal or first and isReader(first) and vote.kind ~= SHARED and 'hexpired' or nil
-end
-
-local function freeSeats(name, limit)
-  if not find(name.votes, name.votes.last) then return limit end
-  local _, free = string.gsub(seatsOf(name, limit), '0', '0')
-  return free
+local function saveNames(names)
+  for _, name in ipairs(names) do saveName(name) end
+  flush()
 end

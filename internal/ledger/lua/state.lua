@@ -1,5 +1,7 @@
 -- The ledger's state, as a client reads it.
 
+--include masters
+
 -- Returns what the quarantine's limits rest on, and whether its server is a stranger. If
 -- the stamp found an admitted ledger of another server, also that one's marker and MaxTTL.
 -- Of another server's stamp, only the word on strangers holds for this one.
@@ -32,6 +34,3 @@ local function writeQuarantine(basis, stranger, replaced, replacedMaxTTL)
   call('HDEL', LEDGER, STAMP)
   call('HSET', LEDGER, QUARANTINE, quarantine, STAMP, format('%016d %s %s %s %s', start, basis, stranger, replaced, replacedMaxTTL))
 end
-
-if not usual then reply[2] = describe() end
-if not rest[1] then return reply end

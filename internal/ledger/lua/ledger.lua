@@ -1,0 +1,46 @@
+-- The ledger's own fields, and whether they let it vote.
+
+--include batch
+
+local MARKER, QUARANTINE, STAMP = 'quorate:v1:marker', 'quorate:v1:quarantine', 'quorate:v1:stamp'
+local MAXTTL, TTLCAP = 'quorate:v1:maxttl', 'quorate:v1:ttlcap'
+local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'
+local MASTERS, LATEST, HEIR = 'quorate:v1:masters', 'quorate:v1:latest', 'quorate:v1:heir'
+local NOTES = 'quorate:v1:lists'
+
+local ownFields = call('HMGET', LEDGER, MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST, NOTES)
+local marker, quarantine = ownFields[1], ownFields[2]
+local maxTTL, ttlCap = tonumber(ownFields[3] or 0), tonumber(ownFields[4] or 0)
+local top, floor = ownFields[5] or ZERO, ownFields[6] or ZERO
+local masters, notes = ownFields[7], ownFields[9]
+local latest = tonumber(ownFields[8] or 0) -- no vote was written over a SECOND after this
+
+-- To a best-effort client the ledger is always admitted, with that client's own settings.
+-- So it writes nothing that says whether the ledger may vote for others.
+local bestEffort = ARGV[1] == ''
+if bestEffort then
+  marker, quarantine = '', false
+  maxTTL, ttlCap = tonumber(ARGV[2]), tonumber(ARGV[2])
+end
+
+-- An identity is the run id, and after a promotion also the history that ended
+-- then. The server forgets that second part when it frees its backlog, which
+-- loses no data; so a marker with more than the identity still matches.
+local identity = ARGV[1]
+local own = marker == identity or (marker and sub(marker, 1, #identity + 1) == identity .. ':')
+
+local start, length = now, 0 -- of the quarantine
+if own and quarantine then
+  local stamped = tonumber(sub(quarantine, ${quarantine.start}))
+  own = stamped <= now -- a start in the future times nothing, and is stamped anew
+  if own then start, length = stamped, tonumber(sub(quarantine, ${quarantine.length})) end
+end
+local admitted = own and not quarantine
+
+-- A retired ledger has left its votes to an heir, and is never admitted. Its length is
+-- the time until every client knows the heir; then it may be stamped anew.
+local heir = false
+if own and quarantine then
+  local began, named, wait = string.match(call('HGET', LEDGER, HEIR) or '', '^(%d+) (%S+) (%d+)$')
+  if began == sub(quarantine, ${quarantine.start}) then heir, length = named, tonumber(wait) end
+end

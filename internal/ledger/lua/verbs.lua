@@ -1,0 +1,177 @@
+-- The verbs that give, keep and take back votes. Each works on all of its names or on none, and
+-- is safe to repeat. It returns nothing if it is simply done, or else one of the results that
+-- result.go lists.
+
+--include state
+--include queue
+--include shortcut_together
+
+local verbs = {}
+
+-- An acquire, a swap and a raise are bids. Returns the vote, the ticket and the buckets.
+local function parseBid(op, names)
+  local buckets, voteEnds = bucketsOf(op, #names)
+  return parseVote(sub(op, ${bid.vote}, voteEnds)), sub(op, ${bid.ticket}), buckets
+end
+
+local function grant(op, names, vote, buckets, deadline)
+  local mark, previous = sub(op, ${bid.mark}), ZERO
+  for i, stored in ipairs(call('HMGET', LEDGER, unpack(buckets))) do
+    local earlier = raiseMark(buckets[i], stored, mark)
+    if earlier > previous then previous = earlier end
+    putVote(names[i], vote, deadline)
+  end
+  if previous >= sub(vote.text, ${vote.token}) then return ${result.earlierMark} .. previous end
+end
+
+-- Adds what helps a refused caller: the seats if it only asked for the wrong one, and a holder.
+local function explain(refusal, name, vote, rank)
+  local onlyTheSeat = vote.kind == PERMIT and name.seats ~= '' and not conflict(name, PERMIT) and not foreignKey(name)
+  if onlyTheSeat and freeSeats(name, vote.limit) > 0 and not behind(name, vote, rank) then
+    refusal = refusal .. ' ' .. seatsOf(name, vote.limit)
+  end
+  local holder = find(name.votes, name.votes.last)
+  return holder and refusal .. aboutHolder(holder.deadline, holder.body) or refusal
+end
+
+local function acquire(op, names)
+  local vote, ticket, buckets = parseBid(op, names)
+  if not granting then return ${result.cannotVote} end
+  local rank = sub(ticket, ${ticket.rank})
+  local refusal, standing, refuser = obstacle(names, vote)
+  for _, name in ipairs(names) do
+    if not refusal and not standing then refusal, refuser = behind(name, vote, rank), name end
+  end
+
+  if not refusal then
+    dropTicket(names, rank)
+    return grant(op, names, vote, buckets, after(vote.ttl))
+  end
+  if sub(refusal, 1, 1) ~= ${result.held} then return refusal end
+
+  refusal = explain(refusal, refuser, vote, rank)
+  putTicket(names, refuser, ticket, op)
+  -- This request may be the first to see that a holder or a waiter has gone, or have moved its own ticket.
+  for _, name in ipairs(names) do
+    if name.votes.vacated or name.tickets.vacated then wake(name, { rank = rank }) end
+  end
+  return refusal
+end
+
+-- The ticket has the id of the vote to replace.
+verbs[${verb.swap}] = function(op, names)
+  local vote, ticket, buckets = parseBid(op, names)
+  if not granting then return ${result.cannotVote} end
+  local old = parseVote(sub(ticket, ${ticket.rank.id}) .. sub(vote.text, ${#id} + 1))
+  local deadline = after(vote.ttl)
+  if not findVote(names[1], vote) then
+    local refusal, standing = obstacle(names, old)
+    if refusal or not standing or find(names[1].tombstones, vote.id) then return ${result.gone} end
+    for _, name in ipairs(names) do
+      local node = findVote(name, old)
+      if node.deadline > deadline then deadline = node.deadline end
+      removeVote(name, node)
+      putTombstone(name, old.id, old.ttl, RELEASED)
+    end
+  end
+  return grant(op, names, vote, buckets, deadline)
+end
+
+-- Raises the token, only where the vote is still ours.
+verbs[${verb.raise}] = function(op, names)
+  local vote, _, buckets = parseBid(op, names)
+  if not granting then return ${result.cannotVote} end
+  local refusal, standing = obstacle(names, vote)
+  if refusal or not standing then return ${result.gone} end
+  grant(op, names, vote, buckets, NOW)
+end
+
+-- A proof rewrites the heir's votes, and would take back one that a reclaim has counted. So once a
+-- reclaim could count, a renewal first closes the stamp: with no replaced marker no proof can start,
+-- and with another length the ledger has another version, so that those under way fail.
+local function closeStamp()
+  local basis, stranger, replaced = readStamp()
+  if replaced == NONE or heir or now - start < ${ProofTime} * 1000 then return end
+  length = length + 1000
+  writeQuarantine(basis, stranger, NONE, 0)
+  reply[2] = describe()
+end
+
+-- Renews for the TTL, or for the least time to stand. Renewing a writer's vote as a reader's downgrades it.
+local function renew(op, names)
+  local vote = parseVote(sub(op, ${renewal.vote}))
+  local refusal, standing = obstacle(names, vote)
+  if refusal then return refusal end
+  if quarantine then closeStamp() end
+  local deadline = after(math.max(vote.ttl, tonumber(sub(op, ${renewal.least}))))
+  local downgrades = standing and vote.kind == SHARED and not isReader(findVote(names[1], vote))
+  for _, name in ipairs(names) do putVote(name, vote, deadline) end
+  for _, name in ipairs(downgrades and names or {}) do wake(name, {}) end
+  if not standing then return ${result.refilled} end
+end
+
+-- The vote may have to remain for some ms, and leave a tombstone. One ticket may be dropped,
+-- and one stored.
+local function release(op, names)
+  local vote, remain = parseVote(sub(op, ${release.vote})), sub(op, ${release.remain})
+  local stands, result = after(tonumber(remain)), nil
+  for _, name in ipairs(names) do
+    local node, tombstone = findVote(name, vote), find(name.tombstones, vote.id)
+    if not node then
+      result = ${result.absent}
+    elseif stands == NOW or tombstone and tombstone.body == REVOKED then
+      removeVote(name, node)
+    elseif stands < node.deadline then
+      put(name.votes, node.id, stands, node.body)
+    end
+    if not admitted and stands == NOW then
+      putTombstone(name, vote.id, vote.ttl, ENDED)
+    elseif sub(op, ${release.tombstone}) == '1' then
+      putTombstone(name, vote.id, vote.ttl, RELEASED)
+    end
+  end
+  dropTicket(names, sub(op, ${release.drop.rank}))
+  if granting then putTicket(names, busiest(names), sub(op, ${release.store})) end
+
+  -- Several names may share a mark, which one token cannot pass twice.
+  local cause = { rank = sub(op, ${release.store.rank}), kind = vote.kind, token = #names == 1 and sub(op, ${release.token}) }
+  cause.seat = vote.kind == PERMIT and not result and vote.node
+  for _, name in ipairs(names) do
+    if name.votes.changed or name.tickets.vacated then wake(name, cause) end
+  end
+  return result
+end
+
+-- Gives a stored ticket another rank. It keeps its offer, so that no hand-off is lost meanwhile.
+verbs[${verb.move}] = function(op, names)
+  local rank = sub(op, ${move.to})
+  for _, name in ipairs(names) do
+    local ticket = find(name.tickets, sub(op, ${move.from}))
+    if ticket then
+      remove(name.tickets, ticket)
+      put(name.tickets, rank, ticket.deadline, ticket.body)
+      wake(name, { rank = rank, kind = kindOf(ticket) })
+    end
+  end
+end
+
+-- The tombstone goes even where the vote is absent, or the holder would refill it there. It
+-- outlasts the holder's validity. A swap leaves a tombstone, so the result tells that the hold
+-- may have a new vote.
+verbs[${verb.revoke}] = function(op, names)
+  if heir then return ${result.cannotVote} end -- its holder renews elsewhere
+  local vote, name = parseVote(sub(op, ${revocation.vote})), names[1]
+  local node, last = findVote(name, vote), after(vote.ttl)
+  local before = find(name.tombstones, vote.id)
+  local replaced = not node and before and before.body ~= REVOKED
+  if node and node.deadline > last then put(name.votes, node.id, last, node.body) end
+  putTombstone(name, vote.id, 2 * vote.ttl, REVOKED)
+  if replaced then return ${result.absent} end
+end
+
+-- An ACL may deny the channel.
+verbs[${verb.announce}] = function(_, names) redis.pcall('PUBLISH', WAKE .. 'watchers', names[1].key) end
+
+verbs[${verb.acquire}], verbs[${verb.acquireOne}], verbs[${verb.acquireAll}] = acquire, acquire, acquire
+verbs[${verb.release}], verbs[${verb.releaseOne}], verbs[${verb.releaseAll}] = release, release, release
+verbs[${verb.renew}], verbs[${verb.renewOne}] = renew, renew
