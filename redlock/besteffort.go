@@ -8,7 +8,7 @@ import (
 // once on any server that runs Lua, and its TTL may be up to 24 h whatever MaxTTL is. The
 // price is that it may have two holders after a master restarts, is flushed or fails over.
 // It is for locks that only avoid duplicate work. Strict locks on other names lose nothing.
-func BestEffort() LockOption { return func(r *request) { r.bestEffort = true } }
+func BestEffort() LockOption { return func(r *request) { r.BestEffort = true } }
 
 // WithBestEffort makes every lock of the client a [BestEffort] one, at that price. The
 // client then sends no INFO, and [New] takes any [redis.UniversalClient].

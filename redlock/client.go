@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/master"
@@ -23,25 +23,18 @@ import (
 	"github.com/quorate/quorate/internal/waitq"
 )
 
-// maxRounds bounds the acquires that start while there are more calls than this.
-// More would only lengthen the masters' queues, until every round timed out.
-const maxRounds = 1024
-
 // Client takes locks on one set of masters. It is safe for concurrent use, and
 // works best when a process shares one: its goroutines' calls travel together.
 type Client struct {
 	settings
-	label       string
-	ids         *ledger.IDs
-	sources     []master.Source
-	fleet       *fleet.Fleet // in the client's own mode
-	lines       waitq.Lines[*contender, turn]
-	watchers    waitq.Watchers
-	inboxes     waitq.Inboxes
-	rounds      chan struct{} // an entry per acquire in flight
-	seats       atomic.Uint32 // counts calls for a permit, from a random start
-	health      health
-	tieBreakers chan struct{} // an entry per try that has a ticket
+	label    string
+	ids      *ledger.IDs
+	sources  []master.Source
+	fleet    *fleet.Fleet // in the client's own mode
+	engine   *acquire.Engine
+	watchers waitq.Watchers
+	inboxes  waitq.Inboxes
+	health   health
 
 	calls             atomic.Int64 // under way; Close waits for them
 	functions         atomic.Int64 // that Do is running; and for those
@@ -124,10 +117,13 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
 		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(), sources: sources,
-		rounds: make(chan struct{}, maxRounds), tieBreakers: make(chan struct{}, maxTieBreakers), holds: map[*liveHold]struct{}{},
+		holds: map[*liveHold]struct{}{},
 	}
-	c.seats.Store(rand.Uint32())
 	c.life, c.endLife = context.WithCancel(context.Background())
+	c.engine = acquire.New(acquire.Config{
+		Life: c.life, IDs: c.ids, Inboxes: &c.inboxes, Drift: c.drift, RoundTimeout: *c.roundTimeout, DefaultTTL: c.defaultTTL,
+		OnStranded: func(call *acquire.Call, why *acquire.Failure) { c.logWait(failureOf(call.Name, why)) },
+	})
 	c.fleet = fleet.Start(sources, c.fleetConfig(layout, c.bestEffort))
 	return c, nil
 }
@@ -215,5 +211,14 @@ func (c *Client) eachHold(do func(*liveHold)) {
 	c.mu.Unlock()
 	for _, h := range holds {
 		do(h)
+	}
+}
+
+// sleep waits for d, or until ctx ends or the client closes.
+func (c *Client) sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	case <-c.life.Done():
 	}
 }

@@ -8,10 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/quorum"
 )
 
 const (
@@ -66,10 +64,19 @@ func (l *Lease) Detach() (_ string, err error) {
 	return handlePrefix + base64.RawURLEncoding.EncodeToString(encoded), nil
 }
 
+// ensureWholeTTL renews a lease that has only the short validity of a hand-off.
+func (l *Lease) ensureWholeTTL() {
+	var short bool
+	l.hold.look(func(time.Time) { short = l.hold.life.HandedOff() })
+	if short {
+		l.extend(context.Background()) // if it fails, the short validity stands
+	}
+}
+
 func (h *liveHold) handle(first string, now time.Time) handle {
 	prefix := h.client.prefix
-	detached := handle{Prefix: []byte(prefix), Names: [][]byte{[]byte(first)}, Vote: h.claim.Vote.Encode()}
-	for _, key := range h.claim.Keys {
+	detached := handle{Prefix: []byte(prefix), Names: [][]byte{[]byte(first)}, Vote: h.Claim.Vote.Encode()}
+	for _, key := range h.Claim.Keys {
 		if name := key[len(prefix):]; name != first {
 			detached.Names = append(detached.Names, []byte(name))
 		}
@@ -92,91 +99,24 @@ func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption
 	if err != nil {
 		return nil, err
 	}
-	w := &contender{seat: old.Seat}
+	r := &request{}
 	asDetached := TTL(min(old.TTL, c.longestTTL(old.ID.BestEffort())))
 	withItsNames := func(r *request) {
-		r.require(r.kind == ledger.Exclusive && len(r.together) == 0 && r.AtLeast == 0 && !r.reentrant,
+		r.require(r.Kind == ledger.Exclusive && len(r.together) == 0 && r.AtLeast == 0 && !r.reentrant,
 			"Resume takes the kind, the names and HoldAtLeast from the detached lease")
-		r.require(r.bestEffort == old.ID.BestEffort(), "a lease is resumed with BestEffort if, and only if, it was taken with it")
-		r.kind, r.limit = old.Kind, old.Limit
+		r.require(r.BestEffort == old.ID.BestEffort(), "a lease is resumed with BestEffort if, and only if, it was taken with it")
+		r.Kind, r.Limit = old.Kind, old.Limit
 		for _, name := range stored.Names[1:] {
 			r.together = append(r.together, string(name))
 		}
 	}
-	err = c.parse(&w.request, string(stored.Names[0]), slices.Concat([]LockOption{asDetached}, opts, []LockOption{withItsNames}))
+	err = c.parse(r, string(stored.Names[0]), slices.Concat([]LockOption{asDetached}, opts, []LockOption{withItsNames}))
 	if err != nil {
 		return nil, err
 	}
-	return c.leaseCall(ctx, w, func(w *contender, ctx context.Context) (*Lease, *failure) {
-		return w.resume(ctx, old.ID, &stored)
+	return c.leaseCall(ctx, r, func(c *Client, ctx context.Context, r *request) (*Lease, *failure) {
+		return c.leaseOf(r, c.engine.Resume(ctx, &r.Call, old, stored.remainAt))
 	})
-}
-
-func (w *contender) resume(ctx context.Context, old ledger.ID, stored *handle) (*Lease, *failure) {
-	var remain time.Duration // of HoldAtLeast, at the bid's start
-	exchange := func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
-		remain = stored.remainAt(clusterTime)
-		return w.swap(ctx, claim, old), claim.Vote.Token
-	}
-	b, err := w.bid(ctx, exchange)
-	// With no majority in reach there is no cluster time, and the swap has not been asked for yet.
-	for b.claim == nil && err.is(ErrNoQuorum) {
-		again := w.pauseResume(ctx)
-		if !again {
-			break
-		}
-		b, err = w.bid(ctx, exchange)
-	}
-	w.AtLeast = max(remain-time.Since(b.start), 0)
-	if err == nil {
-		b, err = w.confirm(b)
-	}
-	if err == nil {
-		b.life.Deliver() // what remains of HoldAtLeast is for work that the first holder has begun
-		return w.begin(b)
-	}
-	if b.claim != nil {
-		w.withdrawal = w.giveBack(b.claim, ledger.ReleaseOptions{Remain: w.AtLeast})
-	}
-	if err.is(ErrHeld) {
-		err.verdict = ErrNoQuorum
-		if w.isLost(err.round) {
-			err.verdict, err.detail = ErrLost, "it has expired, been revoked or been resumed already"
-		}
-	}
-	return nil, err
-}
-
-// swap repeats one and the same exchange while it is undecided. Where it has gone
-// through unseen the old vote is no more, so giving up may give up the lock.
-func (w *contender) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID) *fleet.Round {
-	for {
-		round := w.ask(ctx, claim.Swap(old), w.fleet.All())
-		decided := round.Outcome() == quorum.Won || w.isLost(round)
-		if decided || round.Misconfigured() {
-			return round
-		}
-		again := w.pauseResume(ctx)
-		if !again {
-			return round
-		}
-	}
-}
-
-// pauseResume waits before a Resume asks again, and reports whether it may.
-func (w *contender) pauseResume(ctx context.Context) (again bool) {
-	if time.Since(w.began) > w.TTL {
-		return false
-	}
-	w.client.sleep(ctx, min(jitter(), w.TTL/10))
-	return !w.interrupted(ctx)
-}
-
-// isLost reports whether a swap is refused for good. Only a master that says no counts
-// against it: one that is slow or out of reach may be the one that completes the majority.
-func (w *contender) isLost(swap *fleet.Round) bool {
-	mayHaveIt := w.fleet.All() &^ swap.Tally().No
-	return swap.Outcome() == quorum.Refused && mayHaveIt.Len() < w.fleet.Majority()
 }
 
 func (c *Client) parseHandle(detached string) (stored handle, vote ledger.Vote, _ *failure) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/fleet"
 )
@@ -75,9 +76,6 @@ type failure struct {
 	round    *fleet.Round // may be nil
 	heldHere *Holder      // if the holder is of this client, and no master was asked
 	cause    error        // of the detail, if it is the masters' together
-	// undecided is set on an ErrHeld that shows only split votes. A call goes on after it as after
-	// any refusal, but never returns it: whoever gets ErrHeld skips the work, as another's.
-	undecided bool
 	// Set if the caller's context ended the wait.
 	ctxErr, ctxCause error
 }
@@ -86,17 +84,26 @@ func configError(format string, args ...any) *failure {
 	return &failure{verdict: ErrConfig, detail: fmt.Sprintf(format, args...)}
 }
 
-// roundFailure returns the verdict on a round that was not won.
-func roundFailure(name string, round *fleet.Round) *failure {
-	f := &failure{verdict: ErrNoQuorum, name: name, round: round}
-	if round.Misconfigured() {
-		f.verdict = ErrConfig
+var verdicts = [...]error{acquire.NoQuorum: ErrNoQuorum, acquire.Held: ErrHeld, acquire.Misconfigured: ErrConfig, acquire.Lost: ErrLost}
+
+// failureOf returns a failure as callers see it, or nil for nil.
+func failureOf(name string, why *acquire.Failure) *failure {
+	if why == nil {
+		return nil
 	}
-	if round.NeedsOtherList() {
-		f.detail = "another list of masters is or was lately in use, and a lock needs a majority of that list too"
+	f := &failure{verdict: verdicts[why.Verdict], name: name, detail: why.Detail, round: why.Round, cause: why.Cause}
+	if lease, ok := why.Holder.(*Lease); ok {
+		f.heldHere = lease.hold.holder()
 	}
 	return f
 }
+
+// roundFailure returns the verdict on a round that was not won.
+func roundFailure(name string, round *fleet.Round) *failure {
+	return failureOf(name, acquire.RoundFailure(round))
+}
+
+func badList(f *fleet.Fleet, name string) *failure { return failureOf(name, acquire.BadList(f)) }
 
 func (f *failure) is(verdict error) bool { return f.verdict == verdict } //nolint:errorlint // always a bare verdict
 
@@ -140,8 +147,6 @@ func (f *failure) Error() string {
 	}
 	return msg
 }
-
-func (f *failure) quarantineDue() bool { return f.round != nil && f.round.QuarantineDue() }
 
 // causes returns a *multierror.Error with a *MasterError for each master that did not
 // say yes, or nil.

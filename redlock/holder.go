@@ -59,8 +59,8 @@ func (f *failure) holder() (holder Holder, known bool) {
 func (h *liveHold) holder() *Holder {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	own := seenVote{StoredVote: ledger.StoredVote{Vote: h.claim.Vote}}
-	return new(own.holder(max(time.Until(h.life.Valid()), 0), h.fleet.Now(h.fleet.Layout().Shard(h.claim.Keys[0]))))
+	own := seenVote{StoredVote: ledger.StoredVote{Vote: h.Claim.Vote}}
+	return new(own.holder(max(time.Until(h.life.Valid()), 0), h.Fleet.Now(h.Fleet.Layout().Shard(h.Claim.Keys[0]))))
 }
 
 // seenVote is one vote, on all the masters that have it.

@@ -27,8 +27,9 @@ type LockInfo struct {
 	// Foreign says that the name is taken by a key that is not Quorate's, such as
 	// another Redlock library's lock.
 	Foreign bool
-	// Waiters counts each of this client's waiting goroutines, and one for every
-	// other client that waits.
+	// Waiters counts each of this client's waiting goroutines. Of every other client it counts
+	// one for all that want the name alone, and up to 64 readers and permits. A waiter for
+	// several names counts only at the one that has last refused it.
 	Waiters int
 	Masters []MasterView
 }
@@ -88,7 +89,7 @@ func (c *Client) look(ctx context.Context, name string, way ledger.Reading) (Loc
 	}
 	// A vote may have won if the masters that have no say would complete it.
 	need := max(fewest-unknown, 1)
-	behind, _ := c.lines.Behind(key)
+	behind := c.engine.Unticketed(key)
 	now := c.fleet.Now(c.fleet.Layout().Shard(key))
 	info.Holders, info.Foreign, info.Waiters = holders(seen.votes, need, now), foreign >= need, info.Waiters+behind
 	return info, seen.votes, nil

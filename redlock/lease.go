@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/clock"
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
@@ -31,10 +32,10 @@ type Lease struct {
 	cancels []context.CancelCauseFunc
 }
 
-func (h *liveHold) newLease(w *contender, now time.Time) *Lease {
-	h.life.Enter(w.guarded)
-	h.fleet.NoteToken(h.claim.Vote.Token)
-	lease := &Lease{hold: h, name: w.name, kind: w.kind, token: h.claim.Vote.Token, since: now, values: w.values, guarded: w.guarded}
+func (h *liveHold) newLease(call *acquire.Call, now time.Time) *Lease {
+	h.life.Enter(call.Guarded)
+	h.Fleet.NoteToken(h.Claim.Vote.Token)
+	lease := &Lease{hold: h, name: call.Name, kind: call.Kind, token: h.Claim.Vote.Token, since: now, values: call.Values, guarded: call.Guarded}
 	h.leases = append(h.leases, lease)
 	return lease
 }
@@ -134,7 +135,7 @@ func FromContext(ctx context.Context) (*Lease, bool) {
 func (l *Lease) Extend(ctx context.Context) error {
 	round := l.extend(ctx)
 	cause := l.Err()
-	if err := badList(l.hold.fleet, l.name); cause == nil && err != nil {
+	if err := badList(l.hold.Fleet, l.name); cause == nil && err != nil {
 		return err
 	}
 	if cause == nil && round.Outcome() != quorum.Won {
@@ -162,7 +163,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	var cause error
 	var valid, unlocked time.Time
 	var wasValid, downgraded bool
-	var turnOf *line
+	var turnOf *acquire.Line
 	sent := h.step(func(now time.Time) hold.Effects {
 		at := slices.Index(h.leases, l)
 		if at < 0 {
@@ -216,7 +217,7 @@ func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time)
 
 // goneEarly returns ErrLost if a majority lacked the vote of a lease that is valid until then.
 func (l *Lease) goneEarly(lacking quorum.Set, valid time.Time) error {
-	if lacking.Len() < l.hold.fleet.Majority() || clock.Passed(time.Now(), valid) {
+	if lacking.Len() < l.hold.Fleet.Majority() || clock.Passed(time.Now(), valid) {
 		return nil
 	}
 	return &failure{verdict: ErrLost, name: l.name, detail: "its votes had gone before their time, as after a step of a master's clock or a loss of its data"}

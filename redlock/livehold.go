@@ -6,29 +6,25 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/invariant"
-	"github.com/quorate/quorate/internal/ledger"
 )
 
 // liveHold carries out a hold's life. It has one Lease, several at once after re-entry, or
 // several in turn after hand-over. It has a timer, and no goroutine.
 type liveHold struct {
 	client *Client
-	fleet  *fleet.Fleet
-	terms
-	line         *line          // whose turn it has, or nil
-	ticket       *ledger.Ticket // of the contender that won it
-	ticketStored bool           // on some master, perhaps
-	grantedAt    int64          // in cluster time
+	acquire.Vote
+	grantedAt int64 // in cluster time
 
 	renewing atomic.Pointer[fleet.Round] // the watchdog's, while it is open
 
 	// mu guards the rest, the claim's token and kind, and the state of the leases. It is never
 	// held while a request is submitted: the reply may come at once.
 	mu          sync.Mutex
-	claim       *ledger.Claim
+	turn        *acquire.Line // whose turn it has, or nil
 	life        hold.Hold
 	timer       *time.Timer
 	lastRenewal *fleet.Round // the last one that failed, as the cause of a loss
@@ -37,40 +33,21 @@ type liveHold struct {
 }
 
 // begin turns a vote that has won into its first lease.
-func (w *contender) begin(b bid) (*Lease, *failure) {
-	c, claim, life := w.client, b.claim, b.life
-	h := &liveHold{client: c, fleet: w.fleet, terms: w.terms, ticket: w.ticket, ticketStored: w.stored != notStored, claim: claim, life: life}
-	h.grantedAt = b.clusterTimeAt(life.Granted())
-	if w.stored == storedPlain {
-		w.stored = notStored // the grant has dropped it, and the release does so elsewhere
-	}
+func (c *Client) begin(call *acquire.Call, grant *acquire.Grant) (*Lease, *failure) {
+	h := &liveHold{client: c, Vote: grant.Vote, grantedAt: grant.GrantedAt, turn: grant.Turn, life: grant.Life}
 	h.mu.Lock()
 	open := c.track(h)
 	if !open {
 		h.mu.Unlock()
-		w.giveBack(claim, ledger.ReleaseOptions{Remain: life.Remain(time.Now()), Drop: h.ticket, Stale: h.ticketStored})
-		return nil, &failure{verdict: ErrClosed, name: w.name}
+		c.engine.Release(&h.Vote, h.life.Remain(time.Now()), h.turn)
+		return nil, &failure{verdict: ErrClosed, name: call.Name}
 	}
 	defer h.announce()
 	defer h.mu.Unlock()
-	// An exclusive hold keeps the turn until it is released.
-	if h.kind == ledger.Exclusive && w.line != nil {
-		h.line, w.line = w.line, nil
-		h.line.Report(true, heldHere{h})
-	}
-	h.timer = time.AfterFunc(life.UntilTick(life.Granted()), h.tick)
-	return h.newLease(w, life.Granted()), nil
-}
-
-// newRelease returns the release of a vote, and for how long a master may have that vote.
-func (c *Client) newRelease(f *fleet.Fleet, claim *ledger.Claim, terms hold.Terms, options ledger.ReleaseOptions) (ledger.Request, time.Duration) {
-	options.Token, _ = f.Time(claim.Layout.Shard(claim.Keys[0]), time.Now())
-	return claim.Release(options), max(terms.TTL, terms.AtLeast) + *c.roundTimeout
-}
-
-// giveBack releases a vote that gave no lease, on every master that may have it.
-func (w *contender) giveBack(claim *ledger.Claim, options ledger.ReleaseOptions) *fleet.Round {
-	return w.fleet.Withdraw(w.client.newRelease(w.fleet, claim, w.Terms, options))
+	h.timer = time.AfterFunc(h.life.UntilTick(h.life.Granted()), h.tick)
+	lease := h.newLease(call, h.life.Granted())
+	h.turn.HeldBy(lease)
+	return lease, nil
 }
 
 // release is one that is on its way. Either field may be nil.
@@ -91,13 +68,8 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	h.endLeases(h.life.Look(now).End)
 	effects := event(now)
 	h.endLeases(effects.End)
-	var next *place
-	var handedOver *Lease
-	if h.line != nil && (effects.Unused || effects.Gone) {
-		next = h.line.Next()
-	}
 	if effects.Unused {
-		effects, handedOver = h.passOn(next, now)
+		effects = h.passOn(now)
 	}
 	if effects.Gone {
 		h.timer.Stop()
@@ -122,45 +94,41 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	case effects.Renew:
 		h.renew(due)
 	case effects.Gone:
-		return h.finish(effects, next, now)
-	case handedOver != nil:
-		next.Turn <- turn{lease: handedOver}
+		return h.finish(effects, now)
 	}
 	return release{}
 }
 
 // passOn hands an unused hold over to the next local waiter if it may, and else releases it.
-func (h *liveHold) passOn(next *place, now time.Time) (hold.Effects, *Lease) {
-	if next != nil && next.Waiter.terms == h.terms && !h.announced {
-		effects, handed := h.life.HandOver(now)
-		if handed {
-			h.claim.Vote.Token++
-			return effects, h.newLease(next.Waiter, now)
+func (h *liveHold) passOn(now time.Time) (effects hold.Effects) {
+	newLease := func(next *acquire.Call) acquire.Lease {
+		var inTime bool
+		effects, inTime = h.life.HandOver(now)
+		if !inTime {
+			return nil
 		}
+		h.Claim.Vote.Token++
+		return h.newLease(next, now)
 	}
-	return h.life.Release(now), nil
+	if !h.Announced && h.turn.HandOver(&h.Terms, now, newLease) {
+		return effects
+	}
+	return h.life.Release(now)
 }
 
 // finish acts for a hold that is gone, and so no longer changes.
-func (h *liveHold) finish(effects hold.Effects, next *place, now time.Time) (sent release) {
+func (h *liveHold) finish(effects hold.Effects, now time.Time) (sent release) {
 	c, remain := h.client, h.life.Remain(now)
-	var nextTurn turn
 	if effects.Spread {
-		sent.spread = h.fleet.Spread(h.claim.Keep(remain))
+		sent.spread = h.Fleet.Spread(h.Claim.Keep(remain))
 	}
 	if effects.Release {
-		// The next local waiter takes its place in the same step, so that the masters
-		// wake no one who began to wait after it.
-		nextTurn = turnFor(next, h.line)
-		options := ledger.ReleaseOptions{Remain: remain, Drop: h.ticket, Stale: h.ticketStored, Store: nextTurn.toStore()}
-		request, expires := c.newRelease(h.fleet, h.claim, h.Terms, options)
-		sent.round = h.fleet.Release(request, expires, false)
+		sent.round = c.engine.Release(&h.Vote, remain, h.turn)
 		h.announce()
+	} else {
+		h.turn.Vacate()
 	}
 	c.forget(h)
-	if next != nil {
-		next.Turn <- nextTurn
-	}
 	return sent
 }
 

@@ -6,20 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/quorate/quorate/internal/acquire"
 )
 
 // Lock waits for the lock on name until ctx ends. Waiters are served in the order
-// in which they began, across all clients. The context bounds only the wait: the
-// lease keeps its values, and outlives it.
+// in which they began, across all clients; one that is about to reach its deadline is
+// passed over. The context bounds only the wait: the lease keeps its values, and outlives it.
 func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.lock(ctx, &contender{}, name, opts)
+	return c.lock(ctx, &request{}, name, opts)
 }
 
 // TryLock takes the lock if it is free and no one is waiting for it, and returns
 // [ErrHeld] otherwise. Of several simultaneous tries on a free name, one wins. If their
 // votes stay split, so that nobody is seen to have won, the error is [ErrNoQuorum].
 func (c *Client) TryLock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.lock(ctx, &contender{request: request{isTry: true}}, name, opts)
+	return c.lock(ctx, &request{isTry: true}, name, opts)
 }
 
 // Do runs fn under the lock, and releases it when fn returns or panics. The
@@ -33,7 +35,7 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 	if fn == nil {
 		return configError("the function is nil")
 	}
-	lease, err := c.lock(ctx, &contender{request: request{guarded: true}}, name, opts)
+	lease, err := c.lock(ctx, &request{Call: acquire.Call{Guarded: true}}, name, opts)
 	if err != nil {
 		return err
 	}
@@ -56,16 +58,38 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context) e
 	return fn(lease.bind(ctx))
 }
 
-func (c *Client) lock(ctx context.Context, w *contender, name string, opts []LockOption) (*Lease, error) {
-	invalid := c.parse(&w.request, name, opts)
+func (c *Client) lock(ctx context.Context, r *request, name string, opts []LockOption) (*Lease, error) {
+	invalid := c.parse(r, name, opts)
 	if invalid != nil {
 		return nil, invalid
 	}
-	lease, err := c.leaseCall(ctx, w, (*contender).obtain)
-	if err != nil || w.AtLeast == 0 {
+	lease, err := c.leaseCall(ctx, r, (*Client).obtain)
+	if err != nil || r.AtLeast == 0 {
 		return lease, err
 	}
 	return lease.deliver(ctx)
+}
+
+// obtain gets the lock from the caller's context, or else from the engine.
+func (c *Client) obtain(ctx context.Context, r *request) (*Lease, *failure) {
+	lease, err := c.reenter(r)
+	switch {
+	case lease != nil || err != nil:
+		return lease, err
+	case r.isTry:
+		return c.leaseOf(r, c.engine.Try(ctx, &r.Call))
+	}
+	return c.leaseOf(r, c.engine.Wait(ctx, &r.Call))
+}
+
+func (c *Client) leaseOf(r *request, outcome *acquire.Outcome) (*Lease, *failure) {
+	if outcome.Failure != nil {
+		return nil, failureOf(r.Name, outcome.Failure)
+	}
+	if handedOver, ok := outcome.Lease.(*Lease); ok {
+		return handedOver, nil
+	}
+	return c.begin(&r.Call, &outcome.Grant)
 }
 
 // deliver is the last step of a call with HoldAtLeast, which binds from here on. If Close, a
@@ -90,37 +114,34 @@ func (l *Lease) deliver(ctx context.Context) (*Lease, error) {
 }
 
 // leaseCall is what all calls that return a lease have in common.
-func (c *Client) leaseCall(ctx context.Context, w *contender, obtain func(*contender, context.Context) (*Lease, *failure)) (*Lease, error) {
+func (c *Client) leaseCall(ctx context.Context, r *request, obtain func(*Client, context.Context, *request) (*Lease, *failure)) (*Lease, error) {
 	c.calls.Add(1)
 	defer c.calls.Add(-1)
-	if err := c.refuseCall(ctx, w.name); err != nil {
+	if err := c.refuseCall(ctx, r.Name); err != nil {
 		return nil, err
 	}
-	w.client, w.fleet, w.values, w.began = c, c.fleetFor(w.bestEffort), ctx, time.Now()
-	if w.fleet == nil {
-		return nil, &failure{verdict: ErrClosed, name: w.name}
+	r.Fleet, r.Values, r.Began = c.fleetFor(r.BestEffort), ctx, time.Now()
+	if r.Fleet == nil {
+		return nil, &failure{verdict: ErrClosed, name: r.Name}
 	}
-	w.fleet.Activate()
+	r.Fleet.Activate()
 	wait := ctx
-	if w.waitAtMost > 0 {
+	if r.waitAtMost > 0 {
 		var cancel context.CancelFunc
-		wait, cancel = context.WithTimeout(ctx, w.waitAtMost)
+		wait, cancel = context.WithTimeout(ctx, r.waitAtMost)
 		defer cancel()
 	}
 
-	lease, failed := obtain(w, wait)
-	if failed != nil && w.withdrawal != nil {
-		w.withdrawal.Linger() // the process may exit next, and must leave nothing in others' way
-	}
+	lease, failed := obtain(c, wait, r)
 	var err error
 	switch {
 	case failed != nil && c.closed.Load():
-		err = &failure{verdict: ErrClosed, name: w.name}
+		err = &failure{verdict: ErrClosed, name: r.Name}
 	case failed != nil:
 		err = failed.endedBy(ctx)
 	}
 	if c.observer != nil {
-		c.observer.Waited(ctx, WaitEvent{Name: w.name, Kind: kinds[w.kind], Began: w.began, Lease: lease, Err: err})
+		c.observer.Waited(ctx, WaitEvent{Name: r.Name, Kind: kinds[r.Kind], Began: r.Began, Lease: lease, Err: err})
 	}
 	return lease, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/hold"
 	"github.com/quorate/quorate/internal/ledger"
@@ -20,7 +21,7 @@ type renewal struct {
 // newRenewal is called under mu.
 func (h *liveHold) newRenewal(now time.Time) renewal {
 	lease := &fleet.Lease{Valid: h.life.Valid(), TTL: h.life.TTL(), Revoked: h.revoke}
-	return renewal{h.claim.Renew(h.life.Remain(now)), lease, now}
+	return renewal{h.Claim.Renew(h.life.Remain(now)), lease, now}
 }
 
 func (h *liveHold) revoke() {
@@ -29,7 +30,7 @@ func (h *liveHold) revoke() {
 
 // renew sends the watchdog's renewal, and does not wait.
 func (h *liveHold) renew(r renewal) {
-	round := h.fleet.Renew(r.request, r.lease, time.Until(r.lease.Valid), func(round *fleet.Round) {
+	round := h.Fleet.Renew(r.request, r.lease, time.Until(r.lease.Valid), func(round *fleet.Round) {
 		h.renewing.CompareAndSwap(round, nil)
 		h.renewed(round, r.start, false)
 	})
@@ -46,8 +47,8 @@ func (l *Lease) extend(ctx context.Context) *fleet.Round {
 	case round == nil || round.Outcome() == quorum.Won:
 		return round
 	case round.QuarantineDue():
-		f := l.hold.fleet
-		f.AdvanceQuarantines(ctx, f.Layout().Shard(l.hold.claim.Keys[0]))
+		f := l.hold.Fleet
+		f.AdvanceQuarantines(ctx, f.Layout().Shard(l.hold.Claim.Keys[0]))
 	case round.With(ledger.Refilled) == 0:
 		return round
 	}
@@ -65,14 +66,14 @@ func (h *liveHold) renewAndWait(ctx context.Context, extended *Lease) *fleet.Rou
 		return nil
 	}
 	timeout := min(*c.roundTimeout, r.lease.Valid.Sub(r.start))
-	round := h.fleet.Renew(r.request, r.lease, timeout, nil).Await(ctx, timeout)
+	round := h.Fleet.Renew(r.request, r.lease, timeout, nil).Await(ctx, timeout)
 	h.renewed(round, r.start, extended != nil)
 	return round
 }
 
 // renewed takes the outcome of a renewal that began at start.
 func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
-	f := h.fleet
+	f := h.Fleet
 	outcome := hold.Renewal{
 		Won: round.Outcome() == quorum.Won && f.BadList() == nil, Refused: round.Tally().No.Len() >= f.Majority(), ByHolder: byHolder,
 	}
@@ -83,13 +84,8 @@ func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
 		h.lastRenewal = round
 		if outcome.Won {
 			// Under mu, so that a step of a clock either shortens this grant or comes after it.
-			outcome.Grant, h.lastRenewal = grantOf(round, start, h.TTL), nil
+			outcome.Grant, h.lastRenewal = acquire.GrantOf(round, start, h.TTL), nil
 		}
 		return h.life.Renewed(now, outcome)
 	})
-}
-
-func grantOf(won *fleet.Round, start time.Time, ttl time.Duration) hold.Grant {
-	until, allowed := won.ValidUntil(start, ttl)
-	return hold.Grant{Start: start, Until: until, TTL: allowed}
 }

@@ -3,11 +3,10 @@ package redlock
 import (
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/internal/hold"
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/ledger"
 )
 
@@ -15,31 +14,17 @@ import (
 // the last counts; only [Together] adds up.
 type LockOption func(*request)
 
-// terms are what a hold is like. A hold is handed over only on equal terms.
-type terms struct {
-	kind  ledger.Kind
-	limit int // of a semaphore
-	hold.Terms
-	label                 string
-	bestEffort, announced bool
-}
-
 // request is one call's arguments.
 type request struct {
-	terms
-	name       string
+	acquire.Call
 	together   []string
 	waitAtMost time.Duration // 0: no bound
-	maxWaiters int
 	// These say that an option was given, where its zero value means something else.
-	ttlGiven, waitGiven, atMostGiven bool
+	waitGiven, atMostGiven bool
 
 	isTry     bool // wait for no holder
 	reentrant bool
-	guarded   bool // by Do, which will unlock when its function has returned
 
-	keys    []string // sorted, each once
-	shard   int
 	invalid *failure // the first fault that was found
 }
 
@@ -50,7 +35,7 @@ func (r *request) require(ok bool, format string, args ...any) {
 }
 
 // TTL sets this lease's TTL in place of the client's; see [WithTTL].
-func TTL(d time.Duration) LockOption { return func(r *request) { r.TTL, r.ttlGiven = d, true } }
+func TTL(d time.Duration) LockOption { return func(r *request) { r.TTL, r.TTLGiven = d, true } }
 
 // WaitAtMost bounds the wait for the lock. With 0 the call is a TryLock. When the
 // time is up the error is [ErrHeld] or [ErrNoQuorum], and no context error.
@@ -90,13 +75,13 @@ func Shared() LockOption { return func(r *request) { r.setKind(ledger.Shared) } 
 func Permits(n int) LockOption {
 	return func(r *request) {
 		r.setKind(ledger.Permit)
-		r.limit = n
+		r.Limit = n
 	}
 }
 
 func (r *request) setKind(kind ledger.Kind) {
-	r.require(r.kind == ledger.Exclusive || r.kind == kind, "Shared and Permits exclude each other")
-	r.kind = kind
+	r.require(r.Kind == ledger.Exclusive || r.Kind == kind, "Shared and Permits exclude each other")
+	r.Kind = kind
 }
 
 // Together locks these names as well, all or none, under one lease and one token.
@@ -107,16 +92,16 @@ func Together(names ...string) LockOption {
 
 // Label sets what [Client.Inspect] shows as the holder. The default is the host's
 // name and the process id.
-func Label(label string) LockOption { return func(r *request) { r.label = label } }
+func Label(label string) LockOption { return func(r *request) { r.Label = label } }
 
 // MaxWaiters fails the call at once, with [ErrHeld], if n goroutines of this
 // client are waiting for the name already. With 0 the call is a TryLock.
-func MaxWaiters(n int) LockOption { return func(r *request) { r.maxWaiters = n } }
+func MaxWaiters(n int) LockOption { return func(r *request) { r.MaxWaiters = n } }
 
-// parse fills in and checks a request, of which only isTry and guarded are set.
+// parse fills in and checks a request, of which only isTry and Guarded are set.
 func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
-	r.name, r.maxWaiters = name, math.MaxInt
-	r.terms = terms{kind: ledger.Exclusive, Terms: hold.Terms{TTL: c.defaultTTL()}, label: c.label, bestEffort: c.bestEffort}
+	r.Name, r.MaxWaiters = name, math.MaxInt
+	r.Kind, r.TTL, r.Label, r.BestEffort = ledger.Exclusive, c.defaultTTL(), c.label, c.bestEffort
 	for _, opt := range opts {
 		r.require(opt != nil, "an option is nil")
 		if opt != nil {
@@ -125,12 +110,12 @@ func (c *Client) parse(r *request, name string, opts []LockOption) *failure {
 	}
 	// An option only stores its value. Nothing is concluded from that before this point, since
 	// a later option may replace it.
-	r.isTry = r.isTry || r.waitGiven && r.waitAtMost == 0 || r.maxWaiters == 0
+	r.isTry = r.isTry || r.waitGiven && r.waitAtMost == 0 || r.MaxWaiters == 0
 	if r.invalid == nil {
 		r.invalid = r.checkValues()
 	}
 	if r.invalid == nil {
-		r.invalid = c.checkTTL(r.TTL, r.bestEffort)
+		r.invalid = c.checkTTL(r.TTL, r.BestEffort)
 	}
 	r.TTL = r.TTL.Truncate(time.Millisecond)
 	if r.invalid == nil {
@@ -146,18 +131,18 @@ func (r *request) checkValues() *failure {
 	switch {
 	case r.waitAtMost < 0:
 		return configError("WaitAtMost(%v) is negative", r.waitAtMost)
-	case r.maxWaiters < 0:
-		return configError("MaxWaiters(%d) is negative", r.maxWaiters)
+	case r.MaxWaiters < 0:
+		return configError("MaxWaiters(%d) is negative", r.MaxWaiters)
 	case r.atMostGiven && r.AtMost <= 0:
 		return configError("HoldAtMost(%v) must be positive", r.AtMost)
 	case r.AtLeast < 0 || r.AtLeast > longestHoldAtLeast:
 		return configError("HoldAtLeast(%v) must be from 0 to %v", r.AtLeast, longestHoldAtLeast)
 	case r.atMostGiven && r.AtLeast > r.AtMost:
 		return configError("HoldAtLeast(%v) is above HoldAtMost(%v)", r.AtLeast, r.AtMost)
-	case r.kind == ledger.Permit && (r.limit < 1 || r.limit > MaxPermits):
-		return configError("Permits(%d) must be from 1 to %d", r.limit, MaxPermits)
-	case len(r.label) > MaxNameBytes:
-		return configError("the label has %d bytes, and may have %d", len(r.label), MaxNameBytes)
+	case r.Kind == ledger.Permit && (r.Limit < 1 || r.Limit > MaxPermits):
+		return configError("Permits(%d) must be from 1 to %d", r.Limit, MaxPermits)
+	case len(r.Label) > MaxNameBytes:
+		return configError("the label has %d bytes, and may have %d", len(r.Label), MaxNameBytes)
 	}
 	return nil
 }
@@ -166,24 +151,24 @@ func (c *Client) resolveKeys(r *request) *failure {
 	if len(r.together) > MaxTogether {
 		return configError("Together has %d names, and a lease may have %d", len(r.together), MaxTogether)
 	}
-	r.keys = append(append(make([]string, 0, 1+len(r.together)), r.name), r.together...)
-	for i, name := range r.keys {
+	r.Keys = append(append(make([]string, 0, 1+len(r.together)), r.Name), r.together...)
+	for i, name := range r.Keys {
 		var err *failure
-		r.keys[i], err = c.key(name)
+		r.Keys[i], err = c.key(name)
 		if err != nil {
 			return err
 		}
 	}
-	slices.Sort(r.keys)
-	r.keys = slices.Compact(r.keys)
+	slices.Sort(r.Keys)
+	r.Keys = slices.Compact(r.Keys)
 	layout := c.fleet.Layout()
-	r.shard = layout.Shard(r.keys[0])
+	r.Shard = layout.Shard(r.Keys[0])
 	switch {
-	case len(r.keys) > MaxTogether:
-		return configError("Together makes %d names, and a lease may have %d", len(r.keys), MaxTogether)
-	case len(r.keys) > 1 && r.kind == ledger.Permit:
+	case len(r.Keys) > MaxTogether:
+		return configError("Together makes %d names, and a lease may have %d", len(r.Keys), MaxTogether)
+	case len(r.Keys) > 1 && r.Kind == ledger.Permit:
 		return configError("Permits and Together exclude each other")
-	case slices.ContainsFunc(r.keys[1:], func(key string) bool { return layout.Shard(key) != r.shard }):
+	case slices.ContainsFunc(r.Keys[1:], func(key string) bool { return layout.Shard(key) != r.Shard }):
 		return configError("in a Redis Cluster, names locked together need a common hash tag, such as {order:7}:items")
 	}
 	return nil
@@ -202,17 +187,4 @@ func (c *Client) key(name string) (string, *failure) {
 		return "", configError("a name contains %q, which is reserved", ledger.Namespace)
 	}
 	return key, nil
-}
-
-// lineKey is the same for all requests with the same names. That of several names
-// has the reserved namespace in it, and so is no single name's.
-func (r *request) lineKey() string {
-	if len(r.keys) == 1 {
-		return r.keys[0]
-	}
-	joined := []byte(ledger.Namespace)
-	for _, key := range r.keys {
-		joined = append(append(strconv.AppendInt(joined, int64(len(key)), 10), ':'), key...)
-	}
-	return string(joined)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
@@ -136,7 +137,7 @@ func (c *Client) Ready(ctx context.Context) error {
 				return last
 			}
 			c.logWait(last)
-			server.Sleep(ctx, retryPause(round))
+			server.Sleep(ctx, acquire.RetryPause(round))
 		}
 	})
 }

@@ -7,20 +7,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/acquire"
 	"github.com/quorate/quorate/internal/ledger"
 )
 
 // Announced has the grant, any downgrade and the release of this lock published, so that
 // [Client.Watch] shows them at once. Each costs one more request, and a message to every
 // client that watches any name.
-func Announced() LockOption { return func(r *request) { r.announced = true } }
+func Announced() LockOption { return func(r *request) { r.Announced = true } }
 
 func (h *liveHold) announce() {
-	if !h.announced {
+	if !h.Announced {
 		return
 	}
-	for _, key := range h.claim.Keys {
-		h.fleet.Tell(ledger.Announce(h.fleet.Layout(), key), h.fleet.All())
+	for _, key := range h.Claim.Keys {
+		h.Fleet.Tell(ledger.Announce(h.Fleet.Layout(), key), h.Fleet.All())
 	}
 }
 
@@ -72,11 +73,11 @@ func sameHolders(a, b LockInfo) bool {
 // untilNextLook covers what nobody announces: an expiry, a lost message, a denied channel.
 func (c *Client) untilNextLook(info LockInfo, err error) time.Duration {
 	if err != nil {
-		return 4 * jitter()
+		return 4 * acquire.Jitter()
 	}
 	pause := c.maxTTL
 	for _, holder := range info.Holders {
 		pause = min(pause, holder.Left+time.Millisecond)
 	}
-	return max(pause, shortestPoll)
+	return max(pause, acquire.Jitter())
 }

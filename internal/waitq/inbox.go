@@ -1,3 +1,5 @@
+// Package waitq routes what the masters publish to the goroutines of one client: wake-ups to
+// its waiters, and announcements to its watchers.
 package waitq
 
 import (

@@ -74,3 +74,12 @@ func TestInboxHasTheWakeUpsSinceItsPosition(t *testing.T) {
 	require.Equal(t, quorum.Of(1)|quorum.Of(3), inbox.Masters())
 	require.Equal(t, 7, inbox.Reset())
 }
+
+func signalled(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

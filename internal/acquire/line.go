@@ -1,0 +1,217 @@
+package acquire
+
+import (
+	"container/list"
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/server"
+)
+
+// mostSharers bounds the readers and permits of one line that have an agent, and so a ticket.
+const mostSharers = 64
+
+// leastMargin is what a caller should have left beside two round trips, when its turn comes.
+const leastMargin = 20 * time.Millisecond
+
+// Line is the calls of one client that wait for the same names. It exists while it has an
+// agent, or an exclusive hold has its turn. All of it is under Engine.mu.
+type Line struct {
+	engine *Engine
+	key    string
+
+	writers, sharers queue
+	waiters          int // in both queues, with or without an agent
+
+	// A call is late once it has less than this left. If the turn went to such calls, a line with
+	// more callers than it can serve would serve none: its oldest is always about to give up.
+	margin   time.Duration
+	obstacle *Failure // what an agent last ran into
+	holder   Lease    // if one of its own has had the lock since then
+}
+
+// queue is the calls of a line that need the name alone, or those that can share it.
+type queue struct {
+	calls list.List // of *Call, in the order of their coming; those that have no agent
+	turns int       // that are taken, by agents or by an exclusive hold
+}
+
+func (l *Line) queueOf(call *Call) (_ *queue, mostTurns int) {
+	if call.Kind == ledger.Exclusive {
+		return &l.writers, 1
+	}
+	return &l.sharers, mostSharers
+}
+
+// join puts a call into its line, which is nil if that has too many waiters. If there is a turn
+// for the call, it returns an agent, which the caller must start. The refusal may be nil.
+func (e *Engine) join(call *Call, refusal *Failure) (*Line, *agent) {
+	key := call.lineKey()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	l := e.lines[key]
+	if l == nil {
+		l = &Line{engine: e, key: key, margin: leastMargin}
+		e.lines[key] = l
+	}
+	if l.waiters >= call.MaxWaiters {
+		return nil, nil
+	}
+	l.waiters++
+	if refusal != nil {
+		l.obstacle, l.holder = refusal, nil
+	}
+	q, mostTurns := l.queueOf(call)
+	if q.turns == mostTurns {
+		call.element = q.calls.PushBack(call)
+		return l, nil
+	}
+	q.turns++
+	a := l.newAgent(call, call.Began)
+	a.admitted = refusal != nil && refusal.Verdict == Held
+	return l, a
+}
+
+// await returns the outcome of a call in the line, once it has one or must stop waiting.
+func (l *Line) await(ctx context.Context, call *Call) *Outcome {
+	e := l.engine
+	e.mu.Lock()
+	waits := call.outcome.Failure == nil && !call.outcome.served()
+	call.ready = make(chan struct{}, 1)
+	e.mu.Unlock()
+	if waits {
+		select {
+		case <-call.ready:
+		case <-ctx.Done():
+		case <-e.Life.Done():
+		}
+	}
+
+	rejection, stopped, left := l.leave(call)
+	if !left {
+		return &call.outcome
+	}
+	// An agent belongs to the last call that it has asked for, so no goroutine outlives the calls.
+	if stopped != nil {
+		<-stopped.done
+		stopped.linger()
+	}
+	if rejection != nil {
+		return &Outcome{Failure: rejection}
+	}
+	return &Outcome{Failure: l.lastObstacle().final()}
+}
+
+// leave takes a call out of the line, unless it has been served. Its agent goes on for the
+// next call. If there is none, leave stops the agent and returns it.
+func (l *Line) leave(call *Call) (rejection *Failure, stopped *agent, left bool) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if call.outcome.served() {
+		return nil, nil, false
+	}
+	l.waiters--
+	q, _ := l.queueOf(call)
+	a := call.agent
+	if a == nil {
+		q.calls.Remove(call.element)
+		return call.outcome.Failure, nil, true
+	}
+	a.assigned = nil
+	if next := l.next(q, time.Now()); next != nil {
+		l.assign(a, next)
+		server.Signal(a.changed)
+		return call.outcome.Failure, nil, true
+	}
+	a.stop()
+	l.endTurn(q)
+	return call.outcome.Failure, a, true
+}
+
+func (l *Line) isLate(call *Call, now time.Time) bool {
+	return !call.deadline.IsZero() && !now.Before(call.lateAt(l.margin))
+}
+
+// next returns the call of a queue whose turn it is, or nil. That is the first which is not
+// late. If all are, it is the newest, which has the best chance.
+func (l *Line) next(q *queue, now time.Time) (call *Call) {
+	for element := q.calls.Front(); element != nil; element = element.Next() {
+		call = element.Value.(*Call)
+		if !l.isLate(call, now) {
+			break
+		}
+	}
+	return call
+}
+
+// assign has an agent ask for a call of its queue. The one that it had goes back to the front.
+func (l *Line) assign(a *agent, call *Call) {
+	q, _ := l.queueOf(call)
+	if passed := a.assigned; passed != nil {
+		passed.agent, passed.element = nil, q.calls.PushFront(passed)
+	}
+	if call.element != nil {
+		q.calls.Remove(call.element)
+	}
+	a.assigned, call.agent, call.element = call, a, nil
+}
+
+// better returns the call that should have an agent's turn in place of its late one, or nil.
+func (l *Line) better(a *agent, now time.Time) *Call {
+	if !l.isLate(a.assigned, now) {
+		return nil
+	}
+	q, _ := l.queueOf(a.assigned)
+	if next := l.next(q, now); next != nil && next.outlasts(a.assigned) {
+		return next
+	}
+	return nil
+}
+
+// serve ends the wait of a call that is out of its queue.
+func (l *Line) serve(call *Call, outcome Outcome) {
+	l.waiters--
+	call.agent, call.outcome = nil, outcome
+	server.Signal(call.ready)
+}
+
+// passTurn returns an agent for the next call of a queue, which the caller must run. If there
+// is no such call, it ends the turn and returns nil.
+func (l *Line) passTurn(q *queue) *agent {
+	if q.calls.Len() == 0 {
+		l.endTurn(q)
+		return nil
+	}
+	now := time.Now()
+	a := l.newAgent(l.next(q, now), now)
+	a.admitted = a.call.Fleet.TTLCap() > 0
+	a.prepareToWait()
+	return a
+}
+
+func (l *Line) endTurn(q *queue) {
+	q.turns--
+	if l.writers.turns+l.sharers.turns == 0 {
+		delete(l.engine.lines, l.key)
+	}
+}
+
+func (l *Line) lastObstacle() *Failure {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if l.holder != nil {
+		return &Failure{Verdict: Held, Holder: l.holder}
+	}
+	return l.obstacle
+}
+
+// Unticketed returns how many calls wait for a key alone, and have no ticket on the masters.
+func (e *Engine) Unticketed(key string) int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if l := e.lines[key]; l != nil {
+		return l.writers.calls.Len() + l.sharers.calls.Len()
+	}
+	return 0
+}

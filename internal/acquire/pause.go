@@ -1,0 +1,130 @@
+package acquire
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+const (
+	// A waiter that cannot count on being woken asks again after this long.
+	shortestPoll, longestPoll = 100 * time.Millisecond, 250 * time.Millisecond
+	// firstGrace is how long a waiter whom a minority woke waits for the rest.
+	firstGrace = 2 * time.Millisecond
+)
+
+// planNextAsk sets the end of the pause after a refused round. A try waits only for split votes
+// to be given back.
+func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
+	if b.inbox == nil {
+		b.inbox = b.Inboxes.Open(b.ticket.ID, b.inboxSince)
+	}
+	now := time.Now()
+	var pause time.Duration
+	switch {
+	case next.clearing: // each round removes some expired readers
+	case next.seat >= 0:
+		b.seat, pause = next.seat, b.split.backoff()
+	case isTry:
+		pause = b.split.backoff()
+	default:
+		b.call.Fleet.Listen(b.call.Shard)
+		pause = b.pauseInQueue(refused, next, now)
+	}
+	b.askAt, b.graced = now.Add(pause), false
+}
+
+// pauseInQueue returns how long a waiter may leave it to the masters to wake it.
+func (b *bidder) pauseInQueue(refused *fleet.Round, next prospect, now time.Time) time.Duration {
+	life := b.usualLife(now)
+	pause := min(Jitter(), life/3)
+	// A release wakes the next waiter, but an expiry does not. So behind a holder the waiter
+	// asks only to keep its ticket, and when that holder would expire.
+	if left, held := holderLeft(refused); held && next.settled && b.call.Fleet.Listening() {
+		pause = min(life*2/5+rand.N(life/5+1), left+time.Millisecond)
+	}
+	// A ticket that lapses early is replaced once any hand-off to it must have been heard.
+	return min(pause, b.ticket.Life)
+}
+
+// holderLeft returns when the first of the votes that refused a round expires. It reports false
+// if any master refused for another reason, such as another library's lock.
+func holderLeft(refused *fleet.Round) (left time.Duration, held bool) {
+	for _, ballot := range refused.Ballots() {
+		if ballot.Reply.Status != ledger.Blocked {
+			continue
+		}
+		holder, found := ballot.Reply.Holder()
+		if !found {
+			return 0, false
+		}
+		if !held || holder.Left < left {
+			left, held = holder.Left, true
+		}
+	}
+	return left, held
+}
+
+// awaitVacancy waits until a majority may be ready to grant the lock. It reports false, and may
+// be called again, if a signal on the other channel has come first.
+func (b *bidder) awaitVacancy(ctx context.Context, refused *fleet.Round, other <-chan struct{}) (over bool) {
+	timer := time.NewTimer(time.Until(b.askAt))
+	defer timer.Stop()
+	for !over {
+		select {
+		case <-b.inbox.Woken():
+			over = b.enoughHaveWoken(refused)
+			timer.Reset(time.Until(b.askAt))
+		case <-other:
+			return false
+		case <-timer.C:
+			over = true
+		case <-ctx.Done():
+			over = true
+		}
+	}
+	if freed := b.inbox.Reset(); freed >= 0 && freed < b.terms.Limit {
+		b.seat = freed
+	}
+	return true
+}
+
+// enoughHaveWoken takes a wake-up. Asking before the release has reached a majority would split
+// the votes. But the other masters may never send theirs, so the pause is cut to a grace.
+func (b *bidder) enoughHaveWoken(refused *fleet.Round) bool {
+	woken := b.inbox.Masters()
+	enough := (woken | refused.Tally().Yes).Len() >= b.call.Fleet.Majority()
+	switch {
+	case enough && b.graced:
+		b.grace /= 2
+	case !enough && !b.graced && woken != 0:
+		// It doubles, or a minority with room would keep waking the waiter in vain.
+		b.grace, b.graced = min(max(firstGrace, 2*b.grace), longestPoll), true
+		if end := time.Now().Add(b.grace); end.Before(b.askAt) {
+			b.askAt = end
+		}
+	}
+	return enough
+}
+
+func (b *bidder) closeInbox() {
+	if b.inbox != nil {
+		b.Inboxes.Close(b.ticket.ID)
+	}
+}
+
+// Jitter returns a pause for whoever has to ask again, with no way to be told when.
+func Jitter() time.Duration { return shortestPoll + rand.N(longestPoll-shortestPoll) }
+
+// RetryPause returns how long to wait after a round without a quorum.
+func RetryPause(round *fleet.Round) time.Duration {
+	if round != nil {
+		if left, found := round.QuarantineLeft(); found {
+			return min(Jitter(), left+5*time.Millisecond)
+		}
+	}
+	return Jitter()
+}

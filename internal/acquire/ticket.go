@@ -1,0 +1,109 @@
+package acquire
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/internal/fleet"
+	"github.com/quorate/quorate/internal/ledger"
+)
+
+// A ticket that is not stored again expires, since its waiter may be dead. One that has waited long
+// lives longer, so that a long queue costs the masters little.
+const shortestTicketLife, longestTicketLife = time.Second, 4 * time.Second
+
+// standing is what a ticket says of its bearer.
+type standing struct {
+	rankedAt time.Time
+	// usefulUntil is when a grant would come too late, or zero. The ticket expires then, so
+	// that the masters pass it over without being told.
+	usefulUntil time.Time
+	followed    bool // other calls wait behind it in its client
+}
+
+// ticketUse is what an attempt does with the ticket.
+type ticketUse uint8
+
+const (
+	withoutTicket ticketUse = iota // it ranks behind every waiter
+	rankingTicket
+	storingTicket  // where it is refused
+	offeringTicket // likewise, with an offer of the vote if the terms allow that
+)
+
+// usualLife returns that of the ticket, if the bearer has time enough.
+func (b *bidder) usualLife(now time.Time) time.Duration {
+	return min(max(shortestTicketLife, 2*now.Sub(b.since)), longestTicketLife, b.terms.TTL)
+}
+
+// refreshTicket makes the ticket if there is none, and gives it the life that it should have from now on.
+func (b *bidder) refreshTicket(now time.Time, clusterTime int64) {
+	if b.ticket == nil {
+		b.ticket = &ledger.Ticket{Time: clusterTime - now.Sub(b.standing.rankedAt).Microseconds(), ID: b.IDs.Next()}
+	}
+	b.ticket.Kind, b.ticket.Limit, b.ticket.Life = b.terms.Kind, b.terms.Limit, b.usualLife(now)
+	if until := b.standing.usefulUntil; !until.IsZero() {
+		b.ticket.Life = min(b.ticket.Life, max(until.Sub(now), 0)+time.Millisecond)
+	}
+}
+
+// ticketFor returns the ticket that an attempt carries.
+func (b *bidder) ticketFor(use ticketUse) *ledger.Ticket {
+	switch use {
+	case withoutTicket:
+		return nil
+	case rankingTicket:
+		ranked := *b.ticket
+		ranked.Life = 0
+		return &ranked
+	}
+	return b.ticket
+}
+
+// takeStanding moves the ticket, if the bearer has another rank now.
+func (b *bidder) takeStanding(s standing) {
+	by := s.rankedAt.Sub(b.standing.rankedAt)
+	b.standing = s
+	if by == 0 || b.ticket == nil {
+		return
+	}
+	from := *b.ticket
+	b.ticket.Time += by.Microseconds()
+	if f := b.call.Fleet; b.stored {
+		f.Tell(ledger.Move(f.Layout(), b.call.Keys, &from, b.ticket), f.All())
+	}
+}
+
+// takePlace returns the ticket of a bidder that has yet to ask, for the caller to store. It is
+// nil if cluster time is not known.
+func (b *bidder) takePlace() *ledger.Ticket {
+	now := time.Now()
+	if clusterTime, known := b.call.Fleet.Time(b.call.Shard, now); known {
+		b.refreshTicket(now, clusterTime)
+		b.stored = true
+	}
+	return b.ticket
+}
+
+// keepPlace gives back the votes of a failed attempt, and stores the ticket in their place.
+func (b *bidder) keepPlace(failed *ledger.Claim) *fleet.Round {
+	b.stored = b.ticket != nil
+	return b.giveBack(failed, ledger.ReleaseOptions{Store: b.ticket})
+}
+
+// withdraw gives back the votes of a failed attempt, and the ticket.
+func (b *bidder) withdraw(failed *ledger.Claim) {
+	if failed != nil || b.offered != nil || b.stored {
+		b.withdrawal = b.giveBack(failed, ledger.ReleaseOptions{Drop: b.ticket, Stale: b.stored})
+	}
+	b.stored = false
+}
+
+// giveBack releases a vote that gave no lease, on every master that may have it. A nil claim
+// stands for the one on offer. If there is none, the release only changes tickets.
+func (b *bidder) giveBack(claim *ledger.Claim, options ledger.ReleaseOptions) *fleet.Round {
+	if claim == nil {
+		claim = b.nextClaim(0)
+	}
+	f := b.call.Fleet
+	return f.Withdraw(b.newRelease(f, claim, b.terms.Terms, options))
+}
