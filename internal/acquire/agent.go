@@ -50,7 +50,7 @@ const (
 func (l *Line) newAgent(call *Call, now time.Time) *agent {
 	a := &agent{bidder: l.engine.newBidder(call), line: l}
 	l.assign(a, call)
-	a.since, a.standing = now, l.standingOf(call, now)
+	a.standing = l.standingOf(call, now)
 	return a
 }
 
@@ -86,7 +86,10 @@ func (a *agent) follow(current state) state {
 		return finished
 	}
 	sameTerms := call.Terms == a.call.Terms
-	a.takeStanding(standing)
+	// Once the masters have given the ticket its turn, they wait for it. A later rank would throw that away.
+	if !a.woken {
+		a.takeStanding(standing)
+	}
 	if sameTerms {
 		a.call = call
 		return current
@@ -106,6 +109,7 @@ func (a *agent) ask(ctx context.Context) state {
 		use = rankingTicket
 	}
 	b, failure := a.attempt(ctx, use)
+	a.woken = false
 	if failure == nil {
 		return a.deliver(b)
 	}

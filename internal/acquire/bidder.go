@@ -13,9 +13,8 @@ import (
 type bidder struct {
 	*Engine
 	call  *Call
-	terms Terms     // the call's, as far as the masters allow its default TTL
-	seat  int       // of a semaphore, for the next attempt
-	since time.Time // when it began
+	terms Terms // the call's, as far as the masters allow its default TTL
+	seat  int   // of a semaphore, for the next attempt
 
 	standing standing
 	ticket   *ledger.Ticket // made at first need
@@ -32,11 +31,12 @@ type bidder struct {
 	inboxSince uint64       // from before the first attempt
 	askAt      time.Time    // the end of the present pause
 	grace      time.Duration
+	woken      bool // a master has said that its turn has come, since its last attempt
 	graced     bool // the present pause has been cut to the grace
 }
 
 func (e *Engine) newBidder(call *Call) bidder {
-	b := bidder{Engine: e, since: call.Began, standing: standing{rankedAt: call.Began}, inboxSince: e.Inboxes.Position()}
+	b := bidder{Engine: e, standing: standing{rankedAt: call.Began}, inboxSince: e.Inboxes.Position()}
 	b.bidFor(call)
 	return b
 }

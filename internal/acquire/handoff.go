@@ -17,6 +17,10 @@ func (b *bidder) mayOffer() bool {
 	return b.terms.Kind == ledger.Exclusive && len(b.call.Keys) == 1 && !b.terms.Manual && b.terms.AtLeast == 0
 }
 
+// offerWindow returns for how long after its acquire an offer may be taken up. The win is then
+// prompt, and leaves most of its validity for the first renewal.
+func (b *bidder) offerWindow() time.Duration { return min(b.terms.TTL/3, safety.PromptWin) }
+
 // keepOffer keeps the place of a refused bid. It keeps the claim too, if that is on offer and
 // blocks nobody.
 func (b *bidder) keepOffer(refused bid) {
@@ -32,11 +36,10 @@ func (b *bidder) takeHandOff(refused bid) (won bid, handed bool) {
 	if b.offered == nil {
 		return bid{}, false
 	}
-	// The win is prompt, and leaves most of its validity for the first renewal. The clock is
-	// read last, so that a pause lets no later hand-off in.
+	// The clock is read last, so that a pause lets no later hand-off in.
 	f, vote := b.call.Fleet, &refused.claim.Vote
 	handOffs := b.inbox.HandOffs(len(f.Masters()))
-	if !clock.Passed(time.Now(), refused.start.Add(min(b.terms.TTL/3, safety.PromptWin))) {
+	if !clock.Passed(time.Now(), refused.start.Add(b.offerWindow())) {
 		round, token := f.HandedOff(refused.round, handOffs, vote, refused.start)
 		// The releaser chose the token, and knows nothing of this client's earlier ones.
 		if round != nil && token > refused.above {

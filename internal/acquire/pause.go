@@ -22,7 +22,6 @@ func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
 	if b.inbox == nil {
 		b.inbox = b.Inboxes.Open(b.ticket.ID, b.inboxSince)
 	}
-	now := time.Now()
 	var pause time.Duration
 	switch {
 	case next.clearing: // each round removes some expired readers
@@ -32,19 +31,19 @@ func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
 		pause = b.split.backoff()
 	default:
 		b.call.Fleet.Listen(b.call.Shard)
-		pause = b.pauseInQueue(refused, next, now)
+		pause = b.pauseInQueue(refused, next)
 	}
-	b.askAt, b.graced = now.Add(pause), false
+	b.askAt, b.graced = time.Now().Add(pause), false
 }
 
 // pauseInQueue returns how long a waiter may leave it to the masters to wake it.
-func (b *bidder) pauseInQueue(refused *fleet.Round, next prospect, now time.Time) time.Duration {
-	life := b.usualLife(now)
-	pause := min(Jitter(), life/3)
+func (b *bidder) pauseInQueue(refused *fleet.Round, next prospect) time.Duration {
+	window := b.offerWindow()
+	pause := min(Jitter(), window)
 	// A release wakes the next waiter, but an expiry does not. So behind a holder the waiter
-	// asks only to keep its ticket, and when that holder would expire.
+	// asks only to keep its ticket and its offer fresh, and when that holder would expire.
 	if left, held := holderLeft(refused); held && next.settled && b.call.Fleet.Listening() {
-		pause = min(life*2/5+rand.N(life/5+1), left+time.Millisecond)
+		pause = min(window*7/10+rand.N(window/5+1), left+time.Millisecond)
 	}
 	// A ticket that lapses early is replaced once any hand-off to it must have been heard.
 	return min(pause, b.ticket.Life)
@@ -86,6 +85,7 @@ func (b *bidder) awaitVacancy(ctx context.Context, refused *fleet.Round, other <
 			over = true
 		}
 	}
+	b.woken = b.inbox.Masters() != 0
 	if freed := b.inbox.Reset(); freed >= 0 && freed < b.terms.Limit {
 		b.seat = freed
 	}

@@ -68,7 +68,7 @@ func (b *bidder) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID) *
 
 // pauseResume waits before a Resume asks again, and reports whether it may.
 func (b *bidder) pauseResume(ctx context.Context) (again bool) {
-	if time.Since(b.since) > b.terms.TTL {
+	if time.Since(b.call.Began) > b.terms.TTL {
 		return false
 	}
 	select {

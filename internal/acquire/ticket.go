@@ -7,9 +7,8 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// A ticket that is not stored again expires, since its waiter may be dead. One that has waited long
-// lives longer, so that a long queue costs the masters little.
-const shortestTicketLife, longestTicketLife = time.Second, 4 * time.Second
+// ticketLife is how long a ticket stands that is not stored again, since its waiter may be dead.
+const ticketLife = 1500 * time.Millisecond
 
 // standing is what a ticket says of its bearer.
 type standing struct {
@@ -30,17 +29,12 @@ const (
 	offeringTicket // likewise, with an offer of the vote if the terms allow that
 )
 
-// usualLife returns that of the ticket, if the bearer has time enough.
-func (b *bidder) usualLife(now time.Time) time.Duration {
-	return min(max(shortestTicketLife, 2*now.Sub(b.since)), longestTicketLife, b.terms.TTL)
-}
-
 // refreshTicket makes the ticket if there is none, and gives it the life that it should have from now on.
 func (b *bidder) refreshTicket(now time.Time, clusterTime int64) {
 	if b.ticket == nil {
 		b.ticket = &ledger.Ticket{Time: clusterTime - now.Sub(b.standing.rankedAt).Microseconds(), ID: b.IDs.Next()}
 	}
-	b.ticket.Kind, b.ticket.Limit, b.ticket.Life = b.terms.Kind, b.terms.Limit, b.usualLife(now)
+	b.ticket.Kind, b.ticket.Limit, b.ticket.Life = b.terms.Kind, b.terms.Limit, min(ticketLife, b.terms.TTL)
 	if until := b.standing.usefulUntil; !until.IsZero() {
 		b.ticket.Life = min(b.ticket.Life, max(until.Sub(now), 0)+time.Millisecond)
 	}

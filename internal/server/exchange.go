@@ -146,39 +146,6 @@ func (l *Lane) exec(pipe redis.Pipeliner) error {
 	return err
 }
 
-// scriptCall is one run of the ledger's script.
-type scriptCall struct{ *redis.StringSliceCmd }
-
-// NoRetry keeps go-redis from sending a pipeline with this in it again, even on a
-// borrowed client. The lane has to know of every send that went unanswered.
-func (scriptCall) NoRetry() bool { return true }
-
-// newScriptCall encodes operations of one script on one shard; lua/batch.lua gives the form.
-func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op, withSource bool) scriptCall {
-	keys := 1
-	for _, op := range ops {
-		keys += len(op.Keys)
-	}
-	// go-redis takes a *string as it takes a string, and that needs no allocation.
-	args := make([]any, 0, 6+keys+len(ops))
-	if script := ops[0].Script(); withSource {
-		args = append(args, "eval", &script.Source)
-	} else {
-		args = append(args, "evalsha", &script.Hash)
-	}
-	args = append(args, keys, s.Layout.Ledger(ops[0].Shard))
-	for _, op := range ops {
-		for i := range op.Keys {
-			args = append(args, &op.Keys[i])
-		}
-	}
-	args = append(args, id.Marker(), s.MaxTTL.Milliseconds(), s.Roster.NoteFor(s.Index))
-	for _, op := range ops {
-		args = append(args, op.Wire(s.Index))
-	}
-	return scriptCall{redis.NewStringSliceCmd(s.Ctx, args...)}
-}
-
 // exchange is a batch as calls of the scripts, followed by INFO. Only if INFO
 // shows the identity that the scripts were given, are their replies read: then
 // that server ran them, since a connection outlives no server, and it has been a
@@ -188,6 +155,7 @@ type exchange struct {
 	groups  [][]*Op // those of each call
 	id      *safety.Identity
 	pipe    redis.Pipeliner
+	loads   []redis.Cmder
 	scripts []scriptCall
 	info    infoCall
 
@@ -197,9 +165,12 @@ type exchange struct {
 
 func (l *Lane) newExchange(batch []*Op, withSource bool) exchange {
 	x := exchange{batch: batch, groups: byCall(batch), id: l.Identity(), pipe: l.client.Pipeline()}
-	for n, ops := range x.groups {
-		firstOfItsScript := n == 0 || ops[0].Script() != x.groups[n-1][0].Script()
-		script := l.shared.newScriptCall(x.id, ops, withSource && firstOfItsScript)
+	if withSource {
+		x.loads = l.shared.loadScripts(x.id, batch[0].Shard)
+		_ = x.pipe.BatchProcess(l.ctx, x.loads...) // only queues
+	}
+	for _, ops := range x.groups {
+		script := l.shared.newScriptCall(x.id, ops)
 		x.scripts = append(x.scripts, script)
 		_ = x.pipe.Process(l.ctx, script) // only queues
 	}
@@ -247,6 +218,7 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 		if scriptErr == nil {
 			scriptErr = l.answer(ops, values, x.id, x.sent, x.received)
 		}
+		scriptErr = orLoadFailure(scriptErr, x.loads)
 		switch {
 		case scriptErr == nil:
 		case redis.HasErrorPrefix(scriptErr, "NOSCRIPT"):

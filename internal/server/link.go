@@ -106,10 +106,11 @@ func (l *Lane) LendLink(use func(Link) error) error {
 // commands behind them. As in an exchange, the INFO at the end shows that this server has run it all.
 func (s *Shared) runScript(k Link, id *safety.Identity, ops []*Op, further ...redis.Cmder) (ledger.Output, error) {
 	var script scriptCall
-	for _, withSource := range []bool{false, true} {
-		script = s.newScriptCall(id, ops, withSource)
+	var loads []redis.Cmder
+	for range 2 {
+		script = s.newScriptCall(id, ops)
 		info := newInfoCall(k.ctx, "replication")
-		err := k.send(slices.Concat([]redis.Cmder{script}, further, []redis.Cmder{info})...)
+		err := k.send(slices.Concat(loads, []redis.Cmder{script}, further, []redis.Cmder{info})...)
 		err = cmp.Or(err, info.Err())
 		if err != nil {
 			return ledger.Output{}, ExplainInfo(err)
@@ -117,12 +118,13 @@ func (s *Shared) runScript(k Link, id *safety.Identity, ops []*Op, further ...re
 		if !unchanged(id, info.Val()) {
 			return ledger.Output{}, errIdentityChanged
 		}
-		if !redis.HasErrorPrefix(script.Err(), "NOSCRIPT") {
+		if !redis.HasErrorPrefix(script.Err(), "NOSCRIPT") || loads != nil {
 			break
 		}
+		loads = s.loadScripts(id, ops[0].Shard)
 	}
-	if script.Err() != nil {
-		return ledger.Output{}, Explain(script.Err())
+	if err := orLoadFailure(script.Err(), loads); err != nil {
+		return ledger.Output{}, Explain(err)
 	}
 	return ledger.ParseOutput(script.Val(), len(ops))
 }

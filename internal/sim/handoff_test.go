@@ -333,8 +333,8 @@ func TestHandOffOnAMinorityIsGivenBack(t *testing.T) {
 	})
 }
 
-func TestWaitersFarBackAskSeldomAndKeepTheirOrder(t *testing.T) {
-	const waiters, near, watched = 60, 16, 6 * time.Second
+func TestWaitersBehindAHolderAskSeldomAndKeepTheirOrder(t *testing.T) {
+	const waiters, watched = 60, 6 * time.Second
 	runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
 		held := s.lock(s.client(), job)
 		var calls []*lockCall
@@ -351,11 +351,7 @@ func TestWaitersFarBackAskSeldomAndKeepTheirOrder(t *testing.T) {
 		}
 		require.Len(t, asked, waiters)
 		for place, began := range slices.Sorted(maps.Keys(asked)) {
-			if place < near {
-				require.Greater(t, asked[began], 20, "waiter %d", place)
-			} else {
-				require.InDelta(t, 3.5, asked[began], 1.5, "waiter %d", place)
-			}
+			require.InDelta(t, 7.5, asked[began], 1.5, "waiter %d", place)
 		}
 
 		released := time.Now()
@@ -365,7 +361,7 @@ func TestWaitersFarBackAskSeldomAndKeepTheirOrder(t *testing.T) {
 	})
 }
 
-func TestWaiterFarBackWithoutWakeUpsKeepsItsTurn(t *testing.T) {
+func TestWaiterWithoutWakeUpsKeepsItsTurn(t *testing.T) {
 	const waiters, deaf = 20, 17
 	runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
 		held := s.lock(s.client(), job)

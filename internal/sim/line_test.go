@@ -2,9 +2,6 @@ package sim_test
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -48,7 +45,8 @@ func TestLineKeepsItsWriterAheadOfALaterReader(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runLineScene(t, func(t *testing.T, s lineScene) {
 				calls := s.line(append(ahead, exclusive)...)
-				last := s.queue(s.rival, job, 2, read)
+				last := s.start(s.rival, job, read)
+				time.Sleep(moment)
 				slowDown(s.local)
 				s.unlock(s.holder)
 				for _, call := range calls[:len(ahead)] {
@@ -62,29 +60,11 @@ func TestLineKeepsItsWriterAheadOfALaterReader(t *testing.T) {
 	}
 }
 
-// The front is not due to ask again so soon, so it must be told of the writer.
-func TestLineShowsAWriterToTheMastersAtOnce(t *testing.T) {
-	runLineScene(t, func(t *testing.T, s lineScene) {
-		hasLeadingTicket := func() bool {
-			values := slices.Collect(maps.Values(s.server(0).Fields(ledgerKey)))
-			return slices.ContainsFunc(values, func(value string) bool { return strings.HasSuffix(value, "!") })
-		}
-		began := time.Now()
-		reader := s.queue(s.local, job, 1, redlock.Shared())
-		require.False(t, hasLeadingTicket())
-		writer := s.queue(s.local, job, 2)
-		require.True(t, hasLeadingTicket(), "the ticket stands for the writer too")
-		require.Less(t, time.Since(began), shortestPoll)
-		s.unlock(s.holder)
-		s.requireServedInOrder(reader, writer)
-	})
-}
-
 func TestLineKeepsItsPermitsAheadOfALaterOne(t *testing.T) {
 	runLineScene(t, func(t *testing.T, s lineScene) {
 		three := redlock.Permits(3)
 		calls := s.line(three, three, three)
-		last := s.queue(s.rival, job, 2, three)
+		last := s.queue(s.rival, job, 4, three)
 		slowDown(s.local)
 		s.unlock(s.holder)
 		calls[2].won()
@@ -102,7 +82,7 @@ func TestLineKeepsItsPlaceWhenAReaderComesAndGoes(t *testing.T) {
 		}()
 		s.requireWaiters(s.local, job, 1)
 		second := s.queue(s.local, job, 2, redlock.Shared())
-		last := s.queue(s.rival, job, 2)
+		last := s.queue(s.rival, job, 3)
 		slowDown(s.local)
 		s.unlock(s.holder)
 		s.requireServedInOrder(second, last)
@@ -131,7 +111,7 @@ func TestLineKeepsItsPlaceWhenItsFrontGivesUp(t *testing.T) {
 
 func TestLineKeepsItsPlaceWhenItsFrontFails(t *testing.T) {
 	runLineScene(t, func(t *testing.T, s lineScene) {
-		front := s.queue(s.local, job, 1, redlock.Shared())
+		front := s.queue(s.local, job, 1, redlock.ManualRenewal()) // which offers no vote
 		second := s.queue(s.local, job, 2)
 		last := s.queue(s.rival, job, 2)
 
@@ -152,5 +132,42 @@ func TestLineOfReadersHoldsBackNoReader(t *testing.T) {
 		s.local.Reach()
 		s.unlock(s.holder)
 		require.NoError(t, s.try(s.rival, job, redlock.Shared()))
+	})
+}
+
+func TestLineLosesItsPlaceWithTheWaiterThatHadIt(t *testing.T) {
+	for name, opt := range map[string]redlock.LockOption{"on the same terms": exclusive, "on others": redlock.Label("other")} {
+		t.Run(name, func(t *testing.T) {
+			runLineScene(t, func(t *testing.T, s lineScene) {
+				front, rival := s.queue(s.local, job, 1), s.queue(s.rival, job, 2)
+				last := s.queue(s.local, job, 3, opt)
+				require.ErrorIs(t, front.giveUp(), context.Canceled)
+				s.requireWaiters(s.rival, job, 2)
+				s.unlock(s.holder)
+				s.requireServedInOrder(rival, last)
+			})
+		})
+	}
+}
+
+func TestGrantGoesToWhoeverStillWaits(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		calls := s.line(exclusive, exclusive)
+		s.server(0).Record()
+		slowDown(s.local)
+		s.unlock(s.holder)
+		require.ErrorIs(t, calls[0].giveUp(), context.Canceled) // while the hand-off is on its way
+		calls[1].won()
+		require.Zero(t, acquiresRun(s.server(0)))
+	})
+}
+
+func TestGrantGoesToNoWaiterOnOtherTerms(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		calls := s.line(redlock.TTL(longTTL), redlock.TTL(2*time.Second))
+		slowDown(s.local)
+		s.unlock(s.holder)
+		require.ErrorIs(t, calls[0].giveUp(), context.Canceled)
+		require.Equal(t, 2*time.Second, calls[1].won().TTL())
 	})
 }

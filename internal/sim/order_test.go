@@ -171,7 +171,7 @@ func TestSharedWriterIsNotStarved(t *testing.T) {
 		require.NoError(t, err, "a reader re-enters ahead of the writer")
 		require.ErrorIs(t, s.try(a, job, shared), redlock.ErrHeld)
 		require.ErrorIs(t, s.try(b, job, shared), redlock.ErrHeld)
-		readers := []*lockCall{s.queue(a, job, 2, shared), s.queue(a, job, 3, shared), s.queue(b, job, 3, shared)}
+		readers := []*lockCall{s.queue(a, job, 2, shared), s.queue(a, job, 3, shared), s.queue(b, job, 4, shared)}
 
 		s.unlock(read, again)
 		write := writer.won()
@@ -203,8 +203,8 @@ func TestTogetherWaiterBehindAnotherHoldsBackNoName(t *testing.T) {
 				all := []*sim.Client{s.client(), s.client(), s.client()}
 				reader := s.lock(all[0], "a", redlock.Shared())
 				writer := s.queue(all[1%clients], "a", 1)
-				both := s.queue(all[2%clients], "b", 1, redlock.Together("a"), redlock.Shared())
-				further := s.queue(all[1%clients], "c", 1, redlock.Together("a", "b"), redlock.Shared())
+				both := s.queue(all[2%clients], "a", 2, redlock.Together("b"), redlock.Shared())
+				further := s.queue(all[1%clients], "a", 3, redlock.Together("b", "c"), redlock.Shared())
 
 				s.unlock(s.startUnder(reader.Context(), all[0], "b").won())
 				s.unlock(s.startUnder(reader.Context(), all[0], "c").won())
@@ -242,4 +242,29 @@ func TestWaiterBehindBlockedTogetherWaitersIsNotOvertaken(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWriterOfSeveralNamesIsNotStarvedByReaders(t *testing.T) {
+	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
+		readers := s.client()
+		read := s.lock(readers, job, redlock.Shared())
+		writer := s.queue(s.client(), job, 1, redlock.Together("unused"))
+		require.ErrorIs(t, s.try(readers, job, redlock.Shared()), redlock.ErrHeld)
+		reader := s.queue(readers, job, 2, redlock.Shared())
+		s.unlock(read)
+		s.requireServedInOrder(writer, reader)
+	})
+}
+
+func TestWaiterForSeveralNamesKeepsItsRankAtTheNextThatRefusesIt(t *testing.T) {
+	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
+		owner := s.client()
+		first, second := s.lock(owner, "a"), s.lock(owner, "b")
+		both, later := s.queue(s.client(), "a", 1, redlock.Together("b")), s.queue(s.client(), "b", 1)
+		s.unlock(first)
+		s.requireWaiters(owner, "a", 0)
+		s.requireWaiters(owner, "b", 2)
+		s.unlock(second)
+		s.requireServedInOrder(both, later)
+	})
 }

@@ -114,8 +114,9 @@ local function wake(name, cause)
 
   local room = kind == EXCLUSIVE and 1 or kind == PERMIT and freeSeats(name, limitOf(ticket)) or MOST_WOKEN
   while room > 0 and ticket and kindOf(ticket) == kind do
-    -- Those ahead of the last had room before this seat came free, and are on their way to others.
-    local seat = room == 1 and cause.seat or ''
+    -- If no seat is taken, each gets another. Otherwise those ahead of the last had room before
+    -- this seat came free, and are on their way to others.
+    local seat = kind == PERMIT and not holder and room - 1 or room == 1 and cause.seat or ''
     -- An ACL may deny the channel; the waiter's timer covers that.
     if ticket.id ~= cause.rank then redis.pcall('PUBLISH', channelOf(ticket.id), sub(ticket.id, ${rank.id}) .. seat) end
     room = room - 1

@@ -123,6 +123,9 @@ local function release(op, names)
       removeVote(name, node)
     elseif stands < node.deadline then
       put(name.votes, node.id, stands, node.body)
+      -- An expiry wakes nobody, so the first waiter has to ask when that will be.
+      local first = nextWaiter(name, name.tickets.first)
+      if first then redis.pcall('PUBLISH', channelOf(first.id), sub(first.id, ${rank.id})) end
     end
     if not admitted and stands == NOW then
       putTombstone(name, vote.id, vote.ttl, ENDED)

@@ -88,7 +88,7 @@ func TestStreamOfCallsRecoversFromAHoldUp(t *testing.T) {
 	}
 }
 
-func TestGuestsPassNoEarlierWaiterOfAnotherClient(t *testing.T) {
+func TestSharersPassNoEarlierWaiterOfAnotherClient(t *testing.T) {
 	const each = 8
 	for name, opt := range map[string]redlock.LockOption{"readers": redlock.Shared(), "permits": redlock.Permits(4 * each)} {
 		t.Run(name, func(t *testing.T) {
@@ -101,7 +101,7 @@ func TestGuestsPassNoEarlierWaiterOfAnotherClient(t *testing.T) {
 					return calls
 				}
 				early := start()
-				writer := s.queue(s.rival, job, 2)
+				writer := s.queue(s.rival, job, each+1)
 				late := start()
 				s.unlock(s.holder)
 
@@ -112,7 +112,7 @@ func TestGuestsPassNoEarlierWaiterOfAnotherClient(t *testing.T) {
 				require.Less(t, early[each-1].ended.Sub(early[0].ended), moment)
 				write := writer.won()
 				for _, call := range late {
-					require.False(t, call.returned(), "a guest passed the writer")
+					require.False(t, call.returned(), "a later one passed the writer")
 				}
 				require.ErrorIs(t, late[each/2].giveUp(), context.Canceled)
 				s.unlock(write)
@@ -127,12 +127,12 @@ func TestGuestsPassNoEarlierWaiterOfAnotherClient(t *testing.T) {
 	}
 }
 
-func TestGuestsTakeOnlyTheFreeSeatsAndInOrder(t *testing.T) {
+func TestPermitsTakeOnlyTheFreeSeatsAndInOrder(t *testing.T) {
 	runLineScene(t, func(t *testing.T, s lineScene) {
 		const seats = 8
 		permit := redlock.Permits(seats)
 		calls := s.line(slices.Repeat([]redlock.LockOption{permit}, seats+2)...)
-		last := s.queue(s.rival, job, 2, permit)
+		last := s.queue(s.rival, job, seats+3, permit)
 		slowDown(s.local)
 		s.unlock(s.holder)
 		for _, call := range calls[:seats] {
@@ -148,31 +148,49 @@ func TestGuestsTakeOnlyTheFreeSeatsAndInOrder(t *testing.T) {
 	})
 }
 
-// A permit joins its line only after a first try, so it may stand behind later ones.
-func TestWaiterThatJoinedLateKeepsOutNoneAheadOfIt(t *testing.T) {
+// A permit joins its line only after a first try, and then has the rank of its beginning.
+func TestWaiterThatJoinedLateKeepsItsRank(t *testing.T) {
 	runLineScene(t, func(t *testing.T, s lineScene) {
-		const seats = 3
-		permit := redlock.Permits(seats)
-		start := func(opt redlock.LockOption) *lockCall {
-			defer time.Sleep(time.Millisecond)
-			return s.start(s.local, job, opt)
-		}
+		permit := redlock.Permits(3)
 		s.local.Links()[0].DelayReply(job, moment)
-		late, writer := start(permit), start(exclusive)
-		var ahead []*lockCall
-		for range seats {
-			ahead = append(ahead, start(permit))
-		}
+		early := s.start(s.local, job, permit)
+		time.Sleep(time.Millisecond)
+		writer := s.start(s.local, job)
 		time.Sleep(2 * moment)
+		last := s.queue(s.local, job, 3, permit)
 		s.unlock(s.holder)
-		s.unlock(writer.won())
+		s.requireServedInOrder(early, writer, last)
+	})
+}
 
-		time.Sleep(moment)
-		for i, call := range ahead {
-			require.True(t, call.returned(), "permit %d is kept from a free seat", i)
+func TestReadersBeyondTheBoundWaitWithoutATicket(t *testing.T) {
+	const readers, bound = 300, 64
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		var calls []*lockCall
+		for range readers {
+			calls = append(calls, s.start(s.local, job, redlock.Shared()))
 		}
-		require.False(t, late.returned())
-		s.unlock(ahead[0].won())
-		late.won()
+		s.requireWaiters(s.local, job, readers)
+		s.requireWaiters(s.rival, job, bound)
+
+		released := time.Now()
+		s.unlock(s.holder)
+		for _, call := range calls {
+			call.won()
+		}
+		require.Less(t, time.Since(released), shortestPoll, "a reader slept through its turn")
+	})
+}
+
+func TestHandOverPassesNoWaitingReader(t *testing.T) {
+	runLineScene(t, func(t *testing.T, s lineScene) {
+		first := make(chan error, 1)
+		go func() { first <- s.local.Do(t.Context(), job, func(context.Context) error { return nil }) }()
+		s.requireWaiters(s.local, job, 1)
+		reader, writer := s.queue(s.local, job, 2, redlock.Shared()), s.queue(s.local, job, 3)
+		time.Sleep(time.Second) // for an attempt that reserves the tokens for a hand-over
+		s.unlock(s.holder)
+		s.requireServedInOrder(reader, writer)
+		require.NoError(t, <-first)
 	})
 }
