@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,7 @@ type crowd struct {
 	sale *sale
 	item string
 	trap *trap
+	gate sync.RWMutex // every attempt shares it, so whoever locks it has no order under way
 
 	opened    time.Time
 	watchdog  *time.Timer
@@ -77,7 +79,7 @@ func (c *crowd) keepBuying(ctx context.Context, buyer int) (bought []purchase, e
 	door := c.sale.doors[buyer%len(c.sale.doors)]
 	for began := time.Now(); ; {
 		order := fmt.Sprintf("%d-%d", buyer, len(bought))
-		status, body, err := c.sale.send(ctx, http.MethodPost, door, fmt.Sprintf("/orders/%s/%s?wait=%s", c.item, order, c.trap.wanted()))
+		status, body, err := c.attempt(ctx, door, order)
 		if err != nil {
 			return nil, err
 		}
@@ -99,6 +101,12 @@ func (c *crowd) keepBuying(ctx context.Context, buyer int) (bought []purchase, e
 			return nil, fmt.Errorf("order %s: status %d: %s", order, status, body)
 		}
 	}
+}
+
+func (c *crowd) attempt(ctx context.Context, door, order string) (status int, body string, err error) {
+	c.gate.RLock()
+	defer c.gate.RUnlock()
+	return c.sale.send(ctx, http.MethodPost, door, fmt.Sprintf("/orders/%s/%s?wait=%s", c.item, order, c.trap.wanted()))
 }
 
 func (c *crowd) noteSale() {

@@ -134,8 +134,14 @@ func (s *sale) inject(ctx context.Context, firstSale <-chan struct{}) (overtaken
 func (s *sale) crashStore(ctx context.Context, buyers *crowd) error {
 	select {
 	case <-buyers.halfSold:
-		return s.store.Restart(testbed.FromSnapshot)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	// An order that has read the count would write it back after the crash, and so mend the
+	// store by luck. DECR and package stock write back no count, and keep their orders under way.
+	if !s.lock.segmented {
+		buyers.gate.Lock()
+		defer buyers.gate.Unlock()
+	}
+	return s.store.Restart(testbed.FromSnapshot)
 }

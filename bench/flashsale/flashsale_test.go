@@ -57,6 +57,14 @@ func TestCrashOfTheStoreBreaksDecrButNotStock(t *testing.T) {
 	}
 }
 
+func TestCrashOfTheStoreBreaksAPlainCountEvenUnderQuorate(t *testing.T) {
+	s, err := parseFlags([]string{"-lock", "quorate", "-fault", "store-crash", "-stock", "40", "-work", "20ms", "-ttl", "8s"}, io.Discard)
+	require.NoError(t, err)
+	r, err := s.pairs()[0].best(t.Context(), s, "", io.Discard)
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, r.Oversold, 20, "all that was sold before the crash must be sold again")
+}
+
 func TestChecker(t *testing.T) {
 	two, three := []string{"a", "b"}, []string{"c", "a", "b"}
 	for name, c := range map[string]struct {
