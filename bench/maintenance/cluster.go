@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -23,7 +24,9 @@ func inCluster(change func(ctx context.Context, cluster *testbed.Cluster, owner 
 			return nil, err
 		}
 		set.Own(cluster)
-		set.Addrs = []string{"redis+cluster://" + strings.Join(testbed.FrontAddrs(cluster.Nodes), ",")}
+		// The peers take the URL's host for one address, so the further nodes go in the query.
+		nodes := testbed.FrontAddrs(cluster.Nodes)
+		set.Addrs = []string{"redis+cluster://" + nodes[0] + "?addr=" + strings.Join(nodes[1:], "&addr=")}
 		for _, master := range cluster.Nodes[:shards] {
 			set.Nodes = append(set.Nodes, master)
 		}
@@ -46,7 +49,9 @@ func failOverShardAndExit(ctx context.Context, cluster *testbed.Cluster, owner *
 	if err := cluster.Failover(ctx, owner); err != nil {
 		return err
 	}
-	return owner.Terminate()
+	// An exited server refuses connections, which makes go-redis read the Cluster's map again.
+	// Its proxy would go on accepting them.
+	return errors.Join(owner.Terminate(), owner.Front.Close())
 }
 
 func migrateSlot(ctx context.Context, cluster *testbed.Cluster, owner *testbed.Member) error {

@@ -23,6 +23,17 @@ func TestFlushGivesRedsyncTwoHoldersAndNotQuorate(t *testing.T) {
 	}
 }
 
+func TestRedsyncAndQuorateBothLockInACluster(t *testing.T) {
+	for _, lock := range []lockKind{redsync, quorate} {
+		t.Run(lock.Name, func(t *testing.T) {
+			t.Parallel()
+			r, err := measure(t.Context(), inCluster(failOverShard), lock, waits{before: time.Second, least: time.Second, most: time.Second})
+			require.NoError(t, err)
+			assert.Less(t, r.failed, r.sent)
+		})
+	}
+}
+
 func TestEventThatDoesNotApplyIsShownAsSuch(t *testing.T) {
 	var out bytes.Buffer
 	require.NoError(t, run(t.Context(), []string{"-event", "flush", "-lock", "etcd"}, &out, io.Discard))
