@@ -48,7 +48,7 @@ type Fleet struct {
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
 	steppedAt [server.MaxMasters]atomic.Int64
-	skipped   atomic.Int64 // the sum of all small steps ahead, of any master's clock
+	skipped   atomic.Int64 // the sum of all steps ahead that shorten or end leases
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
 	votingOffset [server.MaxMasters]atomic.Int64
 	// ownToken is the highest of this client's leases, and seenMark the highest that a heartbeat has read.

@@ -31,11 +31,12 @@ func (f *Fleet) noteStep(index int, step clock.Step, small bool) {
 		}
 	}
 	if step.Shared || ahead >= f.Majority() {
+		f.skipped.Add(int64(f.cfg.MaxTTL)) // which leaves no validity to the rounds that are under way
 		f.cfg.OnTimeLost()
 	}
 }
 
-// Skipped returns the sum of the small steps ahead that the client has seen since the round began.
+// Skipped returns the sum of the steps ahead that the client has seen since the round began.
 // That much more time may have passed for the round's votes than the client's own clock shows.
 func (r *Round) Skipped() time.Duration {
 	return time.Duration(r.fleet.skipped.Load() - r.skippedBefore)

@@ -44,3 +44,22 @@ func TestRevokeOutwaitsAStepThatTheHolderMissed(t *testing.T) {
 		require.ErrorIs(t, lease.Err(), redlock.ErrLost)
 	})
 }
+
+// A grant is held back after a small step. The leap meanwhile ends its vote, as it does those of leases.
+func TestLeapEndsAWinThatIsUnderWay(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		c := s.client()
+		s.server(0).StepClock(600 * time.Millisecond)
+		s.unlock(s.lock(c, "other"))
+		tried := make(chan error, 1)
+		go func() { tried <- s.try(c, job) }()
+		time.Sleep(moment)
+		require.True(t, s.server(0).Has(job))
+		require.Empty(t, tried)
+
+		s.server(0).StepClock(time.Minute)
+		_, err := c.Inspect(s.context(), job) // so that the client sees it
+		require.ErrorIs(t, err, redlock.ErrNoQuorum)
+		require.ErrorIs(t, <-tried, redlock.ErrNoQuorum)
+	})
+}
