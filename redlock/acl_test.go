@@ -49,7 +49,7 @@ func TestSmallestACLWorksAndHasNothingToSpare(t *testing.T) {
 	denials, err := m.Admin().ACLLog(t.Context(), 100).Result()
 	require.NoError(t, err)
 	for _, denial := range denials {
-		require.Contains(t, []string{"publish", "subscribe"}, strings.ToLower(denial.Object))
+		require.Contains(t, []string{"publish", "subscribe", "pubsub|numsub"}, strings.ToLower(denial.Object))
 	}
 	for _, command := range leastCommands {
 		calls, err := testbed.Info(t.Context(), m, "commandstats", "cmdstat_"+command)

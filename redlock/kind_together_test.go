@@ -45,7 +45,7 @@ func TestTogetherTakesAllOrNothing(t *testing.T) {
 	c, other := r.Client(patient), r.Client(patient)
 	lockEverywhere(t, other, "b")
 	requireHeld(t, c, "a", redlock.Together("b", "c"))
-	call := queueLock(t, c, "a", 1, redlock.Together("b", "c"))
+	call := queueLock(t, c, "b", 1, redlock.Together("a", "c"))
 	call.cancel()
 	<-call.done
 	require.ErrorIs(t, call.err, context.Canceled)
@@ -85,7 +85,7 @@ func TestTogetherHoldsTheMostNames(t *testing.T) {
 	c, other := clients[0], clients[1]
 	names := numberedNames("item:", redlock.MaxTogether)
 	holder := lockEverywhere(t, other, names[200])
-	call := queueLock(t, c, names[0], 1, redlock.Together(names...))
+	call := queueLock(t, c, names[200], 1, redlock.Together(names...))
 	mustUnlock(t, holder)
 	lease := call.won(t)
 	require.NoError(t, lease.Extend(t.Context()))

@@ -92,7 +92,7 @@ func (e *exam) deniedCommands(forWaking bool) (commands []string) {
 func (e *exam) checkChannels() {
 	if denied := e.deniedCommands(true); len(denied) > 0 {
 		e.find("acl", warning, "the ACL denies "+strings.Join(denied, ", ")+", so waiters poll",
-			"ACL SETUSER <user> &<prefix>quorate:v1:wake:* +publish +subscribe +ping")
+			"ACL SETUSER <user> &<prefix>quorate:v1:wake:* +publish +subscribe +pubsub|numsub +ping")
 	}
 }
 

@@ -87,7 +87,7 @@ func (a *agent) follow(current state) state {
 	}
 	sameTerms := call.Terms == a.call.Terms
 	// Once the masters have given the ticket its turn, they wait for it. A later rank would throw that away.
-	if !a.woken {
+	if !a.woken || standing.rankedAt.Equal(a.standing.rankedAt) {
 		a.takeStanding(standing)
 	}
 	if sameTerms {
@@ -124,7 +124,7 @@ func (a *agent) ask(ctx context.Context) state {
 		a.askAt = time.Now().Add(longestPoll)
 		return stranded
 	}
-	a.report(ctx, b, failure)
+	a.report(ctx, failure)
 	if failure.Verdict == Held {
 		a.admitted, a.advanced, a.refused = true, false, b
 		a.keepOffer(b)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/server"
-	"github.com/quorate/quorate/quorum"
 )
 
 // What an agent learns from its line, and tells it. Each of these is one step under Engine.mu.
@@ -19,6 +18,7 @@ func (a *agent) review() (*Call, standing) {
 	if a.assigned == nil {
 		return nil, standing{}
 	}
+	l.measureMargin(a.assigned)
 	if better := l.better(a, now); better != nil {
 		l.assign(a, better)
 	}
@@ -30,7 +30,6 @@ func (a *agent) deliver(won bid) state {
 	l, now, grant := a.line, time.Now(), a.grant(won)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	l.noteRound(won, now)
 	if a.assigned == nil || a.assigned.Terms != a.call.Terms {
 		a.offered = won.claim // for follow to give back
 		return asking
@@ -59,22 +58,12 @@ func (a *agent) reject(failure *Failure) {
 }
 
 // report tells the line what an attempt ran into.
-func (a *agent) report(ctx context.Context, b bid, failure *Failure) {
+func (a *agent) report(ctx context.Context, failure *Failure) {
 	l := a.line
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.note(ctx, failure, l.obstacle != nil || l.holder != nil) {
 		l.obstacle, l.holder = failure, nil
-	}
-	if b.round != nil && b.round.Outcome() == quorum.Refused {
-		l.noteRound(b, time.Now())
-	}
-}
-
-// noteRound sets the margin by a bid that has just had its answer.
-func (l *Line) noteRound(b bid, now time.Time) {
-	if !b.handed {
-		l.margin = 2*now.Sub(b.start) + leastMargin
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 // mostSharers bounds the readers and permits of one line that have an agent, and so a ticket.
 const mostSharers = 64
 
-// leastMargin is what a caller should have left beside two round trips, when its turn comes.
+// leastMargin is what a caller should have left beside three round trips, when its turn comes.
 const leastMargin = 20 * time.Millisecond
 
 // Line is the calls of one client that wait for the same names. It exists while it has an
@@ -52,13 +52,14 @@ func (e *Engine) join(call *Call, refusal *Failure) (*Line, *agent) {
 	defer e.mu.Unlock()
 	l := e.lines[key]
 	if l == nil {
-		l = &Line{engine: e, key: key, margin: leastMargin}
+		l = &Line{engine: e, key: key}
 		e.lines[key] = l
 	}
 	if l.waiters >= call.MaxWaiters {
 		return nil, nil
 	}
 	l.waiters++
+	l.measureMargin(call)
 	if refusal != nil {
 		l.obstacle, l.holder = refusal, nil
 	}
@@ -127,6 +128,14 @@ func (l *Line) leave(call *Call) (rejection *Failure, stopped *agent, left bool)
 	a.stop()
 	l.endTurn(q)
 	return call.outcome.Failure, a, true
+}
+
+// measureMargin sets the margin by the present distance of the masters. A call with no deadline
+// is spared the cost.
+func (l *Line) measureMargin(call *Call) {
+	if !call.deadline.IsZero() {
+		l.margin = 3*call.Fleet.RoundTrip(call.Shard) + leastMargin
+	}
 }
 
 func (l *Line) isLate(call *Call, now time.Time) bool {

@@ -39,7 +39,8 @@ type Result struct {
 }
 
 // Blocker returns what a Blocked result ran into. For a semaphore, seats has a character
-// per seat, '0' where it is free; it is empty if there is no room.
+// per seat, '0' where it is free; it is empty if a Blocked result has no room, or a
+// grant no company.
 func (r Result) Blocker() (who, seats string) {
 	firstLine, _, _ := strings.Cut(r.Text, "\n")
 	who, seats, _ = strings.Cut(firstLine, " ")
@@ -94,7 +95,9 @@ func (out Output) Result(at int) Result {
 
 // The first letters of results. A request that was simply done has none.
 const (
-	resultEarlierMark = 'm' // granted; the name's previous mark follows, which was not below the token
+	// Granted. The name's previous mark follows if that was not below the token, or else 0; then
+	// a space and the seats, if other permits are held.
+	resultEarlierMark = 'm'
 	resultAnswer      = '=' // the answer to a question follows
 	resultAbsent      = 'a' // done, and the vote that was to be released or revoked had gone
 	resultRefilled    = 'f'
@@ -123,8 +126,9 @@ func parseResult(text string) Result {
 		return Result{Status: Done}
 	}
 	if text[0] == resultEarlierMark {
-		mark, _ := strconv.ParseInt(text[1:], 10, 64) // the script has compared it as digits
-		return Result{Status: Done, Mark: mark}
+		digits, _, _ := strings.Cut(text[1:], " ")
+		mark, _ := strconv.ParseInt(digits, 10, 64) // the script has compared it as digits
+		return Result{Status: Done, Mark: mark, Text: text[1+len(digits):]}
 	}
 	return Result{Status: statuses[text[0]], Absent: text[0] == resultAbsent, Text: text[1:]}
 }

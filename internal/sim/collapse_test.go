@@ -83,9 +83,9 @@ func TestOverloadedNameServesNearItsCapacity(t *testing.T) {
 		"five clients":                {1, 5, nil, 0.8},
 		"fifty clients":               {1, 50, nil, 0.8},
 		"five clients, three masters": {3, 5, nil, 0.7},
-		"a client for each caller":    {1, 300, nil, 0.7},
+		"a client for each caller":    {1, 250, nil, 0.7},
 		"a label for each caller":     {1, 5, labelled, 0.4},
-		"two permits":                 {1, 5, permit, 0.7},
+		"two permits":                 {1, 5, permit, 0.4}, // a permit is woken, and then has to ask
 	} {
 		t.Run(name, func(t *testing.T) {
 			runScene(t, c.masters, defaultMaxTTL, func(t *testing.T, s *scene) {

@@ -45,7 +45,10 @@ local function acquire(op, names)
 
   if not refusal then
     dropTicket(names, rank)
-    return grant(op, names, vote, buckets, after(vote.ttl))
+    local result, name = grant(op, names, vote, buckets, after(vote.ttl)), names[1]
+    -- The other masters may refuse this seat, and the caller then needs one that is free here too.
+    if vote.kind ~= PERMIT or name.votes.first == name.votes.last then return result end
+    return (result or ${result.earlierMark} .. '0') .. ' ' .. seatsOf(name, vote.limit)
   end
   if sub(refusal, 1, 1) ~= ${result.held} then return refusal end
 
