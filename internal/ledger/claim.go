@@ -9,7 +9,8 @@ type Claim struct {
 	Keys   []string
 	Vote   Vote
 
-	// Offers is set if a stored ticket asks for the vote to be granted by a release.
+	// Offers is set if a stored ticket asks for the vote to be granted by a release. Only an
+	// exclusive vote on one key may.
 	Offers bool
 
 	sends  sends

@@ -1,103 +1,12 @@
 package ledger
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
-
-// run sends one batch to the first database, with no model, and returns its results.
-func (s orderRun) run(ops ...Request) (results []Result) {
-	s.t.Helper()
-	ctx := s.t.Context()
-	keys, args := []string{Layout{}.Ledger(0)}, []any{"id", modelMaxTTL.Milliseconds(), 1}
-	for _, op := range ops {
-		keys, args = append(keys, op.Keys...), append(args, op.wire)
-	}
-	require.NoError(s.t, s.dbs[0].Set(ctx, "test:now", s.model.now, 0).Err())
-	reply, err := s.dbs[0].EvalSha(ctx, s.hash, keys, args...).Slice()
-	require.NoError(s.t, err)
-	values := make([]string, len(reply))
-	for i, value := range reply {
-		values[i] = fmt.Sprint(value)
-	}
-	output, err := ParseOutput(values, len(ops))
-	require.NoError(s.t, err)
-	for i := range ops {
-		results = append(results, output.Result(i))
-	}
-	return results
-}
-
-// runAll sends a request for each bidder, in full batches, and requires one status of all.
-func (s orderRun) runAll(want Status, bidders []*bidder, request func(*bidder) Request) {
-	s.t.Helper()
-	for batch := range slices.Chunk(bidders, 256) {
-		var ops []Request
-		for _, b := range batch {
-			ops = append(ops, request(b))
-		}
-		for _, result := range s.run(ops...) {
-			require.Equal(s.t, want, result.Status)
-		}
-	}
-}
-
-func (s orderRun) bidders(n int, kind Kind, names ...int) (list []*bidder) {
-	for range n {
-		list = append(list, s.bidder(kind, names...))
-	}
-	return list
-}
-
-func acquiring(b *bidder) Request { return b.Acquire(b.Vote.Token, &b.ticket) }
-func renewing(b *bidder) Request  { return b.Renew(0) }
-func leaving(b *bidder) Request   { return b.Release(ReleaseOptions{Drop: &b.ticket}) }
-
-// reads returns how many commands read the ledger or a plain key during do.
-func (s orderRun) reads(do func()) int { return s.count(do, "hget", "hmget", "hscan", "get", "mget") }
-
-// count returns how often these commands ran during do.
-func (s orderRun) count(do func(), commands ...string) (total int) {
-	require.NoError(s.t, s.server.Admin().ConfigResetStat(s.t.Context()).Err())
-	do()
-	stats, err := s.server.Admin().InfoMap(s.t.Context(), "commandstats").Result()
-	require.NoError(s.t, err)
-	for _, command := range commands {
-		text, _, _ := strings.Cut(strings.TrimPrefix(stats["Commandstats"]["cmdstat_"+command], "calls="), ",")
-		n, err := strconv.Atoi("0" + text)
-		require.NoError(s.t, err)
-		total += n
-	}
-	return total
-}
-
-// storedEntries checks the form and order of a key's lists, and returns their nodes.
-func (s orderRun) storedEntries(key string) map[string]entry {
-	fields, err := s.dbs[0].HGetAll(s.t.Context(), Layout{}.Ledger(0)).Result()
-	require.NoError(s.t, err)
-	r := ledgerReader{s.t, fields}
-	r.indexes(key)
-	return r.name(key)
-}
-
-// requireSweptClean lets everything expire, and checks that one sweep leaves nothing.
-func (s orderRun) requireSweptClean() {
-	s.model.advance(5 * modelMaxTTL)
-	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		cursor, _ = ParsePage(s.run(Sweep(0, cursor))[0].Text)
-	}
-	fields, err := s.dbs[0].HKeys(s.t.Context(), Layout{}.Ledger(0)).Result()
-	require.NoError(s.t, err)
-	for _, field := range fields {
-		require.Regexp(s.t, lastingField, field)
-	}
-}
 
 func TestReadersWithTwoTTLsRenewAtACostThatDoesNotGrow(t *testing.T) {
 	t.Parallel()
@@ -201,6 +110,66 @@ func TestWaitersThatDiedCostTheSameHoweverMany(t *testing.T) {
 		return s.reads(func() { require.Equal(t, Done, s.status(acquiring(s.bidder(Exclusive, 0)))) })
 	}
 	require.Equal(t, reads(400), reads(2000))
+}
+
+func TestWaitingForManyNamesCostsTheSameBesideAnyNumberOfWaiters(t *testing.T) {
+	t.Parallel()
+	for _, n := range []int{8, 64} {
+		s := newOrderRun(t)
+		holder := s.wideBidder(128, 256)
+		require.Equal(t, Done, s.status(acquiring(holder)))
+		var waiters []*bidder
+		for i := range n {
+			waiters = append(waiters, s.wideBidder(4*i, 256))
+		}
+		asking := s.reads(func() {
+			for _, waiter := range waiters {
+				require.Equal(t, Blocked, s.status(acquiring(waiter)))
+			}
+		})
+		releasing := s.reads(func() { require.Equal(t, Done, s.status(leaving(holder))) })
+		refused := s.reads(func() { require.Equal(t, Blocked, s.status(acquiring(s.wideBidder(128, 256)))) })
+		winning := s.reads(func() { require.Equal(t, Done, s.status(acquiring(waiters[0]))) })
+		t.Logf("%d waiters: %d reads to ask, %d to release, %d to be refused, %d to win", n, asking/n, releasing, refused, winning)
+		require.Less(t, asking/n, 16)
+		require.Less(t, max(releasing, refused, winning), 4*256)
+		s.requireSweptClean()
+	}
+}
+
+func TestRequestCostsTheSameBehindAnyNumberOfWaitingReaders(t *testing.T) {
+	t.Parallel()
+	reads := func(n int) int {
+		s := newOrderRun(t)
+		holder := s.bidder(Exclusive, 0)
+		require.Equal(t, Done, s.status(acquiring(holder)))
+		s.runAll(Blocked, s.bidders(n, Shared, 0), acquiring)
+		require.Equal(t, Done, s.status(leaving(holder)))
+		return s.reads(func() { require.Equal(t, Done, s.status(acquiring(s.bidder(Shared, 0)))) })
+	}
+	require.Equal(t, reads(100), reads(1000))
+}
+
+// Each writer that gives up finds the same readers at the front, who have yet to come.
+func TestScriptWakesOnlySoMany(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	holder := s.bidder(Exclusive, 0)
+	require.Equal(t, Done, s.status(acquiring(holder)))
+	s.runAll(Blocked, s.bidders(1000, Shared, 0), acquiring)
+	writers := s.bidders(50, Exclusive, 0)
+	s.runAll(Blocked, writers, acquiring)
+	require.Equal(t, 1000, s.count(func() { s.run(leaving(holder)) }, "publish"))
+	require.Equal(t, 1000+49*64, s.count(func() { s.runAll(Done, writers, leaving) }, "publish"))
+}
+
+func TestRefusedTryReadsOnlyTheRecord(t *testing.T) {
+	t.Parallel()
+	s := newOrderRun(t)
+	require.Equal(t, Done, s.status(acquiring(s.bidder(Exclusive, 0))))
+	s.runAll(Blocked, s.bidders(3, Exclusive, 0), acquiring)
+	granted := s.reads(func() { require.Equal(t, Done, s.status(trying(s.bidder(Exclusive, 1)))) })
+	require.Equal(t, granted, s.reads(func() { require.Equal(t, Blocked, s.status(trying(s.bidder(Exclusive, 0)))) }))
 }
 
 func TestRequestsThatGoThroughTheListsWeighMore(t *testing.T) {

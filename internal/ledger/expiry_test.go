@@ -17,10 +17,6 @@ func crashedReaders(t *testing.T, n int) (orderRun, []*bidder) {
 	return s, readers
 }
 
-func (s orderRun) status(request Request) Status { return s.run(request)[0].Status }
-
-func trying(b *bidder) Request { return b.Acquire(b.Vote.Token, nil) }
-
 func TestCrashedReadersCostTheSameHoweverMany(t *testing.T) {
 	t.Parallel()
 	reads := func(n int) int {
@@ -44,7 +40,7 @@ func TestExpiredReadersThatRemainHoldNothing(t *testing.T) {
 
 	fields := s.dbs[0].HLen(t.Context(), Layout{}.Ledger(0)).Val()
 	require.Greater(t, fields, int64(1000), "the readers were there to the end")
-	require.Empty(t, s.inspect(0, func() {}).Votes)
+	require.Empty(t, s.inspect(Exact, func() {}).Votes)
 }
 
 func TestNoOtherKindIsStoredBehindExpiredReaders(t *testing.T) {
@@ -92,63 +88,6 @@ func TestExpiredPermitsAllGoAtOnce(t *testing.T) {
 	require.Len(t, s.storedEntries(modelKeys[0]), 1)
 }
 
-// inspect reads a name's whole record, and calls between after each page but the last.
-func (s orderRun) inspect(name int, between func()) (record Record) {
-	request := Inspect(&Layout{}, modelKeys[name])
-	for range 1000 {
-		var text string
-		reads := s.reads(func() { text = s.run(request)[0].Text })
-		require.Less(s.t, reads, 1000)
-		require.Less(s.t, len(text), 100_000)
-		require.NoError(s.t, record.AddPage(text))
-		if record.Next == "" {
-			return record
-		}
-		request = InspectPage(&Layout{}, modelKeys[name], record.Next)
-		between()
-	}
-	s.t.Fatal("the pages do not end")
-	return record
-}
-
-func TestInspectSeesEveryReaderWhileTheirListIsReordered(t *testing.T) {
-	t.Parallel()
-	s := newOrderRun(t)
-	readers := s.bidders(3000, Shared, 0)
-	s.runAll(Done, readers, acquiring)
-	s.runAll(Done, s.bidders(10, Shared, 1), acquiring)
-	s.runAll(Blocked, s.bidders(20, Exclusive, 0), acquiring)
-	record := s.inspect(0, func() {
-		s.model.advance(tick)
-		s.Shuffle(len(readers), func(i, j int) { readers[i], readers[j] = readers[j], readers[i] })
-		s.runAll(Done, readers[:200], renewing)
-		s.runAll(Done, readers[200:220], func(b *bidder) Request { return b.Release(ReleaseOptions{Remain: 50 * tick}) })
-	})
-	require.Len(t, record.Votes, len(readers))
-	require.Equal(t, 20, record.Waiters)
-}
-
-func TestInspectSeesAReaderThatIsLeftAloneBetweenPages(t *testing.T) {
-	t.Parallel()
-	s := newOrderRun(t)
-	readers := s.bidders(600, Shared, 0)
-	s.runAll(Done, readers, acquiring)
-	record := s.inspect(0, func() { s.runAll(Done, readers[1:], leaving) })
-	require.Len(t, record.Votes, 1)
-	require.Equal(t, readers[0].Vote.ID, record.Votes[0].ID)
-}
-
-func TestInspectsOfOneScriptShareAPage(t *testing.T) {
-	t.Parallel()
-	s := newOrderRun(t)
-	s.runAll(Done, s.bidders(300, Shared, 0), acquiring)
-	look := Inspect(&Layout{}, modelKeys[0])
-	results := s.run(look, look, look)
-	deferred, err := ParseRecord(results[2].Text)
-	require.NoError(t, err)
-	require.Equal(t, Record{Next: firstPage}, deferred)
-}
-
 func TestClockThatIsSetBackCostsTheSameBesideAnyNumberOfReaders(t *testing.T) {
 	t.Parallel()
 	reads := func(n int) int {
@@ -159,7 +98,7 @@ func TestClockThatIsSetBackCostsTheSameBesideAnyNumberOfReaders(t *testing.T) {
 			s.status(trying(s.bidder(Exclusive, 0)))
 		}
 		s.model.advance(modelMaxTTL + time.Second)
-		require.Empty(t, s.inspect(0, func() {}).Votes, "later scripts have cut the rest")
+		require.Empty(t, s.inspect(Exact, func() {}).Votes, "later scripts have cut the rest")
 		return first
 	}
 	require.Equal(t, reads(500), reads(2000))

@@ -63,7 +63,7 @@ func (l Layout) GroupFields() (key, group, called string) {
 	return l.Ledger(l.GroupShard()), Namespace + "servers", Namespace + "called"
 }
 
-// RollEvent is what a write of the record says of a roll call; see lua/9-roll.lua.
+// RollEvent is what a write of the record says of a roll call; see lua/roll.lua.
 type RollEvent string
 
 // The events.

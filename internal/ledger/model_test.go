@@ -29,7 +29,6 @@ type modelVote struct {
 
 type modelTicket struct {
 	Ticket
-	keys     []string
 	deadline int64
 	offer    *modelOffer // may be nil
 }
@@ -95,22 +94,25 @@ func (n *modelName) conflict(v Vote) Status {
 	return Done
 }
 
-func (m *model) obstacle(c *Claim, v Vote) (status Status, standing, foreign bool) {
+// obstacle also returns the name that blocks the vote, if one does.
+func (m *model) obstacle(c *Claim, v Vote) (status Status, standing bool, refuser *modelName) {
 	standing = true
 	for _, n := range m.of(c) {
 		if _, buried := n.tombstones[v.ID]; buried {
-			return Tombstoned, false, false
+			return Tombstoned, false, nil
 		}
 		if _, has := n.votes[v.ID]; !has {
 			if standing = false; n.conflict(v) != Done {
-				return n.conflict(v), false, false
+				return Blocked, false, n
 			}
 		}
+	}
+	for _, n := range m.of(c) {
 		if n.foreign > m.now {
-			return Blocked, false, true
+			return Blocked, false, n
 		}
 	}
-	return Done, standing, false
+	return Done, standing, nil
 }
 
 func (n *modelName) freeSeats(limit int) int {
@@ -124,47 +126,45 @@ func (n *modelName) freeSeats(limit int) int {
 }
 
 // behind returns Done unless earlier tickets leave no room for the vote.
-func (n *modelName) behind(v Vote, rank string, counts map[string]bool) Status {
+func (n *modelName) behind(v Vote, rank string) Status {
 	room := n.freeSeats(v.Limit)
 	for _, earlier := range slices.Sorted(maps.Keys(n.tickets)) {
 		t := n.tickets[earlier]
-		if earlier >= rank || !counts[earlier] {
-			continue
+		if earlier >= rank {
+			break
 		}
 		if t.Limit >= v.Limit || n.freeSeats(t.Limit) > 0 {
 			room--
 		}
-		if t.Kind == Exclusive || t.Kind != v.Kind || t.Leads || v.Kind == Permit && room <= 0 {
+		if t.Kind == Exclusive || t.Kind != v.Kind || v.Kind == Permit && room <= 0 {
 			return Blocked
 		}
 	}
 	return Done
 }
 
-// counting returns the ranks of the tickets that are for one name, or could be granted
-// all of their names. That depends only on earlier tickets, so it goes through them in order.
-func (m *model) counting() map[string]bool {
-	tickets, counts := map[string]modelTicket{}, map[string]bool{}
-	for _, n := range m.names {
-		maps.Copy(tickets, n.tickets)
+// storeTicket leaves a ticket on one of a claim's names, and on no other.
+func (m *model) storeTicket(c *Claim, n *modelName, t *Ticket, offer *modelOffer) {
+	if t != nil && t.Life > 0 {
+		m.dropTicket(c, t)
+		n.tickets[rankOf(t)] = modelTicket{*t, m.after(t.Life), offer}
 	}
-	for _, rank := range slices.Sorted(maps.Keys(tickets)) {
-		t := tickets[rank]
-		blocked := func(key string) bool {
-			n, vote := m.names[key], Vote{Kind: t.Kind}
-			return n.conflict(vote) != Done || n.behind(vote, rank, counts) != Done
-		}
-		counts[rank] = len(t.keys) == 1 || !slices.ContainsFunc(t.keys, blocked)
-	}
-	return counts
 }
 
-func (m *model) storeTicket(c *Claim, t *Ticket, offer *modelOffer) {
+// busiest returns the first name that has a vote or a ticket, or else the first.
+func (m *model) busiest(c *Claim) *modelName {
+	names := m.of(c)
+	return names[max(0, slices.IndexFunc(names, func(n *modelName) bool { return len(n.votes)+len(n.tickets) > 0 }))]
+}
+
+func (m *model) move(c *Claim, from, to *Ticket) result {
 	for _, n := range m.of(c) {
-		if t != nil && t.Life > 0 {
-			n.tickets[rankOf(t)] = modelTicket{*t, c.Keys, m.after(t.Life), offer}
+		if t, stored := n.tickets[rankOf(from)]; stored {
+			delete(n.tickets, rankOf(from))
+			n.tickets[rankOf(to)] = t
 		}
 	}
+	return result{Status: Done}
 }
 
 func (m *model) dropTicket(c *Claim, t *Ticket) {
@@ -198,24 +198,20 @@ func (m *model) putTombstone(n *modelName, id ID, d time.Duration, revoked bool)
 }
 
 func (m *model) acquire(c *Claim, mark int64, t *Ticket) result {
-	status, standing, foreign := m.obstacle(c, c.Vote)
+	status, standing, refuser := m.obstacle(c, c.Vote)
 	for _, n := range m.of(c) {
 		if status == Done && !standing {
-			status = n.behind(c.Vote, rankOf(t), m.counting())
+			status, refuser = n.behind(c.Vote, rankOf(t)), n
 		}
 	}
 	switch {
 	case status == Done:
-		if t == nil || !t.Leads {
-			m.dropTicket(c, t)
-		}
-		return m.grant(c, mark, m.after(c.Vote.TTL))
-	case foreign && len(c.Keys) > 1:
 		m.dropTicket(c, t)
+		return m.grant(c, mark, m.after(c.Vote.TTL))
 	case status == Blocked && c.Offers:
-		m.storeTicket(c, t, &modelOffer{c.Vote, mark - c.Vote.Token})
+		m.storeTicket(c, refuser, t, &modelOffer{c.Vote, mark - c.Vote.Token})
 	case status == Blocked:
-		m.storeTicket(c, t, nil)
+		m.storeTicket(c, refuser, t, nil)
 	}
 	return result{Status: status}
 }
@@ -262,8 +258,6 @@ func (m *model) shorten(n *modelName, id ID, d time.Duration) {
 }
 
 func (m *model) release(c *Claim, p ReleaseOptions, straggling bool) result {
-	m.dropTicket(c, p.Drop)
-	m.storeTicket(c, p.Store, nil)
 	for _, n := range m.of(c) {
 		if m.shorten(n, c.Vote.ID, p.Remain); p.Remain == 0 || n.tombstones[c.Vote.ID].revoked {
 			delete(n.votes, c.Vote.ID)
@@ -272,6 +266,8 @@ func (m *model) release(c *Claim, p ReleaseOptions, straggling bool) result {
 			m.putTombstone(n, c.Vote.ID, c.Vote.TTL, false)
 		}
 	}
+	m.dropTicket(c, p.Drop)
+	m.storeTicket(c, m.busiest(c), p.Store, nil)
 	if len(c.Keys) == 1 {
 		m.handOff(c, p.Token)
 	}
@@ -280,8 +276,8 @@ func (m *model) release(c *Claim, p ReleaseOptions, straggling bool) result {
 
 // handOff grants a free name to the offer of its first ticket.
 func (m *model) handOff(released *Claim, token int64) {
-	n, counts := m.of(released)[0], m.counting()
-	ranks := slices.DeleteFunc(slices.Sorted(maps.Keys(n.tickets)), func(rank string) bool { return !counts[rank] })
+	n := m.of(released)[0]
+	ranks := slices.Sorted(maps.Keys(n.tickets))
 	if len(ranks) == 0 || len(n.votes) > 0 || token <= n.mark || n.tickets[ranks[0]].offer == nil {
 		return
 	}

@@ -66,6 +66,7 @@ func FuzzAnswers(f *testing.F) {
 		_, _ = ParseOutputState(text, time.Second)
 		_, _ = ParseRecord(text)
 		ParsePage(text)
+		ParseSweep(text)
 		if text != "" && parseResult(text).Status == Done {
 			require.Contains(t, "m=a", text[:1], "only these results mean done")
 		}
@@ -95,6 +96,5 @@ func TestTableGivesTheStoredPositions(t *testing.T) {
 	} {
 		require.Equal(t, want, inLua(path), path)
 	}
-	source, _ := Script()
-	require.NotContains(t, *source, "${")
+	require.NotContains(t, lockScript().Source+upkeepScript().Source, "${")
 }

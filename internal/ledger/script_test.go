@@ -1,34 +1,17 @@
 package ledger
 
 import (
-	_ "embed"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
-
-	"github.com/quorate/quorate/internal/testbed/bedtest"
 )
 
-//go:embed testdata/virtual-time.lua
-var virtualTime string
-
-const (
-	foreignValue = "another library's"
-	tick         = 10 * time.Millisecond // coarse, so that deadlines often tie with the time
-	modelMaxTTL  = time.Second
-)
-
-func luaSource() *string {
-	source, _ := Script()
-	return source
-}
+const foreignValue = "another library's"
 
 // modelKeys look like parts of a record, and have a token bucket each.
 var modelKeys = []string{"a", "*b c", "-", "0001:\n"}
@@ -37,27 +20,19 @@ var modelKeys = []string{"a", "*b c", "-", "0001:\n"}
 // the general verbs alone, and on a naive model.
 func TestScriptAgreesWithAModel(t *testing.T) {
 	t.Parallel()
-	server := bedtest.Master(t)
-	hash, err := server.Admin().ScriptLoad(t.Context(), virtualTime+*luaSource()).Result()
-	require.NoError(t, err)
-	var dbs [2]*redis.Client
-	for i := range dbs {
-		dbs[i] = redis.NewClient(&redis.Options{Addr: server.Addr(), DB: i})
-		defer dbs[i].Close()
-	}
-
+	b := newBed(t)
 	seen, handOffs := map[string]bool{}, 0
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			require.NoError(t, server.Admin().FlushAll(t.Context()).Err())
-			s := &scriptRun{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel(modelKeys), ids: NewIDs(), dbs: dbs, hash: hash, seen: seen}
+			s := b.newRun(t, seed)
+			s.seen = seen
 			s.queueing = seed >= 32
 			s.play()
 			handOffs += s.model.handOffs
 		})
 	}
 	require.Greater(t, handOffs, 50)
-	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va"} {
+	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va", "B"} {
 		require.True(t, seen[outcome], "no operation had the verb and result %q", outcome)
 	}
 }
@@ -65,19 +40,20 @@ func TestScriptAgreesWithAModel(t *testing.T) {
 // scriptRun is one random sequence. The first database takes shortcuts.
 type scriptRun struct {
 	*rand.Rand
+	*bed
 	t     *testing.T
 	model *model
 	ids   *IDs
-	dbs   [2]*redis.Client
-	hash  string
 	seen  map[string]bool
 
 	kinds   []Kind
-	crowded bool // with tickets, tombstones and groups, which rule out the shortcuts
+	crowded bool // with tickets, tombstones and several names, which rule out the shortcuts
 	// queueing is for exclusive waiters on two names, who mostly come in order and offer their votes.
 	queueing bool
-	bidders  []*bidder
-	log      []string
+	// comparing has the released script run the second database, and leaves out what it does otherwise by design.
+	comparing bool
+	bidders   []*bidder
+	log       []string
 }
 
 type bidder struct {
@@ -96,11 +72,6 @@ func (s *scriptRun) play() {
 	s.crowded = s.IntN(3) > 0
 	if s.queueing {
 		s.kinds, s.crowded = []Kind{Exclusive}, false
-	}
-	for _, db := range s.dbs {
-		limit := modelMaxTTL.Milliseconds()
-		require.NoError(s.t, db.HSet(s.t.Context(), Layout{}.Ledger(0),
-			Namespace+"marker", "id", Namespace+"maxttl", limit, Namespace+"ttlcap", limit, Namespace+"masters", 1, Namespace+"lists", 1).Err())
 	}
 	for range 100 {
 		s.model.advance(s.ticks(4) - tick)
@@ -124,7 +95,7 @@ func (s *scriptRun) finish() {
 	}
 	s.model.advance(2 * modelMaxTTL)
 	s.sweep()
-	_, left := s.send(0, []Request{Probe(0)})
+	left := s.snapshot(0)
 	require.Empty(s.t, left.plain)
 	for field := range left.ledger {
 		require.Regexp(s.t, lastingField, field)
@@ -154,6 +125,9 @@ func (s *scriptRun) newBidder() *bidder {
 	if s.crowded || s.queueing {
 		b.ticket.Life = s.ticks(12) - tick
 	}
+	if s.comparing && len(keys) > 1 {
+		b.ticket.Life = 0
+	}
 	if s.queueing && s.IntN(5) > 0 {
 		b.ticket.Time = s.model.now
 	}
@@ -171,6 +145,10 @@ func (s *scriptRun) randomOp() (Request, result) {
 	switch {
 	case choice < 7:
 		return s.acquire(b)
+	case choice == 7 && !s.comparing:
+		from := b.ticket
+		b.ticket.Time, b.ticket.ID = m.now-s.Int64N(1e5), s.ids.Next()
+		return Move(b.Layout, b.Keys, &from, &b.ticket), m.move(b.Claim, &from, &b.ticket)
 	case choice < 11:
 		atLeast := s.ticks(30) * time.Duration(s.IntN(4)/3)
 		return b.Renew(atLeast), m.renew(b.Claim, atLeast)
@@ -196,10 +174,6 @@ func (s *scriptRun) acquire(b *bidder) (Request, result) {
 		return b.Swap(b.replaces.ID), s.model.swap(b.Claim, *b.replaces)
 	}
 	mark, ticket := b.Vote.Token+2000*s.Int64N(2), []*Ticket{nil, &b.ticket, &b.ticket}[s.IntN(3)]
-	if ticket != nil && b.Vote.Kind != Exclusive && s.IntN(4) == 0 {
-		ticket = new(b.ticket)
-		ticket.Leads = true
-	}
 	return b.Acquire(mark, ticket), s.model.acquire(b.Claim, mark, ticket)
 }
 
@@ -234,10 +208,13 @@ func (s *scriptRun) batch(size int, next func() (Request, result)) {
 		ops[i], want[i] = next()
 		s.log = append(s.log, fmt.Sprintf("  %q %q: %+v", ops[i].Keys, ops[i].wire, want[i]))
 	}
-	results, stored := s.send(0, ops)
-	generalResults, generalStored := s.send(1, ops)
-	require.Equal(s.t, generalResults, results, "results of the shortcuts")
-	require.Equal(s.t, generalStored, stored, "state after the shortcuts")
+	results, stored := s.send(0, withShortcuts, ops...), s.snapshot(0)
+	if s.comparing {
+		s.requireReleaseAgrees(ops, results)
+	} else {
+		require.Equal(s.t, s.send(1, withVerbs, ops...), results, "results of the shortcuts")
+		require.Equal(s.t, s.snapshot(1), stored, "state after the shortcuts")
+	}
 	for i, text := range results {
 		reply := parseResult(text)
 		require.Equal(s.t, want[i], result{reply.Status, reply.Mark}, "operation %d gave %q", i, text)
@@ -250,48 +227,9 @@ func (s *scriptRun) batch(size int, next func() (Request, result)) {
 func (s *scriptRun) sweep() {
 	s.log = append(s.log, fmt.Sprint("sweep at ", s.model.now))
 	for db := range s.dbs {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			results, stored := s.send(db, []Request{Sweep(0, cursor)})
-			cursor, _ = ParsePage(results[0][1:])
-			requireStores(s.t, s.model, stored)
+		for ended := false; !ended; {
+			_, ended = ParseSweep(s.send(db, withShortcuts, Sweep(0, true))[0][1:])
+			requireStores(s.t, s.model, s.snapshot(db))
 		}
 	}
-}
-
-// snapshot is all that one database holds.
-type snapshot struct{ ledger, plain, expiry map[string]string }
-
-// send runs a batch at the model's time, and returns each operation's result.
-func (s *scriptRun) send(db int, ops []Request) ([]string, snapshot) {
-	ctx, ledger := s.t.Context(), Layout{}.Ledger(0)
-	keys, args := []string{ledger}, []any{"id", modelMaxTTL.Milliseconds(), 1}
-	for _, op := range ops {
-		if db == 1 {
-			op.wire = string(op.Verb) + op.wire[1:]
-		}
-		keys, args = append(keys, op.Keys...), append(args, op.wire)
-	}
-	pipe := s.dbs[db].Pipeline()
-	pipe.Set(ctx, "test:now", s.model.now, 0)
-	script := pipe.EvalSha(ctx, s.hash, keys, args...)
-	fields, expiry, plain := pipe.HGetAll(ctx, ledger), pipe.HGetAll(ctx, "test:expiry"), pipe.MGet(ctx, modelKeys...)
-	_, err := pipe.Exec(ctx)
-	require.NoError(s.t, err)
-
-	values, err := script.Slice()
-	require.NoError(s.t, err)
-	require.Equal(s.t, []any{s.model.now, ""}, values[:2])
-	results := make([]string, len(ops))
-	for pair := range slices.Chunk(values[2:], 2) {
-		position, err := strconv.Atoi(fmt.Sprint(pair[0]))
-		require.NoError(s.t, err)
-		results[position] = fmt.Sprint(pair[1])
-	}
-	stored := snapshot{fields.Val(), map[string]string{}, expiry.Val()}
-	for i, value := range plain.Val() {
-		if value != nil {
-			stored.plain[modelKeys[i]] = fmt.Sprint(value)
-		}
-	}
-	return results, stored
 }

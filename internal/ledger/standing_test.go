@@ -35,7 +35,7 @@ func newStandingRun(t *testing.T, db *redis.Client, changes ownFields) standingR
 
 func (s standingRun) send(request Request) Result {
 	keys := append([]string{Layout{}.Ledger(0)}, request.Keys...)
-	values, err := s.db.Eval(s.t.Context(), *luaSource(), keys, "id", 60000, 1, request.wire).Slice()
+	values, err := s.db.Eval(s.t.Context(), request.Script().Source, keys, "id", 60000, 1, request.wire).Slice()
 	require.NoError(s.t, err)
 	var texts []string
 	for _, value := range values {

@@ -20,15 +20,15 @@ type entry struct {
 }
 
 // entries returns what the model expects of each list of a name, by node id.
-func (n *modelName) entries() map[string]entry {
+func (n *modelName) entries(key string) map[string]entry {
 	all := map[string]entry{}
 	for _, v := range n.votes {
 		all["vote:"+nodeOf(v.Vote)] = entry{v.deadline, string(v.Encode())}
 	}
 	for rank, t := range n.tickets {
-		body := fmt.Sprintf("%c%04d", t.Kind, t.Limit) + map[bool]string{true: "!"}[t.Leads] + strings.Repeat("+", min(1, len(t.keys)-1))
+		body := fmt.Sprintf("%c%04d", t.Kind, t.Limit)
 		if t.offer != nil {
-			body += fmt.Sprintf("@%04d%s%s.", t.offer.spare, Layout{}.appendBucket(nil, t.keys[0]), t.offer.Encode())
+			body += fmt.Sprintf("@%04d%s%s.", t.offer.spare, Layout{}.appendBucket(nil, key), t.offer.Encode())
 		}
 		all["ticket:"+rank] = entry{t.deadline, body}
 	}
@@ -118,6 +118,15 @@ func (r ledgerReader) list(into map[string]entry, list, key, first, last string)
 	require.Equal(r.t, last, previous, "last %s of %q", list, key)
 }
 
+// indexes checks the form of the indexes that older clients keep of a key's tickets.
+func (r ledgerReader) indexes(key string) {
+	for _, which := range []string{"s", "n", "w"} {
+		if first, last, found := strings.Cut(r.take(Namespace+"index:"+which+":"+key), " "); found {
+			r.list(map[string]entry{}, "entry:"+which, key, first, last)
+		}
+	}
+}
+
 var lastingField = regexp.MustCompile("^" + Namespace + "(marker|maxttl|ttlcap|masters|lists|latest|top|[0-9a-f]{3})$")
 
 // requireStores checks that a database holds just what the model does.
@@ -128,7 +137,7 @@ func requireStores(t *testing.T, m *model, db snapshot) {
 		stored := r.name(key)
 		r.indexes(key)
 		maps.DeleteFunc(stored, func(_ string, e entry) bool { return e.Deadline <= m.now })
-		require.Equal(t, n.entries(), stored, "entries of %q", key)
+		require.Equal(t, n.entries(key), stored, "entries of %q", key)
 		require.Equal(t, n.mark, r.micros("0"+r.take(string(Layout{}.appendBucket(nil, key)))), "mark of %q", key)
 		top = max(top, n.mark)
 
@@ -147,7 +156,7 @@ func requireStores(t *testing.T, m *model, db snapshot) {
 	}
 	require.Equal(t, top, r.micros("0"+r.take(Namespace+"top")))
 	for field := range r.fields {
-		awaitsSweep := strings.HasPrefix(field, Namespace+"group:") || strings.HasPrefix(field, Namespace+"posts:")
+		awaitsSweep := strings.HasPrefix(field, Namespace+"posts:")
 		require.True(t, lastingField.MatchString(field) || awaitsSweep, "nothing points to %q", field)
 	}
 }

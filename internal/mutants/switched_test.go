@@ -100,7 +100,7 @@ func (f function) prelude(mutant string) string {
 
 // luaAsGo turns changes to the ledger's Lua into a change to the function that reads it.
 func luaAsGo(t *testing.T, sources map[string]string) map[string]string {
-	const reader, line = "internal/ledger/script.go", "joined.Write(text)"
+	const reader, line = "internal/ledger/script.go", "for line := range strings.Lines(string(lua)) {"
 	for _, file := range slices.Sorted(maps.Keys(sources)) {
 		if path.Dir(file) != "internal/ledger/lua" {
 			continue
@@ -108,7 +108,7 @@ func luaAsGo(t *testing.T, sources map[string]string) map[string]string {
 		if sources[reader] == "" {
 			sources[reader] = read(t, filepath.Join(root, reader))
 		}
-		swap := fmt.Sprintf("if name == %q { text = []byte(%q) }", "lua/"+path.Base(file), sources[file])
+		swap := fmt.Sprintf("if module == %q { lua = []byte(%q) }", strings.TrimSuffix(path.Base(file), ".lua"), sources[file])
 		sources[reader] = (&edit{file: reader, old: []string{line}, new: []string{swap, line}}).apply(t, sources[reader])
 		delete(sources, file)
 	}

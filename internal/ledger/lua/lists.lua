@@ -24,10 +24,12 @@ local function lastUpTo(list, value)
   return searchByPosts(list, value)
 end
 
--- Adds a node, or replaces the one with its id.
+-- Adds a node, or replaces the one with its id. One that sorts as before keeps its place among
+-- its equals, or a walk that had paused at it would miss those.
 local function put(list, id, deadline, body)
   local old, by = nodeAt(list, id), list.sortBy
-  if old and by == 'id' then
+  list.changed = true
+  if old and (by == 'id' or old.deadline == deadline) then
     old.deadline, old.body, old.changed = deadline, body, true
     return
   end
@@ -35,7 +37,7 @@ local function put(list, id, deadline, body)
   local node = { id = id, deadline = deadline, body = body, changed = true, stored = list.nodes[id] and list.nodes[id].stored }
   local before = lastUpTo(list, node[by])
   local behind = nodeAt(list, before and before.next or list.first)
-  list.nodes[id], list.changed = node, true
+  list.nodes[id] = node
   link(list, before, node)
   link(list, node, behind)
 end

@@ -87,11 +87,15 @@ local function openName(key, record)
   return name
 end
 
+local opened -- the names of the present request, by key; their changes are not in the ledger yet
+
 -- Opens the names of a request.
 local function openNames(firstKey, keys)
   local names = {}
+  opened = {}
   for i, record in ipairs(keys > 0 and call('HMGET', LEDGER, unpack(KEYS, firstKey, firstKey + keys - 1)) or {}) do
     names[i] = openName(KEYS[firstKey + i - 1], record)
+    opened[names[i].key] = names[i]
   end
   return names
 end

@@ -104,7 +104,7 @@ local function savePosts(list)
   if list.posts == '' then drop(postsField(list)) else write(postsField(list), list.posts) end
 end
 
--- Drops the posts before the first whose node is live.
+-- Drops the posts before the first whose node is live. Those of an older client's index all go.
 local function sweepPosts(field, text)
   local letter, key = match(field, '^(%a+):(.*)$', #POSTS + 1)
   local list, byRank = { letter = letter, key = key }, letter == 'ticket'

@@ -5,8 +5,9 @@
 --include votes
 
 -- These keep a script short. A request looks at no more than MOST_SEEN tickets that could all
--- hold the name beside it. Those whom a release does not wake ask again by their timers.
-local MOST_SEEN, MOST_WOKEN = 64, 1024
+-- hold the name beside it. It may wake as many, or what the script has left of a greater number.
+-- Those whom nobody wakes ask again by their timers.
+local MOST_SEEN, wakesLeft = 64, 1024
 
 local function kindOf(ticket) return sub(ticket.body, ${ticketBody.kind}) end
 local function limitOf(ticket) return tonumber(sub(ticket.body, ${ticketBody.limit})) end
@@ -21,7 +22,7 @@ local function waitsElsewhere(name, ticket)
     local from = at + ${#sized.size}
     at = from + tonumber(sub(group, at, from - 1))
     local key = sub(group, from, at - 1)
-    local other = key ~= name.key and openName(key, call('HGET', LEDGER, key))
+    local other = key ~= name.key and (opened[key] or openName(key, call('HGET', LEDGER, key)))
     local first = other and live(other.tickets, other.tickets.first)
     if other and (conflict(other, kindOf(ticket)) or first and first.id < ticket.id) then return true end
   end
@@ -69,15 +70,17 @@ end
 -- Where no name has refused a waiter, it belongs where it will meet its rivals.
 local function busiest(names)
   for _, name in ipairs(names) do
-    if name.tickets.first ~= NONE or find(name.votes, name.votes.last) then return name end
+    if find(name.votes, name.votes.last) or live(name.tickets, name.tickets.first) then return name end
   end
   return names[1]
 end
 
--- Stores a ticket at one of its names, unless it has no life and only ranks its bearer.
-local function putTicket(names, name, ticket, bid)
+-- Stores a ticket at one of its names, unless it has no life and only ranks its bearer. The name
+-- that has refused it, and the acquire that carries it, are nil for a release's.
+local function putTicket(names, ticket, refuser, bid)
   local rank, life = sub(ticket, ${ticket.rank}), tonumber(sub(ticket, ${ticket.life}))
   if life == 0 then return end
+  local name = refuser or busiest(names)
   dropTicket(names, rank, name)
   put(name.tickets, rank, after(life), ticketBody(ticket, bid))
 end
@@ -112,13 +115,14 @@ local function wake(name, cause)
   if kind == SHARED and cause.kind == SHARED then return end
   if cause.token and ticket.id ~= cause.rank and offers(ticket.body) and handOff(name, ticket, cause.token) then return end
 
-  local room = kind == EXCLUSIVE and 1 or kind == PERMIT and freeSeats(name, limitOf(ticket)) or MOST_WOKEN
-  while room > 0 and ticket and kindOf(ticket) == kind do
+  local room = kind == EXCLUSIVE and 1 or kind == PERMIT and freeSeats(name, limitOf(ticket)) or math.huge
+  for _ = 1, math.min(room, math.max(wakesLeft, MOST_SEEN)) do
+    if not ticket or kindOf(ticket) ~= kind then return end
     -- Those ahead of the last had room before this seat came free, and are on their way to others.
     local seat = room == 1 and cause.seat or ''
     -- An ACL may deny the channel; the waiter's timer covers that.
     if ticket.id ~= cause.rank then redis.pcall('PUBLISH', channelOf(ticket.id), sub(ticket.id, ${rank.id}) .. seat) end
-    room = room - 1
+    room, wakesLeft = room - 1, wakesLeft - 1
     ticket = room > 0 and nextWaiter(name, ticket.next)
   end
 end

@@ -13,34 +13,44 @@ local function sweepCursor(goesOn)
   return (goesOn or not waits) and sub(stored, ${sweep.cursor})
 end
 
--- Older clients keep indexes of a name's tickets, as linked lists of entries with posts. Their
--- script fails on a list that lacks a node, so whatever goes takes the list's ends with it.
-local function sweepIndex(field, nameOf)
-  local which, key = match(field, '^index:(%a):(.*)$', #OWN + 1)
-  if not which then which, key = match(field, '^entry:(%a):[^:]+:(.*)$', #OWN + 1) end
-  if not which then which, key = match(field, '^posts:entry:(%a):(.*)$', #OWN + 1) end
-  local tickets = which and nameOf(key).tickets
-  if tickets and not live(tickets, tickets.first) then
-    drop(field)
-    drop(OWN .. 'index:' .. which .. ':' .. key)
-    drop(POSTS .. 'entry:' .. which .. ':' .. key)
-  end
-  return which ~= nil
+-- Older clients keep indexes of a name's tickets: linked lists of entries, whose ends are in a
+-- field. Their script fails on a list that is not whole, so an entry is unlinked like any node.
+local function openIndex(which, key)
+  local field = OWN .. 'index:' .. which .. ':' .. key
+  local index = newList('entry:' .. which, key, NONE, NONE, 'id')
+  index.field, index.first, index.last = field, match(call('HGET', LEDGER, field) or '- -', '^(%S+) (%S+)$')
+  return index
+end
+
+local function saveIndex(index)
+  saveList(index)
+  if index.first == NONE then drop(index.field) else write(index.field, index.first .. ' ' .. index.last) end
+end
+
+-- Returns the list that has a node's field, and the node's id, or nil for any other field.
+local function listOf(field, nameOf, indexes)
+  local list, id, key = parseNodeField(field)
+  if list then return nameOf(key)[list], id end
+  list, id, key = match(field, '^entry:(%a):([^:]+):(.*)$', #OWN + 1)
+  if not list then return nil end
+  indexes[list .. key] = indexes[list .. key] or openIndex(list, key)
+  return indexes[list .. key], id
 end
 
 -- Each expired node that a page has goes, so one pass clears a list of any length.
-local function sweepField(field, value, nameOf)
+local function sweepField(field, value, nameOf, indexes)
   local named, over = not begins(field, OWN), sub(value, ${record.deadline}) <= NOW
   if named and (byte(value) == LISTS or setBack) then
     local tickets = nameOf(field).tickets
     live(tickets, tickets.first)
   elseif named or begins(field, keptField('')) or begins(field, OWN .. 'group:') then
     if over then drop(field) end
-  elseif #field > ${#bid.bucket} and not sweepIndex(field, nameOf) then
-    if begins(field, POSTS) then return sweepPosts(field, value) end
-    local list, id, key = parseNodeField(field)
-    local node = over and list and nodeAt(nameOf(key)[list], id)
-    if node and node.deadline <= NOW then expire(nameOf(key)[list], node) end
+  elseif begins(field, POSTS) then
+    sweepPosts(field, value)
+  elseif over and #field > ${#bid.bucket} then
+    local list, id = listOf(field, nameOf, indexes)
+    local node = list and nodeAt(list, id)
+    if node and node.deadline <= NOW then expire(list, node) end
   end
 end
 
@@ -49,7 +59,7 @@ end
 verbs[${verb.sweep}] = function(op)
   local cursor = sweepCursor(sub(op, ${request.arguments}) == '1')
   if not cursor then return ${result.answer} end
-  local names = {}
+  local names, indexes = {}, {}
   local function nameOf(key)
     names[key] = names[key] or openName(key, call('HGET', LEDGER, key))
     return names[key]
@@ -57,8 +67,9 @@ verbs[${verb.sweep}] = function(op)
   local empty = cursor == '0' -- a sweep creates no ledger
   cursor = scan(cursor, 128, function(field, value)
     empty = empty and field == SWEEP
-    sweepField(field, value, nameOf)
+    sweepField(field, value, nameOf, indexes)
   end)
+  for _, index in pairs(indexes) do saveIndex(index) end
   for _, name in pairs(names) do
     live(name.votes, name.votes.first) -- a last one would move to a field that the pass may have left behind
     name.votes.changed = false -- the plain key expires by itself, and is not among KEYS
@@ -67,7 +78,8 @@ verbs[${verb.sweep}] = function(op)
   local swept = drops
   flush()
   -- A server that is out of memory refuses HSET only as a script's first write, hence the HDEL.
-  call('HDEL', LEDGER, SWEEP)
-  if not empty then call('HSET', LEDGER, SWEEP, after(${SweepEvery}) .. cursor) end
+  -- One that refuses all writes must still answer the probe in the same script.
+  redis.pcall('HDEL', LEDGER, SWEEP)
+  if not empty or cursor ~= '0' then redis.pcall('HSET', LEDGER, SWEEP, after(${SweepEvery}) .. cursor) end
   return ${result.answer} .. sized(cursor) .. sized(format('%d', swept))
 end

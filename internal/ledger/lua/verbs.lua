@@ -50,7 +50,7 @@ local function acquire(op, names)
   if sub(refusal, 1, 1) ~= ${result.held} then return refusal end
 
   refusal = explain(refusal, refuser, vote, rank)
-  putTicket(names, refuser, ticket, op)
+  putTicket(names, ticket, refuser, op)
   -- This request may be the first to see that a holder or a waiter has gone, or have moved its own ticket.
   for _, name in ipairs(names) do
     if name.votes.vacated or name.tickets.vacated then wake(name, { rank = rank }) end
@@ -131,11 +131,11 @@ local function release(op, names)
     end
   end
   dropTicket(names, sub(op, ${release.drop.rank}))
-  if granting then putTicket(names, busiest(names), sub(op, ${release.store})) end
+  if granting then putTicket(names, sub(op, ${release.store})) end
 
   -- Several names may share a mark, which one token cannot pass twice.
   local cause = { rank = sub(op, ${release.store.rank}), kind = vote.kind, token = #names == 1 and sub(op, ${release.token}) }
-  cause.seat = vote.kind == PERMIT and not result and vote.node
+  cause.seat = vote.kind == PERMIT and not result and stands == NOW and vote.node
   for _, name in ipairs(names) do
     if name.votes.changed or name.tickets.vacated then wake(name, cause) end
   end
@@ -143,13 +143,14 @@ local function release(op, names)
 end
 
 -- Gives a stored ticket another rank. It keeps its offer, so that no hand-off is lost meanwhile.
+-- But a ticket that already has that rank is from a later acquire, whose offer is the one to keep.
 verbs[${verb.move}] = function(op, names)
   local rank = sub(op, ${move.to})
   for _, name in ipairs(names) do
     local ticket = find(name.tickets, sub(op, ${move.from}))
     if ticket then
       remove(name.tickets, ticket)
-      put(name.tickets, rank, ticket.deadline, ticket.body)
+      if not find(name.tickets, rank) then put(name.tickets, rank, ticket.deadline, ticket.body) end
       wake(name, { rank = rank, kind = kindOf(ticket) })
     end
   end
