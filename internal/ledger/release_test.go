@@ -33,9 +33,9 @@ var readReleasedScript = sync.OnceValues(func() (*Script, error) {
 	return &Script{Source: os.Expand(strings.ReplaceAll(string(joined), "${FarLives}", "4"), fill)}, err
 })
 
-func releasedScript(t *testing.T) *Script {
+func releasedScript(t testing.TB) *Script {
 	script, err := readReleasedScript()
-	if err != nil {
+	if t, isTest := t.(*testing.T); isTest && err != nil {
 		release.Latest.RequireHistory(t, ".")
 	}
 	require.NoError(t, err)
