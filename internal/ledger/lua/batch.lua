@@ -32,6 +32,8 @@ local NOW = format('%016d', now)
 
 local function after(ms) return format('%016d', now + ms * 1000) end
 
+local alsoRead = {} -- fields that ledger.lua reads along with the ledger's own
+
 local reply = { now, '' }
 
 -- Gives the result of the request at a position in ARGV.

@@ -8,12 +8,13 @@ local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'
 local MASTERS, LATEST, HEIR = 'quorate:v1:masters', 'quorate:v1:latest', 'quorate:v1:heir'
 local NOTES = 'quorate:v1:lists'
 
-local ownFields = call('HMGET', LEDGER, MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST, NOTES)
-local marker, quarantine = ownFields[1], ownFields[2]
-local maxTTL, ttlCap = tonumber(ownFields[3] or 0), tonumber(ownFields[4] or 0)
-local top, floor = ownFields[5] or ZERO, ownFields[6] or ZERO
-local masters, notes = ownFields[7], ownFields[9]
-local latest = tonumber(ownFields[8] or 0) -- no vote was written over a SECOND after this
+local OWN_FIELDS = 9 -- those of alsoRead follow
+local fetched = call('HMGET', LEDGER, MARKER, QUARANTINE, MAXTTL, TTLCAP, TOP, FLOOR, MASTERS, LATEST, NOTES, unpack(alsoRead))
+local marker, quarantine = fetched[1], fetched[2]
+local maxTTL, ttlCap = tonumber(fetched[3] or 0), tonumber(fetched[4] or 0)
+local top, floor = fetched[5] or ZERO, fetched[6] or ZERO
+local masters, notes = fetched[7], fetched[9]
+local latest = tonumber(fetched[8] or 0) -- no vote was written over a SECOND after this
 
 -- To a best-effort client the ledger is always admitted, with that client's own settings.
 -- So it writes nothing that says whether the ledger may vote for others.

@@ -1,7 +1,7 @@
 -- The shortcuts for a name with a live exclusive vote and no tombstone: a refusal, whose ticket
 -- may join the end of the queue, and a release that hands the name off to the first ticket.
 
---include shortcut_single
+--include shortcuts
 --include tickets
 
 if granting and latest <= now then

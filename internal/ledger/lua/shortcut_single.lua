@@ -4,36 +4,41 @@
 -- A shortcut reaches the state that the verb would, with one Redis call per batch where the
 -- verb makes several per request. Whatever is in doubt is left to the verb.
 
+--include batch
+
+local ACQUIRE, RENEW, RELEASE = ${byte.acquireOne}, ${byte.renewOne}, ${byte.releaseOne}
+local NO_REMAIN = '00000000000'
+
+-- Each of these requests needs its name's record. An acquire also needs its mark, and the others
+-- their plain key. This comes before the ledger is read, so that one call serves both.
+local plainKeys = {}
+do
+  local key, fields, plains = 2, 0, 0
+  for at = FIRST_REQUEST, #ARGV do
+    local op = ARGV[at]
+    local verb = byte(op)
+    if verb == ACQUIRE then
+      alsoRead[fields + 1] = KEYS[key]
+      alsoRead[fields + 2] = sub(op, ${bid.bucket})
+      key, fields = key + 1, fields + 2
+    elseif verb == RELEASE or verb == RENEW then
+      alsoRead[fields + 1] = KEYS[key]
+      plainKeys[plains + 1] = KEYS[key]
+      key, fields, plains = key + 1, fields + 1, plains + 1
+    else
+      key = key + tonumber(sub(op, ${header.keys}))
+    end
+  end
+end
+
 --include masters
 --include writes
-
-local NO_REMAIN = '00000000000'
 
 -- The requests that are left, in order. One has its name's record, if that was read and no
 -- earlier request of the batch has the same name.
 local rest = {}
 
 do
-  local ACQUIRE, RENEW, RELEASE = ${byte.acquireOne}, ${byte.renewOne}, ${byte.releaseOne}
-
-  -- The nth request's record is stored[recordAt[n]]. An acquire has its mark right behind
-  -- that, and the others have their plain key in plains[plainAt[n]].
-  local fields, plainKeys, recordAt, plainAt, firstKey = {}, {}, {}, {}, { 2 }
-  local requests = #ARGV - FIRST_REQUEST + 1
-  for n = 1, requests do
-    local op, key = ARGV[FIRST_REQUEST + n - 1], firstKey[n]
-    local verb, at, keys = byte(op), #fields + 1, 1
-    recordAt[n], plainAt[n] = at, #plainKeys + 1
-    if verb == ACQUIRE then
-      fields[at], fields[at + 1] = KEYS[key], sub(op, ${bid.bucket})
-    elseif verb == RELEASE or verb == RENEW then
-      fields[at], plainKeys[plainAt[n]] = KEYS[key], KEYS[key]
-    else
-      keys = tonumber(sub(op, ${header.keys}))
-    end
-    firstKey[n + 1] = key + keys
-  end
-  local stored = fields[1] and call('HMGET', LEDGER, unpack(fields))
   local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
   local freed = {} -- plain keys to delete
 
@@ -86,31 +91,30 @@ do
   end
 
   local seen = {} -- the names of earlier requests, for which what was read is out of date
-  for n = 1, requests do
-    local at = FIRST_REQUEST + n - 1
-    local op, name = ARGV[at], KEYS[firstKey[n]]
-    local verb, record, done = byte(op), nil, false
-    if verb == ACQUIRE and not seen[name] then
-      record = stored[recordAt[n]]
-      done = granting and not record and acquire(at, op, name, fields[recordAt[n] + 1], stored[recordAt[n] + 1])
-    elseif (verb == RELEASE or verb == RENEW) and not seen[name] and plains[plainAt[n]] == LEDGER then
-      record = stored[recordAt[n]]
+  local key, field, plain = 2, 0, 0 -- these advance as they did above
+  for at = FIRST_REQUEST, #ARGV do
+    local op, name = ARGV[at], KEYS[key]
+    local verb, keys, record, done = byte(op), 1, nil, false
+    if verb == ACQUIRE then
+      field = field + 2
+      if not seen[name] then
+        record = fetched[OWN_FIELDS + field - 1]
+        done = granting and not record and acquire(at, op, name, alsoRead[field], fetched[OWN_FIELDS + field])
+      end
+    elseif verb == RELEASE or verb == RENEW then
+      field, plain = field + 1, plain + 1
+      record = not seen[name] and plains[plain] == LEDGER and fetched[OWN_FIELDS + field]
       if record and byte(record) ~= LISTS and sub(record, ${record.deadline}) > NOW then
         done = verb == RELEASE and admitted and release(op, name, record) or verb == RENEW and granting and renew(op, name, record)
       end
+    else
+      keys = tonumber(sub(op, ${header.keys}))
+      for other = key + 1, key + keys - 1 do seen[KEYS[other]] = true end
     end
-    if not done then rest[#rest + 1] = { at = at, firstKey = firstKey[n], keys = firstKey[n + 1] - firstKey[n], record = record } end
-    for key = firstKey[n], firstKey[n + 1] - 1 do seen[KEYS[key]] = true end
+    if not done then rest[#rest + 1] = { at = at, firstKey = key, keys = keys, record = record } end
+    seen[name] = true
+    key = key + keys
   end
   if freed[1] then call('DEL', unpack(freed)) end
   flush()
-end
-
--- Runs a further shortcut over the requests that are left. The shortcut returns whether it has done one.
-local function takeShortcut(shortcut)
-  local left = {}
-  for _, request in ipairs(rest) do
-    if not shortcut(request, ARGV[request.at]) then left[#left + 1] = request end
-  end
-  rest = left
 end

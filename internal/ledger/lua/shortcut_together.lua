@@ -1,7 +1,7 @@
 -- The shortcuts for several names: an acquire of names that have no record, and a release
 -- of names that have only its vote.
 
---include shortcut_single
+--include shortcuts
 
 -- Returns the buckets of a bid's names, and where its vote ends. The first name's bucket
 -- stands before the vote, and the others' behind it.

@@ -2,7 +2,8 @@
 
 --include ledger
 
-local written, dropped, writes, drops = {}, {}, 0, 0
+-- The zeros make room for a lone request, as a table that has to grow is slow.
+local written, dropped, writes, drops = { 0, 0, 0, 0, 0, 0, 0, 0 }, { 0 }, 0, 0
 
 local function write(field, value)
   written[writes + 1] = field
