@@ -30,6 +30,7 @@ var update = flag.Bool("update", false, "rewrite the results in testdata/queue")
 //	downgrade WHO              renews a writer's vote as a reader's
 //	move WHO rank=N            gives the ticket another rank; with "late", only after asking under that
 //	listen WHO, hang-up WHO    subscribes the waiter's client to its wake-ups, and ends that
+//	deny-counting              an ACL denies the script to count a channel's listeners
 //	foreign NAME DURATION      another library takes the name
 //	pass DURATION              lets time pass
 //
@@ -93,6 +94,7 @@ func playScenario(t *testing.T, b *bed, how way, text string) string {
 			}
 		}
 	}
+	require.NoError(t, b.dbs[0].ACLSetUser(t.Context(), "default", "+@all").Err())
 	s.requireSweptClean()
 	return played.String()
 }
@@ -105,6 +107,9 @@ func (s *scenario) do(command string, args []string) (outcome []string) {
 		return nil
 	case "hang-up":
 		s.hangUp(s.actor(args[0]))
+		return nil
+	case "deny-counting":
+		require.NoError(s.t, s.dbs[0].ACLSetUser(s.t.Context(), "default", "-pubsub").Err())
 		return nil
 	case "foreign":
 		require.NoError(s.t, s.dbs[0].Set(s.t.Context(), args[0], foreignValue, time.Hour).Err())
