@@ -58,6 +58,10 @@ func v1Rig(t *testing.T, stored v1Fields) (*testbed.Process, *redlock.Client) {
 func wholeLedger(t *testing.T, m *testbed.Process) v1Fields {
 	fields, err := m.Admin().HGetAll(t.Context(), ledgerKey).Result()
 	require.NoError(t, err)
+	if sweep, found := fields["quorate:v1:sweep"]; found { // from the first sweep on
+		require.Regexp(t, `^\d{16}\d+$`, sweep)
+		delete(fields, "quorate:v1:sweep")
+	}
 	return fields
 }
 
@@ -168,10 +172,11 @@ func TestFormatV1ReadersAndTicketAreWritten(t *testing.T) {
 		return v1Entry{id, v1Time(t, got["quorate:v1:"+list+":"+id+":job"], life), token}
 	}
 	want := v1ReadersAndTicket(entry("vote", ids[0], longTTL, first), entry("vote", ids[1], longTTL, second), entry("ticket", ids[2], 0, 0))
-	// The writer offers its vote: no spare tokens, its mark's bucket, the vote and a full stop.
+	// The writer offers its vote: no spare tokens, its mark's bucket, the vote, and a sign that says
+	// whether its client listens yet.
 	ticket := "quorate:v1:ticket:" + ids[2] + ":job"
 	offer := strings.TrimPrefix(got[ticket], want[ticket])
-	require.Regexp(t, `^@0000quorate:v1:[0-9a-f]{3}[0-9a-z]{22}x00000000000120000\d{16}.*\.$`, offer)
+	require.Regexp(t, `^@0000quorate:v1:[0-9a-f]{3}[0-9a-z]{22}x00000000000120000\d{16}.*[.~]$`, offer)
 	want[ticket] += offer
 	require.Equal(t, v1Marked(t, m, v1Marks(t, got, max(first, second)), want), got)
 }

@@ -1,6 +1,7 @@
 package acquire
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -119,7 +120,7 @@ func (a *agent) ask(ctx context.Context) state {
 		failure.Verdict = NoQuorum // they are being rotated
 	}
 	if failure.Verdict == Misconfigured {
-		a.keepPlace(b.claim)
+		a.offered = cmp.Or(b.claim, a.offered) // to give back as the call leaves
 		a.reject(failure)
 		a.askAt = time.Now().Add(longestPoll)
 		return stranded
@@ -133,7 +134,7 @@ func (a *agent) ask(ctx context.Context) state {
 	}
 
 	if a.interrupted(ctx) { // which says nothing against the masters, so the next call keeps the place
-		a.offered = b.claim
+		a.offered = cmp.Or(b.claim, a.offered)
 	} else {
 		a.withdraw(b.claim)
 	}
