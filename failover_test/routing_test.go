@@ -222,3 +222,14 @@ func knockAt(t *testing.T, server *testbed.Process) {
 	t.Cleanup(func() { _ = stranger.Close() })
 	repeatPaced(t, time.Millisecond, func(ctx context.Context) { stranger.Ping(ctx) })
 }
+
+// The holder's new connections all reach a replica, as they may behind a balancer. But it is not
+// one of the holder's own group, so the address has moved.
+func TestReplicaOfAnotherDeploymentDoesNotConfirmTheOldServer(t *testing.T) {
+	next := startGroup(t, 1, shortTTL)
+	old := rig.New(t, 1, shortTTL).Masters[0]
+	route := routeTo(old)
+	lease := lock(t, route.client(t, old.Addr(), shortTTL))
+	route.leadTo(next.Replicas[0])
+	awaitLoss(t, lease)
+}

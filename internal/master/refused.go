@@ -54,7 +54,8 @@ func (s *single) mayAskOnOpenConnection(l *server.Lane, since time.Time, failed 
 	if answered {
 		s.route.Store(nil)
 	}
-	return continues && givesNoVotes
+	// A server of another deployment gives no votes for the same reasons. It shows that the address has moved.
+	return continues && givesNoVotes && l.LastMet().SharesHistoryWith(reached)
 }
 
 // showsNoMove reports whether a dial went where the last good one did, or nowhere, and no other

@@ -124,8 +124,10 @@ func searchProduct(t *testing.T, mutants []*mutant) (cases map[string][]string, 
 		}
 	}
 	binary := buildSearch(t, probes.sources(t))
-	result := runSearch(t, binary, "", fmt.Sprint("-search.for=", *searchFor), fmt.Sprint("-search.seed=", *searchSeed))
-	require.False(t, result.failed, "the search fails on the product itself, in %s", result.violation)
+	result := runSearch(t, binary, "", "-search.all", fmt.Sprint("-search.for=", *searchFor), fmt.Sprint("-search.seed=", *searchSeed))
+	if result.failed { // the measurement can go on, as no mutant is credited with such a case
+		t.Errorf("the search fails on the product itself, first in %s", result.violation)
+	}
 
 	cases = map[string][]string{}
 	for _, c := range result.cases {

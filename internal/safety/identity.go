@@ -48,6 +48,13 @@ func (id *Identity) Wrote(marker string) bool {
 	return strings.HasPrefix(marker+":", id.Marker()+":")
 }
 
+// SharesHistoryWith reports whether another server, which may be nil, has followed this one or
+// the same master as this one.
+func (id *Identity) SharesHistoryWith(other *Identity) bool {
+	has := func(history string) bool { return history != "" && (history == id.History || history == id.Former) }
+	return other != nil && (has(other.History) || has(other.Former))
+}
+
 // ResyncedWith reports whether a replica left its own history just where its master did.
 // A full resync, which a lost write forces, leaves it no former history.
 func (id *Identity) ResyncedWith(master *Identity) bool {
