@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/bench/internal/locks"
 	"github.com/quorate/quorate/bench/internal/servers"
+	released "github.com/quorate/quorate/internal/compat/release"
 )
 
 func TestComparisonRunsOnRealServers(t *testing.T) {
@@ -28,6 +29,21 @@ func TestComparisonRunsOnRealServers(t *testing.T) {
 	}
 }
 
+func TestReleaseRunsBesideTheWorkTree(t *testing.T) {
+	released.Latest.RequireHistory(t, "..")
+	var out bytes.Buffer
+	require.NoError(t, run(t.Context(), []string{"-only", "refused", "-release", "4805b6a", "-rounds", "2", "-for", "50ms", "-json"}, &out, io.Discard))
+	var results []result
+	require.NoError(t, json.Unmarshal(out.Bytes(), &results))
+	require.Len(t, results[0].Rows, 3)
+	require.Equal(t, "quorate at 4805b6a", results[0].Rows[2].Library)
+	for _, line := range results[0].Rows {
+		require.Zero(t, line.Errors, line.Library)
+		require.Equal(t, "refusals/s", line.Figures[0].Metric)
+		require.Positive(t, line.Figures[0].Min, line.Library)
+	}
+}
+
 // openDoor is a lock that lets everybody in.
 type openDoor struct{}
 
@@ -39,7 +55,7 @@ func TestOverlapsAreCounted(t *testing.T) {
 	broken := locks.Library{Name: "open door", Connect: func(context.Context, []string) (locks.Client, error) { return openDoor{}, nil }}
 	nowhere := servers.Spec{Name: "nothing", Start: func(context.Context, *servers.Set) error { return nil }}
 	w := workload{entrants: on(nowhere, broken), run: cycling{clients: 2, goroutines: 4, oneName: true, work: 20 * time.Millisecond}.run}
-	r, err := w.measure(t.Context(), 1, 200*time.Millisecond, io.Discard)
+	r, err := w.measure(t.Context(), 1, 200*time.Millisecond, nil, io.Discard)
 	require.NoError(t, err)
 	require.True(t, r.overlapped())
 }

@@ -30,7 +30,7 @@ func warmed(spec servers.Spec, library locks.Library) servers.Spec {
 		if err := spec.Start(ctx, s); err != nil {
 			return err
 		}
-		t := &trial{entrant: entrant{library, spec}, servers: s, length: jvmWarmUp, prefix: "warm:"}
+		t := &trial{entrant: entrant{Library: library, on: spec}, servers: s, length: jvmWarmUp, prefix: "warm:"}
 		defer func() { _ = testbed.CloseAll(t.clients) }()
 		return crowd.run(ctx, t)
 	}}

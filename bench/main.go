@@ -28,6 +28,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	length := flags.Duration("for", time.Second, "length of a round")
 	asJSON := flags.Bool("json", false, "print JSON instead of tables")
 	profile := flags.String("cpuprofile", "", "run only each workload's first library, and write a CPU profile to this `file`")
+	commit := flags.String("release", "", "also run each workload's first library as it was at this git `commit`")
+	isTwin := flags.Bool("twin", false, "run the rounds that another bench asks for; -release uses it")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -41,6 +43,17 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	chosen, err := choose(workloads(), *only)
 	if err != nil {
 		return err
+	}
+	if *isTwin {
+		return chosen[0].serveAsTwin(ctx, os.Stdin, out)
+	}
+	var other *release
+	if *commit != "" {
+		fmt.Fprintf(progress, "building against %s\n", *commit)
+		if other, err = buildRelease(ctx, *commit); err != nil {
+			return err
+		}
+		defer other.Close()
 	}
 	if *profile != "" {
 		file, err := os.Create(*profile)
@@ -60,7 +73,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	var results []result
 	for _, w := range chosen {
 		fmt.Fprintf(progress, "running %s\n", w.name)
-		r, err := w.measure(ctx, *rounds, *length, progress)
+		r, err := w.measure(ctx, *rounds, *length, other, progress)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}

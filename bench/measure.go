@@ -7,7 +7,10 @@ import (
 	"io"
 	"os/exec"
 	"runtime"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/quorate/quorate/bench/internal/locks"
 	"github.com/quorate/quorate/bench/internal/servers"
@@ -19,18 +22,21 @@ type workload struct {
 	group, name, about string
 	entrants           []entrant // ratios are the first one's against each
 	once               bool      // one round with no warm-up, of a length of its own
+	noWarmUp           bool
+	sideBySide         bool // the entrants mostly sleep, and so share each round
 	run                func(ctx context.Context, t *trial) error
 }
 
 // entrant is a library on a deployment.
 type entrant struct {
 	locks.Library
-	on servers.Spec
+	on   servers.Spec
+	twin *twin // runs its trials, if it is of another commit
 }
 
 func on(spec servers.Spec, libraries ...locks.Library) (entrants []entrant) {
 	for _, library := range libraries {
-		entrants = append(entrants, entrant{library, spec})
+		entrants = append(entrants, entrant{Library: library, on: spec})
 	}
 	return entrants
 }
@@ -68,22 +74,38 @@ func (t *trial) connect(ctx context.Context, n int) ([]locks.Client, error) {
 			return nil, err
 		}
 		t.clients = append(t.clients, client)
-		held, err := client.Lock(ctx, fmt.Sprint(t.prefix, "first:", i))
-		if err != nil {
-			return nil, err
-		}
-		if err := held.Unlock(ctx); err != nil {
+		if _, err := timeLock(ctx, client, fmt.Sprint(t.prefix, "first:", i)); err != nil {
 			return nil, err
 		}
 	}
 	return t.clients[len(t.clients)-n:], nil
 }
 
+// connectTogether is connect for many clients, or distant ones, that would take long in turn.
+func (t *trial) connectTogether(ctx context.Context, n int) ([]locks.Client, error) {
+	clients := make([]locks.Client, n)
+	var mu sync.Mutex
+	err := each(n, func(i int) error {
+		client, err := t.Connect(ctx, t.servers.Addrs)
+		if err != nil {
+			return err
+		}
+		clients[i] = client
+		mu.Lock()
+		t.clients = append(t.clients, client)
+		mu.Unlock()
+		_, err = timeLock(ctx, client, fmt.Sprint(t.prefix, "first:", i))
+		return err
+	})
+	return clients, err
+}
+
 // trialTimeout bounds a trial beyond its length.
 const trialTimeout = 3 * time.Minute
 
-// measure runs every entrant once to warm up, and then in interleaved rounds.
-func (w workload) measure(ctx context.Context, rounds int, length time.Duration, progress io.Writer) (result, error) {
+// measure runs every entrant once to warm up, and then in interleaved rounds. If other is not
+// nil, its build of the first entrant comes last.
+func (w workload) measure(ctx context.Context, rounds int, length time.Duration, other *release, progress io.Writer) (result, error) {
 	sets := map[string]*servers.Set{}
 	var entrants []entrant
 	for _, e := range w.entrants {
@@ -100,27 +122,64 @@ func (w workload) measure(ctx context.Context, rounds int, length time.Duration,
 		}
 		entrants = append(entrants, e)
 	}
+	if other != nil {
+		tw, err := other.start(ctx, w.name)
+		if err != nil {
+			return result{}, err
+		}
+		defer tw.Close()
+		last := entrants[0]
+		last.Name, last.twin = last.Name+" at "+other.commit, tw
+		entrants = append(entrants, last)
+	}
 
 	first, trials := -1, make([][]*trial, len(entrants))
+	if w.once || w.noWarmUp {
+		first = 0
+	}
 	if w.once {
-		first, rounds = 0, 1
+		rounds = 1
 	}
 	for round := first; round < rounds; round++ {
+		var inTurn []*trial
 		for k := range entrants {
 			i := (k + max(round, 0)) % len(entrants) // each goes first in turn
 			t := &trial{entrant: entrants[i], servers: sets[entrants[i].on.Name], length: length, prefix: fmt.Sprintf("b%d.%d:", round+1, i)}
-			if err := w.try(ctx, t); err != nil {
-				return result{}, fmt.Errorf("%s: %w", t.Name, err)
-			}
+			inTurn = append(inTurn, t)
 			if round >= 0 {
 				trials[i] = append(trials[i], t)
 			}
+		}
+		if err := w.runRound(ctx, inTurn); err != nil {
+			return result{}, err
 		}
 	}
 	return summarize(w, trials), nil
 }
 
+func (w workload) runRound(ctx context.Context, trials []*trial) error {
+	running, ctx := errgroup.WithContext(ctx)
+	if !w.sideBySide {
+		running.SetLimit(1)
+	}
+	for _, t := range trials {
+		running.Go(func() error {
+			if err := w.try(ctx, t); err != nil {
+				return fmt.Errorf("%s: %w", t.Name, err)
+			}
+			return nil
+		})
+	}
+	return running.Wait()
+}
+
 func (w workload) try(ctx context.Context, t *trial) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if t.twin != nil {
+		return t.twin.try(t)
+	}
 	runtime.GC()
 	bounded, cancel := context.WithTimeout(ctx, t.length+trialTimeout)
 	defer cancel()

@@ -22,7 +22,7 @@ var (
 )
 
 func workloads() []workload {
-	return slices.Concat(coreWorkloads(), networkWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(),
+	return slices.Concat(coreWorkloads(), networkWorkloads(), serviceWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(),
 		scriptLoadWorkloads(), clientLoadWorkloads(), queueLoadWorkloads(), clusterWorkloads(),
 		stockWorkloads(), cacheWorkloads(), commandLineWorkloads(), consensusWorkloads())
 }

@@ -23,6 +23,12 @@ type Client interface {
 	Close() error
 }
 
+// Trier is a Client that can ask without waiting.
+type Trier interface {
+	// Try reports whether it got the lock, which it then keeps. A refusal is no error.
+	Try(ctx context.Context, name string) (won bool, err error)
+}
+
 // Held is a lock that has been taken.
 type Held interface {
 	Unlock(ctx context.Context) error

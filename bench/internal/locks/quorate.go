@@ -91,6 +91,14 @@ func (q *quorate) Lock(ctx context.Context, name string) (Held, error) {
 	return lease, err
 }
 
+func (q *quorate) Try(ctx context.Context, name string) (bool, error) {
+	_, err := q.TryLock(ctx, name, q.options(name)...)
+	if errors.Is(err, redlock.ErrHeld) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 func (q *quorate) Close() error { return errors.Join(q.Client.Close(), testbed.CloseAll(q.borrowed)) }
 
 // Unwrap returns the Quorate client behind a Client of one of this file's libraries.

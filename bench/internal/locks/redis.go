@@ -2,6 +2,7 @@ package locks
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"net/url"
@@ -96,6 +97,14 @@ type redislockClient struct {
 func (r *redislockClient) Lock(ctx context.Context, name string) (Held, error) {
 	lock, err := r.locker.Obtain(ctx, name, TTL, &redislock.Options{RetryStrategy: redislock.LinearBackoff(3 * time.Millisecond)})
 	return unlockFunc(lock.Release), err
+}
+
+func (r *redislockClient) Try(ctx context.Context, name string) (bool, error) {
+	_, err := r.locker.Obtain(ctx, name, TTL, nil)
+	if errors.Is(err, redislock.ErrNotObtained) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Rueidislock is rueidislock on the first address, with one key per lock.
