@@ -96,8 +96,10 @@ func (c *Cache) fly(ctx context.Context, f *flight, key string, load Loader) {
 		}
 	}
 
-	lease, err := c.lock(ctx, key)
+	lease, found, err := c.lockOrFind(ctx, key)
 	switch {
+	case found != nil:
+		finish(*found)
 	case err == nil:
 		// The claim keeps a lost lease harmless, and a failed release is repeated.
 		defer func() { _ = lease.Unlock(ctx) }()

@@ -35,19 +35,20 @@ func (c *Cache) lockOptions(store storeID, wait time.Duration) []redlock.LockOpt
 // its loader may itself be waiting for this cache. The loaders of this Redis then take a lock
 // of their own. A cache with [StrictLock] waits all the same, because a flush gives a Redis
 // another id, and that must not let a second loader in.
-func (c *Cache) lock(ctx context.Context, key string) (*redlock.Lease, error) {
+func (c *Cache) lock(ctx context.Context, key string, onHeld func()) (*redlock.Lease, error) {
 	store := c.identify(ctx)
 	notWorthWaiting := func(err error) bool { return !c.strictLock && store.heldForAnother(err) }
-	lease, err := c.obtain(ctx, lockName(key), store, notWorthWaiting)
+	lease, err := c.obtain(ctx, lockName(key), store, notWorthWaiting, onHeld)
 	if notWorthWaiting(err) {
-		return c.obtain(ctx, ownLockName(key, store), store, notWorthWaiting)
+		return c.obtain(ctx, ownLockName(key, store), store, notWorthWaiting, onHeld)
 	}
 	return lease, err
 }
 
 // obtain waits for another loader until ctx ends or giveUp says so, and for a majority only as
 // [WithQuorumWait] says. It begins with a try, so that no miss waits for masters that are full.
-func (c *Cache) obtain(ctx context.Context, name string, store storeID, giveUp func(error) bool) (*redlock.Lease, error) {
+// It calls onHeld before each wait for another loader.
+func (c *Cache) obtain(ctx context.Context, name string, store storeID, giveUp func(error) bool, onHeld func()) (*redlock.Lease, error) {
 	began := time.Now()
 	lease, err := c.locks.TryLock(ctx, name, c.lockOptions(store, c.quorumWait)...)
 	left := c.quorumWait - time.Since(began)
@@ -55,6 +56,7 @@ func (c *Cache) obtain(ctx context.Context, name string, store storeID, giveUp f
 		lease, err = c.locks.Lock(ctx, name, c.lockOptions(store, left)...)
 	}
 	for errors.Is(err, redlock.ErrHeld) && !giveUp(err) && ctx.Err() == nil {
+		onHeld()
 		lease, err = c.locks.Lock(ctx, name, c.lockOptions(store, c.quorumWait)...)
 	}
 	return lease, err
