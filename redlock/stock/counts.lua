@@ -52,12 +52,16 @@ local function spread(amount)
   redis.call('HSET', hash, 'segments', ARGV[2], unpack(writes))
 end
 
--- claim notes the token for a segment from 0, or returns the higher one that it has seen.
+-- claimAll notes the token of each segment in the list, which has a segment from 0 and then its
+-- token. If a segment has seen a higher one, it returns that and the refused one.
 -- A token stays the string that it came as, since Lua prints a number with 14 digits.
-local function claim(segment)
-  local seen = tokens[segment + 1]
-  if seen > tonumber(token) then return string.format('%d', seen) end
-  write('token:' .. segment, token)
+local function claimAll()
+  for i = 1, #list, 2 do
+    local segment, own = list[i], list[i + 1]
+    local seen = tokens[segment + 1]
+    if seen > tonumber(own) then return seen, tonumber(own) end
+    write('token:' .. segment, own)
+  end
   return nil
 end
 

@@ -46,6 +46,8 @@ func TestLostRepliesChangeNothingTwice(t *testing.T) {
 	require.Equal(t, stock.Receipt{Left: 17}, s.mustTake(seller, "order", 3), "a re-sent script is no repeated order")
 	require.NoError(t, seller.GiveBack(s.ctx, "order"))
 	s.requireLeft(20)
+	traps = append(traps, link.DropReplyTo(onWire("take")))
+	require.Equal(t, stock.Receipt{Left: 17}, s.sell(seller, newDatabase(20), "with a work", 3))
 	for _, trap := range traps {
 		s.await(trap.Sprung())
 	}

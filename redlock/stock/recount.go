@@ -8,8 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
-
-	"github.com/quorate/quorate/redlock"
 )
 
 // Books is what the application's own records say of an item, at one instant.
@@ -108,24 +106,34 @@ func (s *Stock) runCounted(ctx context.Context, c call) (result answer, err erro
 
 // recount locks every segment, so that the work of each earlier order has ended, and is in the books.
 func (s *Stock) recount(ctx context.Context, read ReadBooks) error {
-	names := make([]string, s.segments)
-	for segment := range names {
-		names[segment] = s.lockName(segment)
+	segments := make([]int, s.segments)
+	for segment := range segments {
+		segments[segment] = segment
 	}
-	return s.locks.Do(ctx, names[0], func(ctx context.Context) error {
-		lease, _ := redlock.FromContext(ctx)
-		if _, err := s.run(ctx, call{verb: begin, token: lease.Token()}); err != nil {
+	return s.gather(ctx, segments, s.chooseAll, func(ctx context.Context, all []locked) error {
+		// A recount is known by the token of segment 0, which rises from one to the next.
+		token := all[0].token
+		if _, err := s.run(ctx, call{verb: begin, token: token, locks: all}); err != nil {
 			return err
 		}
-		books, err := read(s.withSegments(ctx, lease))
+		books, err := read(s.withSegments(ctx))
 		if err != nil {
 			return fmt.Errorf("reading the books: %w", err)
 		}
 		if err := books.check(); err != nil {
 			return fmt.Errorf("in the books: %w", err)
 		}
-		return s.enterBooks(ctx, books, lease.Token())
-	}, redlock.Together(names[1:]...))
+		return s.enterBooks(ctx, books, token)
+	})
+}
+
+// chooseAll is content with every segment, and puts them in order.
+func (s *Stock) chooseAll(_ context.Context, have []locked) ([]locked, error) {
+	if len(have) < s.segments {
+		return nil, nil
+	}
+	slices.SortFunc(have, func(a, b locked) int { return a.segment - b.segment })
+	return have, nil
 }
 
 // recordsPerCall keeps each script short, so that the store serves others in between.

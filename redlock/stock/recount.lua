@@ -10,10 +10,8 @@ if not isDurable then
 end
 
 if verb == 'begin' and uncounted ~= token then
-  for segment = 0, segments - 1 do
-    local higher = claim(segment)
-    if higher then return {'stale', higher} end
-  end
+  local higher = claimAll()
+  if higher then return {'stale', string.format('%d', higher)} end
   createIndex() -- in case it was lost
   redis.call('HSET', hash, 'uncounted', token, unpack(writes))
   if current then

@@ -38,7 +38,7 @@ func TestRecordsArePrunedInStepsAfterTheRetention(t *testing.T) {
 
 	s.age(2 * time.Minute)
 	require.EqualValues(t, 99, s.mustTake(s.Stock, "98", 1).Left, "the id counts as new, though its turn to be pruned had not come")
-	require.Equal(t, 100-2*32, s.records())
+	require.Equal(t, 100-32, s.records())
 
 	require.NoError(t, s.Prune(s.ctx))
 	require.Equal(t, 2, s.records())

@@ -46,12 +46,35 @@ func (s *shelf) note(left, tokens []int64) {
 }
 
 // own notes that this process has locked segments.
-func (s *shelf) own(segments []int, token int64) {
+func (s *shelf) own(locks []locked) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, i := range segments {
-		s.tokens[i] = token
+	for _, one := range locks {
+		s.tokens[one.segment] = one.token
 	}
+}
+
+// stocked returns the segments that had any items when last seen.
+func (s *shelf) stocked() (segments []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, count := range s.left {
+		if count > 0 {
+			segments = append(segments, i)
+		}
+	}
+	return segments
+}
+
+// use reserves segments that are locked already. The caller must free them.
+func (s *shelf) use(locks []locked) (segments []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, one := range locks {
+		s.users[one.segment]++
+		segments = append(segments, one.segment)
+	}
+	return segments
 }
 
 func sum(counts []int64) (total int64) {

@@ -1,4 +1,4 @@
--- One change to one stock. This follows counts.lua, whose list has the locked segments.
+-- One change to one stock. This follows counts.lua, whose list has the locked segments and their tokens.
 -- Every check comes before the first change to a count, and a second copy of a call
 -- changes nothing.
 local recordKey = KEYS[3]
@@ -71,24 +71,35 @@ if verb == 'restock' then
   return reply('done')
 end
 
-if not isStocked then return reply('unstocked') end
-if verb == 'look' then return reply(total < quantity and 'soldout' or 'open') end
+local function shortage()
+  if not isStocked then return 'unstocked' end
+  if total < quantity then return 'soldout' end
+  return nil
+end
+
+if verb == 'look' then return reply(shortage() or 'open') end
 
 -- What remains is claim and take, under the locks.
+local higher, refused = claimAll()
+if higher and higher == refused + 1 then return reply('spent') end
+if higher then return reply('stale', string.format('%d', higher)) end
+
 local within = 0
-for _, segment in ipairs(list) do
-  local higher = claim(segment)
-  if higher then return reply('stale', higher) end
-  within = within + left[segment + 1]
+for i = 1, #list, 2 do within = within + left[list[i] + 1] end
+if within < quantity then
+  -- A late copy of a refused take must not succeed after a restock, so its tokens are spent.
+  -- The next holder's are higher by one at least.
+  if verb == 'take' then
+    for i = 1, #list, 2 do redis.call('HSET', hash, 'token:' .. list[i], string.format('%d', list[i + 1] + 1)) end
+  end
+  return reply(shortage() or 'short')
 end
-if total < quantity then return reply('soldout') end
-if within < quantity then return reply('short') end
 
 if verb == 'take' then
   local owed = quantity
-  for _, segment in ipairs(list) do
-    local part = math.min(owed, left[segment + 1])
-    add(segment + 1, -part)
+  for i = 1, #list, 2 do
+    local part = math.min(owed, left[list[i] + 1])
+    add(list[i] + 1, -part)
     owed = owed - part
   end
   record('taken', quantity)

@@ -37,7 +37,7 @@ const (
 	giveBack verb = "giveback"
 	look     verb = "look"  // is the order settled, or sold out? It changes no count.
 	claim    verb = "claim" // as look, and fences off the segments' earlier holders
-	take     verb = "take"  // as claim, and takes
+	take     verb = "take"  // as claim, and takes; if it finds too little, its tokens are spent
 
 	begin  verb = "begin"  // a recount, after which all other calls are refused
 	enter  verb = "enter"  // some records from the books
@@ -50,8 +50,9 @@ type call struct {
 	id       string
 	quantity int64
 	caller   string // new for each Take, to tell its re-sent script from a retried order
-	token    int64
-	list     []int64  // the locked segments; recount.lua says what its steps have here
+	token    int64  // of a recount
+	locks    []locked
+	list     []int64  // recount.lua says what its steps have here
 	records  []string // the keys that a recount enters
 }
 
@@ -60,6 +61,7 @@ type answer struct {
 	settled bool // the call's id has had its effect,
 	repeat  bool // through an earlier caller
 	left    int64
+	counts  []int64 // what is left in each segment
 }
 
 // sighting is where a process last saw the item, and the token of its last recount by then.
@@ -70,6 +72,10 @@ type sighting struct {
 
 // errShort says that there is enough, but not in the segments that are locked.
 var errShort = errors.New("the locked segments have too little")
+
+// errSpent says that a segment's token is higher than the caller's by just one. That may be a
+// later holder's, or the mark that an earlier copy of the same take has left when it was refused.
+var errSpent = fmt.Errorf("%w: its token is below the segment's", redlock.ErrLost)
 
 func (s *Stock) hashKey() string             { return s.prefix + "stock:v1:{" + s.name + "}" }
 func (s *Stock) orderKey(id string) string   { return s.hashKey() + ":order:" + id }
@@ -93,6 +99,9 @@ func (s *Stock) send(ctx context.Context, c call) *redis.Cmd {
 			string(c.verb), s.segments, s.retention.Milliseconds(), c.quantity, c.caller, c.token,
 			durable, s.books != nil, seen.stamp, seen.recount,
 		}
+		for _, one := range c.locks {
+			args = append(args, one.segment, one.token)
+		}
 		for _, number := range c.list {
 			args = append(args, number)
 		}
@@ -111,19 +120,19 @@ func (s *Stock) run(ctx context.Context, c call) (answer, error) {
 	}
 	outcome, _ := reply[0].(string)
 	detail, _ := reply[1].(string)
-	var left int64
+	var counts []int64
 	if len(reply) > 2 {
-		counts := integers(reply[2])
+		counts = integers(reply[2])
 		s.shelf.note(counts, integers(reply[3]))
-		left = sum(counts)
 		stamp, _ := reply[4].(string)
 		recount, _ := reply[5].(int64)
 		s.lastSeen.Store(&sighting{stamp, recount})
 	}
+	left := sum(counts)
 	if err := s.refusal(c, outcome, detail, left); err != nil {
 		return answer{}, err
 	}
-	return answer{settled: outcome != "open", repeat: outcome == "repeat", left: left}, nil
+	return answer{settled: outcome != "open", repeat: outcome == "repeat", left: left, counts: counts}, nil
 }
 
 func integers(reply any) []int64 {
@@ -159,8 +168,10 @@ func (s *Stock) refusal(c call, outcome, detail string, left int64) error {
 	case "lostrecord":
 		return invalid("%q has had its effect, and its record was evicted or deleted: settle it by your own books, "+
 			"and see that the store's maxmemory-policy is not allkeys-*", c.id)
+	case "spent":
+		return errSpent
 	case "stale":
-		return fmt.Errorf("%w: its token %d is below the segment's, %s", redlock.ErrLost, c.token, detail)
+		return fmt.Errorf("%w: its token is below the segment's, %s", redlock.ErrLost, detail)
 	case "stopped":
 		return errors.New("a record cannot be read, as while its Cluster slot migrates: prune again later")
 	case "full":

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,13 +24,15 @@ type Receipt struct {
 }
 
 // Take takes n items for an order, all or none, and once per order id. It waits for
-// a segment, or for several if no free one has n, until ctx ends.
+// a segment, or in its turn for several if no free one has n, until ctx ends.
 //
 // Unless work is nil, it runs under the lock when the n items are set aside for it,
-// and they are taken if it returns nil. Its context carries the lease. It does not run
-// for an order that has its items already. But it may have run for one that then takes
-// nothing, because the lease was lost ([redlock.ErrLost]), the process died, or a
-// simultaneous call with the same id was first. So key what it does by the order id.
+// and they are taken if it returns nil. Its context carries the lease of a segment, and ends if
+// any is lost. It does not run for an order that has its items already.
+//
+// The work may have run for an order that then takes nothing, because the lease was
+// lost ([redlock.ErrLost]), the process died, or a simultaneous call with the same id was
+// first. So key what it does by the order id.
 //
 // After a network error or the end of ctx the order may have been taken. Call Take
 // again with the same id, or [Stock.GiveBack].
@@ -58,7 +61,8 @@ func (s *Stock) lockName(segment int) string { return s.lockStem() + strconv.Ito
 // segmentsKey finds the lease on an item's segments in a context, also under further locks.
 type segmentsKey struct{ lockStem string }
 
-func (s *Stock) withSegments(ctx context.Context, lease *redlock.Lease) context.Context {
+func (s *Stock) withSegments(ctx context.Context) context.Context {
+	lease, _ := redlock.FromContext(ctx)
 	return context.WithValue(ctx, segmentsKey{s.lockStem()}, lease)
 }
 
@@ -116,19 +120,23 @@ func (t *taker) take(ctx context.Context) (err error) {
 }
 
 // makeRound tries the segments that this process is not using, and waits only for
-// its last choice. In a busy process that is the first, so no try is wasted.
+// its last choice. In a busy process that is the first, so no try is wasted. An
+// order that needs several segments tries that choice too, since gathering costs more.
 func (t *taker) makeRound(ctx context.Context, wait time.Duration) (err error) {
 	for tried := []int(nil); ; {
 		segments, last := t.stock.shelf.reserve(t.order.quantity, tried, wait == firstWait)
 		switch {
 		case segments == nil:
 			return nil
-		case last:
+		case last && len(segments) == 1:
 			return t.under(ctx, segments, wait)
 		}
 		err = t.under(ctx, segments, 0)
 		if t.over(err) {
 			return err
+		}
+		if last {
+			return t.gather(ctx)
 		}
 		tried = append(tried, segments...)
 	}
@@ -142,42 +150,100 @@ func (t *taker) under(ctx context.Context, segments []int, wait time.Duration) e
 	for i, segment := range segments {
 		names[i] = t.stock.lockName(segment)
 	}
-	locked, short := false, false
+	granted, short := false, false
 	err := t.stock.locks.Do(ctx, names[0], func(ctx context.Context) (err error) {
-		locked = true
-		short, err = t.sell(ctx, segments)
+		granted = true
+		lease, _ := redlock.FromContext(ctx)
+		locks := make([]locked, len(segments))
+		for i, segment := range segments {
+			locks[i] = locked{segment, lease.Token()}
+		}
+		short, err = t.sell(ctx, locks)
 		return err
 	}, redlock.Together(names[1:]...), redlock.WaitAtMost(wait))
 
 	switch {
 	case t.answer.settled || short: // the store has spoken, even if the lease was lost since
 		return nil
-	case !locked && ctx.Err() == nil && (errors.Is(err, redlock.ErrHeld) || errors.Is(err, redlock.ErrNoQuorum)):
+	case !granted && ctx.Err() == nil && (errors.Is(err, redlock.ErrHeld) || errors.Is(err, redlock.ErrNoQuorum)):
 		return nil
 	}
 	return err
 }
 
 // sell runs under the lock. It reports short only if the work has not run.
-func (t *taker) sell(ctx context.Context, segments []int) (short bool, err error) {
-	lease, _ := redlock.FromContext(ctx)
-	t.order.token, t.order.list = lease.Token(), make([]int64, len(segments))
-	for i, segment := range segments {
-		t.order.list[i] = int64(segment)
+func (t *taker) sell(ctx context.Context, locks []locked) (short bool, err error) {
+	t.hold(locks)
+	if t.work == nil {
+		err = t.ask(ctx, take)
+		return errors.Is(err, errShort) || errors.Is(err, errSpent), err
 	}
-	t.stock.shelf.own(segments, lease.Token())
-	// Without the claim, an earlier holder's late write could take the items during the
-	// work, and a late copy of this take could succeed after it was told "sold out".
+	// Without the claim, an earlier holder's late write could take the items during the work.
 	err = t.ask(ctx, claim)
 	if t.over(err) {
 		return errors.Is(err, errShort), err
 	}
+	return false, t.deliver(ctx)
+}
+
+// hold has the order's next calls made under these locks.
+func (t *taker) hold(locks []locked) {
+	t.order.locks = locks
+	t.stock.shelf.own(locks)
+}
+
+// deliver runs the work, and takes the items that a claim has set aside.
+func (t *taker) deliver(ctx context.Context) error {
 	if t.work != nil {
-		if err := t.work(t.stock.withSegments(ctx, lease)); err != nil {
-			return false, err
+		if err := t.work(t.stock.withSegments(ctx)); err != nil {
+			return err
 		}
 	}
-	err = t.ask(ctx, take)
+	err := t.ask(ctx, take)
 	t.interrupted = t.interrupted || errors.Is(err, ErrUncounted)
-	return false, err
+	return err
+}
+
+// errNoUse ends a gathering whose order is settled, or whose segments have too little even together.
+var errNoUse = errors.New("no further segment would help")
+
+// gather serves an order that needs several segments, and has not found them free. It waits
+// for all that have items, since the counts change meanwhile, and uses those that come first.
+func (t *taker) gather(ctx context.Context) error {
+	wanted := t.stock.shelf.stocked()
+	if len(wanted) == 0 {
+		return nil
+	}
+	choose := func(ctx context.Context, have []locked) ([]locked, error) {
+		t.hold(have)
+		err := t.ask(ctx, claim)
+		switch {
+		case errors.Is(err, errShort) && len(have) < len(wanted):
+			return nil, nil
+		case errors.Is(err, errShort) || t.answer.settled:
+			return nil, errNoUse
+		case err != nil:
+			return nil, err
+		}
+		return fewest(have, t.answer.counts, t.order.quantity), nil
+	}
+	err := t.stock.gather(ctx, wanted, choose, func(ctx context.Context, chosen []locked) error {
+		t.hold(chosen)
+		defer t.stock.shelf.free(t.stock.shelf.use(chosen))
+		return t.deliver(ctx)
+	})
+	if t.answer.settled || errors.Is(err, errNoUse) {
+		return nil
+	}
+	return err
+}
+
+// fewest returns the fullest of the locked segments, which together have n or more, and no more of them than that takes.
+func fewest(locks []locked, counts []int64, n int64) []locked {
+	slices.SortFunc(locks, func(a, b locked) int { return cmp.Compare(counts[b.segment], counts[a.segment]) })
+	needed := 0
+	for ; n > 0; needed++ {
+		n -= counts[locks[needed].segment]
+	}
+	return locks[:needed]
 }
