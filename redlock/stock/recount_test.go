@@ -238,7 +238,12 @@ func TestRecountWaitsForRunningWork(t *testing.T) {
 		var recounting errgroup.Group
 		other := s.another()
 		recounting.Go(func() error { return other.Recount(s.ctx, db.read) })
-		s.awaitRecounter()
+		for segment := range s.segments {
+			if name := segmentName(segment); name != p.lease.Name() {
+				s.awaitLock(name, 1, 0)
+			}
+		}
+		s.awaitLock(p.lease.Name(), 1, 1)
 		require.NoError(t, db.write(order, 5)(s.ctx))
 		require.NoError(t, p.finish())
 		require.NoError(t, recounting.Wait())

@@ -220,6 +220,26 @@ func TestWaitingLargeOrderNoticesARestock(t *testing.T) {
 	s.requireLeft(10)
 }
 
+// Were both in the queues of the segments, each could be first in one of them.
+func TestSecondLargeOrderWaitsOutsideTheSegments(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 2, 10)
+	last := s.occupy(1)
+	var first, second errgroup.Group
+	first.Go(func() error { return s.takeErr("first", 10) })
+	s.awaitLock(last.Name(), 1, 1)
+	other := s.another()
+	second.Go(func() error {
+		_, err := other.Take(s.ctx, "second", 10, nil)
+		return err
+	})
+	s.awaitLock("stock:{item}:gather", 1, 1)
+	s.awaitLock(last.Name(), 1, 1)
+	require.NoError(t, last.Unlock(s.ctx))
+	require.NoError(t, first.Wait())
+	require.ErrorIs(t, second.Wait(), stock.ErrSoldOut)
+}
+
 func TestLargeOrdersNeverWaitForEachOther(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, 8, 80)
