@@ -40,7 +40,7 @@ func TestVersionsTakeTurnsOnOneName(t *testing.T) {
 	})
 }
 
-// Such a ticket is stored on two of its names only.
+// The released version stores such a ticket on two of its names, and the work tree on one.
 func TestWaiterForManyNamesIsServedBesideTheOtherVersion(t *testing.T) {
 	t.Parallel()
 	wide := driver.Request{Name: nameA}

@@ -85,7 +85,7 @@ func TestTicketsBindBoth(t *testing.T) {
 		// A ticket for several names blocks none while one of them is held.
 		held = reader.lock(exclusive)
 		served = writer.beginLock(togetherB)
-		reader.awaitInfo(nameB, 0, 1)
+		reader.awaitInfo(nameA, 1, 1)
 		reader.cycle(nameB)
 		reader.do("Unlock", held)
 		served()

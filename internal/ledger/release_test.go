@@ -63,6 +63,9 @@ func TestScriptAgreesWithTheRelease(t *testing.T) {
 func (s *scriptRun) requireReleaseAgrees(ops []Request, ours []string) {
 	for i, text := range s.send(1, withRelease, ops...) {
 		want, got := parseResult(text), parseResult(ours[i])
+		if want.Status == Tombstoned {
+			want.Text = "" // the release adds the seats, which are of no use to a vote that is over
+		}
 		if len(ops[i].Keys) > 1 && got.Status != Done && got.Status != Refilled {
 			require.NotContains(s.t, []Status{Done, Refilled}, want.Status, "request %d", i) // each may name another obstacle
 			continue
