@@ -12,7 +12,7 @@ import (
 func clusterWorkloads() []workload {
 	three := servers.Cluster(3)
 	return inGroup("cluster",
-		workload{name: "cluster-crowd", about: "64 goroutines, a new name each cycle", entrants: againstRedsync(three), run: crowd.run},
+		workload{name: "cluster-crowd", about: "64 goroutines, a new name each cycle", entrants: append(againstRedsync(three), on(three, locks.QuorateTagged)...), run: crowd.run},
 		workload{name: "cluster-alone", about: "one goroutine, a new name each cycle", entrants: againstRedsync(three), run: alone.run},
 		workload{
 			name: "cluster-load", about: "what a cycle costs the busiest node, with 64 goroutines", run: nodeLoad,

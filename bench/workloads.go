@@ -23,7 +23,7 @@ var (
 
 func workloads() []workload {
 	return slices.Concat(coreWorkloads(), networkWorkloads(), serviceWorkloads(), deploymentWorkloads(), kindWorkloads(), scaleWorkloads(),
-		scriptLoadWorkloads(), clientLoadWorkloads(), queueLoadWorkloads(), clusterWorkloads(),
+		scriptLoadWorkloads(), clientLoadWorkloads(), queueLoadWorkloads(), followerWorkloads(), clusterWorkloads(),
 		stockWorkloads(), cacheWorkloads(), commandLineWorkloads(), consensusWorkloads())
 }
 

@@ -39,6 +39,18 @@ var QuorateBorrowing = Library{"quorate (New)", func(_ context.Context, addrs []
 	return &quorate{client, noOptions, borrowed}, err
 }}
 
+// QuorateTagged is the plain lock with one hash tag in every name, as a prefix would put it there.
+var QuorateTagged = Library{"quorate (one hash tag)", func(ctx context.Context, addrs []string) (Client, error) {
+	client, err := Quorate.Connect(ctx, addrs)
+	return tagged{client}, err
+}}
+
+type tagged struct{ Client }
+
+func (t tagged) Lock(ctx context.Context, name string) (Held, error) {
+	return t.Client.Lock(ctx, "{app}"+name)
+}
+
 // QuorateStating is the plain lock, through Dial with a stated lag.
 func QuorateStating(lag time.Duration) Library {
 	return Library{"quorate (stated lag)", func(ctx context.Context, addrs []string) (Client, error) {
