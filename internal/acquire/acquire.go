@@ -73,9 +73,10 @@ func (e *Engine) Try(ctx context.Context, call *Call) *Outcome {
 func (e *Engine) Wait(ctx context.Context, call *Call) *Outcome {
 	e.calls.Add(1)
 	defer e.calls.Add(-1)
-	// Readers and permits go side by side, and line up only once they must wait.
+	// Readers and permits go side by side, and line up only once they must wait. That is
+	// certain if a writer of this client holds the names, or waits for them.
 	var refusal *Failure
-	if call.Kind != ledger.Exclusive {
+	if call.Kind != ledger.Exclusive && !e.hasWriter(call.lineKey()) {
 		b := e.newBidder(call)
 		b.try(ctx, false)
 		refusal = call.outcome.Failure

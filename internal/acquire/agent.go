@@ -11,7 +11,8 @@ import (
 )
 
 // agent asks the masters on behalf of a line until it has won once, or no call is left for it. Its
-// rounds belong to no caller: one who gives up cuts none short, and the grant goes to the next.
+// rounds belong to no caller: one who gives up cuts none short, and the grant goes to the next. The
+// exception is the first round, if the caller runs that itself in Engine.Wait.
 //
 //	          ,--> queued ---.
 //	asking --+                +--> asking, or finished
@@ -25,16 +26,18 @@ type agent struct {
 	assigned *Call
 	served   *Call // that its grant went to
 
-	refused bid // the last, while it is queued
-	// admitted says that the masters have taken this client's credentials during the wait.
+	refused bid // its last bid, while it is queued
+	// admitted says that the masters have taken this client's credentials during the wait. If they
+	// refuse them later, the credentials are being rotated, and the wait goes on.
 	admitted bool
-	// advanced says that it has just started or ended a quarantine, which is worth one attempt.
+	// advanced says that its last attempt found a quarantine due to start or end. It sees to that
+	// and asks again at once, but not twice in a row.
 	advanced bool
 
 	// These are made once it has to wait.
 	ctx     context.Context // ends when no call is left
 	stop    context.CancelFunc
-	changed chan struct{} // signals that assigned has
+	changed chan struct{} // signals that assigned is another call
 	done    chan struct{} // closed when it has finished
 }
 
@@ -120,7 +123,8 @@ func (a *agent) ask(ctx context.Context) state {
 		failure.Verdict = NoQuorum // they are being rotated
 	}
 	if failure.Verdict == Misconfigured {
-		a.offered = cmp.Or(b.claim, a.offered) // to give back as the call leaves
+		// The next call takes over the place. If there is none, follow gives it up.
+		a.offered, a.stored = cmp.Or(b.claim, a.offered), a.ticket != nil
 		a.reject(failure)
 		a.askAt = time.Now().Add(longestPoll)
 		return stranded
@@ -133,11 +137,7 @@ func (a *agent) ask(ctx context.Context) state {
 		return queued
 	}
 
-	if a.interrupted(ctx) { // which says nothing against the masters, so the next call keeps the place
-		a.offered = cmp.Or(b.claim, a.offered)
-	} else {
-		a.withdraw(b.claim)
-	}
+	a.withdraw(b.claim)
 	a.advanced = !a.advanced && failure.quarantineDue()
 	a.askAt = time.Now().Add(RetryPause(failure.Round))
 	if !a.advanced && !a.interrupted(ctx) {

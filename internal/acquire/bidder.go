@@ -18,7 +18,7 @@ type bidder struct {
 
 	standing standing
 	ticket   *ledger.Ticket // made at first need
-	stored   bool           // a master may have the ticket
+	stored   bool           // a master may have the ticket, so a change of rank must move it there
 	// offered is the claim of the last attempt, while its ticket offers it, or it is yet to be given back.
 	offered    *ledger.Claim
 	withdrawal *fleet.Round // the last release of its votes or ticket
@@ -30,9 +30,10 @@ type bidder struct {
 	inbox      *waitq.Inbox // opened at the first refusal
 	inboxSince uint64       // from before the first attempt
 	askAt      time.Time    // the end of the present pause
-	grace      time.Duration
-	woken      bool // a master has said that its turn has come, since its last attempt
-	graced     bool // the present pause has been cut to the grace
+	woken      bool         // a master has said that its turn has come, since its last attempt
+	// grace is how long it waits for the other masters once a minority has woken it.
+	grace  time.Duration
+	graced bool // the present pause has been cut to the grace
 }
 
 func (e *Engine) newBidder(call *Call) bidder {
@@ -49,8 +50,8 @@ func (b *bidder) bidFor(call *Call) {
 	}
 }
 
-// note keeps what an attempt ran into, and reports whether it has. Known says that an earlier
-// obstacle is on record.
+// note makes what an attempt ran into the bidder's last failure, and reports whether it has done so.
+// Known says that an earlier obstacle is on record, which a round that was cut short may not replace.
 func (b *bidder) note(ctx context.Context, obstacle *Failure, known bool) bool {
 	// A round that was cut short says less than the one before it. After a split, the masters
 	// that it did not hear would make any rival look like a possible holder.

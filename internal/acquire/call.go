@@ -58,11 +58,13 @@ type Outcome struct {
 func (o *Outcome) served() bool { return o.Lease != nil || o.Claim != nil }
 
 // lateAt returns from when the call has less than a margin left, or zero if it has no deadline.
+// No call is late in the first third of its wait. Otherwise one with little time would never have
+// a place, and among such calls the turn would again go to the one that is about to give up.
 func (c *Call) lateAt(margin time.Duration) time.Time {
 	if c.deadline.IsZero() {
 		return time.Time{}
 	}
-	return c.deadline.Add(-margin)
+	return c.deadline.Add(-min(margin, c.deadline.Sub(c.Began)*2/3))
 }
 
 // outlasts reports whether the call may wait longer than another, which has a deadline.

@@ -31,7 +31,8 @@ func (a *agent) deliver(won bid) state {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.assigned == nil || a.assigned.Terms != a.call.Terms {
-		a.offered = won.claim // for follow to give back
+		// Follow gives the vote back. A master that has refused it has the ticket instead.
+		a.offered, a.stored = won.claim, true
 		return asking
 	}
 	if better := l.better(a, now); better != nil && better.Terms == a.call.Terms {

@@ -28,10 +28,11 @@ type Line struct {
 	// more callers than it can serve would serve none: its oldest is always about to give up.
 	margin   time.Duration
 	obstacle *Failure // what an agent last ran into
-	holder   Lease    // if one of its own has had the lock since then
+	holder   Lease    // if a call of this line has won since then
 }
 
-// queue is the calls of a line that need the name alone, or those that can share it.
+// queue is the calls of a line that need the name alone, or those that can share it. A turn is the
+// right to have an agent. Calls wait in the queue only while all its turns are taken.
 type queue struct {
 	calls list.List // of *Call, in the order of their coming; those that have no agent
 	turns int       // that are taken, by agents or by an exclusive hold
@@ -42,6 +43,13 @@ func (l *Line) queueOf(call *Call) (_ *queue, mostTurns int) {
 		return &l.writers, 1
 	}
 	return &l.sharers, mostSharers
+}
+
+func (e *Engine) hasWriter(lineKey string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	l := e.lines[lineKey]
+	return l != nil && l.writers.turns > 0
 }
 
 // join puts a call into its line, which is nil if that has too many waiters. If there is a turn
@@ -105,7 +113,8 @@ func (l *Line) await(ctx context.Context, call *Call) *Outcome {
 }
 
 // leave takes a call out of the line, unless it has been served. Its agent goes on for the
-// next call. If there is none, leave stops the agent and returns it.
+// next call. If there is none, leave stops the agent and returns it. The rejection is the failure
+// that an agent has found with this very call, or nil.
 func (l *Line) leave(call *Call) (rejection *Failure, stopped *agent, left bool) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()

@@ -72,7 +72,7 @@ func TestStrictWaiterIsHandedNoBestEffortHold(t *testing.T) {
 		loose := s.start(c, job, redlock.BestEffort())
 		time.Sleep(moment)
 		strict := s.start(c, job)
-		time.Sleep(3 * shortestPoll) // the front offers again, now with a line behind it
+		time.Sleep(time.Second) // the front offers again, now with a line behind it
 		s.unlock(held)
 		s.requireServedInOrder(loose, strict)
 		require.NotEqual(t, loose.lease.Token()+1, strict.lease.Token(), "a hand-over")

@@ -379,6 +379,6 @@ func TestWaiterWithoutWakeUpsKeepsItsTurn(t *testing.T) {
 		released := time.Now()
 		s.unlock(held)
 		s.requireServedInOrder(calls...)
-		require.Less(t, time.Since(released), time.Second)
+		require.Less(t, time.Since(released), 3*shortestPoll, "it has waited for more than one poll")
 	})
 }
