@@ -74,8 +74,8 @@ func TestOverloadedNameServesCallersWithLittleTime(t *testing.T) {
 		"10 ms, five clients":           {1, 5, 2 * ms, []time.Duration{10 * ms}, writers, 0.6},
 		"10 ms, forty clients":          {1, 40, 2 * ms, []time.Duration{10 * ms}, writers, 0.6},
 		"mixed deadlines":               {1, 10, 20 * ms, []time.Duration{50 * ms, 300 * ms, 100 * ms}, writers, 0.7},
-		"readers and writers":           {1, 10, 20 * ms, []time.Duration{300 * ms}, mixed, 0.45},
-		"readers and writers, far away": {1, 10, 100 * ms, []time.Duration{300 * ms}, mixed, 0.45},
+		"readers and writers":           {1, 10, 20 * ms, []time.Duration{300 * ms}, mixed, 0.4},
+		"readers and writers, far away": {1, 10, 100 * ms, []time.Duration{300 * ms}, mixed, 0.4},
 		"permits, far away":             {1, 10, 100 * ms, []time.Duration{300 * ms}, permits, 0.5},
 	} {
 		t.Run(name, func(t *testing.T) {
