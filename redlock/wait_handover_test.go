@@ -64,7 +64,7 @@ func (r *relay) run(t *testing.T) (leg relayLeg) {
 	untilWaiters(t, r.client, "job", 1)
 	second := startLock(ctx, r.client, "job", r.second...)
 	untilWaiters(t, r.client, "job", 2)
-	time.Sleep(300 * time.Millisecond) // the first offers again, now with tokens for the second
+	time.Sleep(time.Second) // the first offers again, now with tokens for the second
 	mustUnlock(t, gate)
 	require.NoError(t, <-unlocked)
 	if leg.handedOver {

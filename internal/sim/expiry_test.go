@@ -14,7 +14,7 @@ func TestCrashedReadersKeepNobodyWaiting(t *testing.T) {
 	const readers, ttl = 600, time.Second // one script removes fewer than half
 	for name, take := range map[string]func(*scene, *sim.Client) error{
 		"a try":    func(s *scene, c *sim.Client) error { return s.try(c, job) },
-		"a waiter": func(s *scene, c *sim.Client) error { return s.start(c, job, redlock.WaitAtMost(moment)).wait() },
+		"a waiter": func(s *scene, c *sim.Client) error { return s.start(c, job).wait() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
@@ -29,7 +29,9 @@ func TestCrashedReadersKeepNobodyWaiting(t *testing.T) {
 				crashing.Reach()
 				time.Sleep(ttl + moment)
 				require.Greater(t, len(s.server(0).Fields(ledgerKey)), readers, "a sweep came first")
+				began := time.Now()
 				require.NoError(t, take(s, writer))
+				require.Less(t, time.Since(began), moment)
 			})
 		})
 	}

@@ -171,3 +171,21 @@ func TestGrantGoesToNoWaiterOnOtherTerms(t *testing.T) {
 		require.Equal(t, 2*time.Second, calls[1].won().TTL())
 	})
 }
+
+func TestHoldIsHandedOverOnlyOnItsOwnTerms(t *testing.T) {
+	for name, opt := range map[string]redlock.LockOption{
+		"the same": exclusive, "another TTL": redlock.TTL(longTTL / 2), "another label": redlock.Label("other"),
+		"manual": redlock.ManualRenewal(), "at least": redlock.HoldAtLeast(moment), "at most": redlock.HoldAtMost(longTTL),
+	} {
+		t.Run(name, func(t *testing.T) {
+			runLineScene(t, func(t *testing.T, s lineScene) {
+				calls := s.line(exclusive, opt)
+				time.Sleep(time.Second) // the front offers again, now with tokens for the next
+				s.unlock(s.holder)
+				s.requireServedInOrder(calls...)
+				handedOver := calls[1].lease.Token() == calls[0].lease.Token()+1
+				require.Equal(t, name == "the same", handedOver)
+			})
+		})
+	}
+}
