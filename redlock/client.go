@@ -139,7 +139,7 @@ func (c *Client) fleetConfig(layout ledger.Layout, bestEffort bool) fleet.Config
 			Layout:   layout, BestEffort: bestEffort,
 			Timeout: *c.roundTimeout, ClientID: c.ids.Client(), OnWake: c.inboxes.Deliver, OnAnnounce: c.watchers.Deliver,
 		},
-		GuessedMaxTTL: c.guessedMaxTTL(), Holding: c.holding, OnHealth: c.noteHealth,
+		GuessedMaxTTL: c.guessedMaxTTL(), Holding: func() bool { return c.holdingIn(bestEffort) }, OnHealth: c.noteHealth,
 		OnWallJump: func() { c.eachHold((*liveHold).tick) },
 		OnTimeLost: func() { c.eachHold((*liveHold).suspend) },
 		OnSkip:     func(by time.Duration) { c.eachHold(func(h *liveHold) { h.shorten(by) }) },
@@ -207,6 +207,18 @@ func (c *Client) holding() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.holds) > 0
+}
+
+// holdingIn reports whether the client has a hold in one mode.
+func (c *Client) holdingIn(bestEffort bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for h := range c.holds {
+		if h.bestEffort == bestEffort {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Client) eachHold(do func(*liveHold)) {

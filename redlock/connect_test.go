@@ -99,13 +99,13 @@ func connectionsReceived(t *testing.T, m *testbed.Process) int {
 	return infoNumber(t, m, "stats", "total_connections_received")
 }
 
-func TestIdleClientOpensNoConnection(t *testing.T) {
+func TestClientThatHasNotLockedOpensNoFurtherConnection(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1, longTTL)
 	before := connectionsReceived(t, r.Masters[0])
-	nextToken(t, r.Client(patient))
+	require.NoError(t, r.Client(patient).Ready(rig.Context(t)))
 	time.Sleep(4 * time.Second) // several heartbeats, and longer than a look-up counts
-	require.LessOrEqual(t, connectionsReceived(t, r.Masters[0]), before+2, "the lane's, and a look-up if the lock was slow")
+	require.LessOrEqual(t, connectionsReceived(t, r.Masters[0]), before+2, "the lane's, and a look-up if the call was slow")
 }
 
 func TestMasterWithoutReplicasVotesWhileItTakesNoNewConnection(t *testing.T) {

@@ -137,6 +137,7 @@ func (c *Client) Ready(ctx context.Context) error {
 			}
 			c.logWait(last)
 			server.Sleep(ctx, retryPause(round))
+			c.fleet.Activate()
 		}
 	})
 }

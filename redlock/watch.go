@@ -36,7 +36,8 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 	return func(yield func(LockInfo, error) bool) {
 		announced, stop := c.watchers.Add(c.prefix + name)
 		defer stop()
-		c.fleet.Watch(c.fleet.Layout().Shard(c.prefix + name))
+		unwatch := c.fleet.Watch(c.fleet.Layout().Shard(c.prefix + name))
+		defer unwatch()
 		var shown LockInfo
 		var shownErr error
 		for first := true; ; first = false {

@@ -24,7 +24,7 @@ type Config struct {
 	// GuessedMaxTTL is stored on masters that have none, if nothing else tells it.
 	GuessedMaxTTL time.Duration
 
-	// Holding reports whether the client has a hold.
+	// Holding reports whether the client has a hold in this fleet.
 	Holding func() bool
 	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
 	OnHealth func(master int, fault error)
@@ -53,7 +53,7 @@ type Fleet struct {
 	votingOffset [server.MaxMasters]atomic.Int64
 	// ownToken is the highest of this client's leases, and seenMark the highest that a heartbeat has read.
 	ownToken, seenMark highest
-	// troubled is set when any reply of a master shows a fault, until its next heartbeat.
+	// troubled is set when a master's reply shows a fault or a step of its clock, until its next beat.
 	troubled [server.MaxMasters]atomic.Bool
 
 	// Stop waits on these: releases without an outcome, and per master without an answer.
@@ -62,7 +62,11 @@ type Fleet struct {
 
 	alarm     alarm
 	upkeep    upkeep
-	activated sync.Once
+	hearts    []*heart // by master
+	pulse     server.Worker
+	called    atomic.Bool     // since the last pulse
+	lastCall  server.LastTime // as the pulse has noted it
+	activated atomic.Bool     // there has been a call
 	closing   atomic.Bool
 	ctx       context.Context // ends the upkeep and the heartbeat
 	stop      context.CancelFunc
@@ -78,20 +82,15 @@ func Start(sources []master.Source, cfg Config) *Fleet {
 	f.cfg.OnNewServer = func(shard int) { f.upkeep.want(shard) }
 	f.roster.begin(sources)
 	f.cfg.Roster = &f.roster
+	f.upkeep.worker.Start(f.ctx, &f.running, f.runUpkeep)
+	f.pulse.Start(f.ctx, &f.running, func() { f.runPulse(time.Now) })
 	f.comparing.Lock()
 	defer f.comparing.Unlock()
 	for i, source := range sources {
 		f.masters = append(f.masters, master.Start(source, i, &f.cfg.Config))
+		f.hearts = append(f.hearts, f.startHeart(i))
 	}
 	return f
-}
-
-// Activate starts the heartbeat and the upkeep, the first time it is called.
-func (f *Fleet) Activate() {
-	f.activated.Do(func() {
-		f.running.Go(f.runUpkeep)
-		f.running.Go(func() { f.runHeartbeat(time.Now) })
-	})
 }
 
 // Layout returns where things are stored.
@@ -146,17 +145,23 @@ func (f *Fleet) TTLCap() (longest time.Duration) {
 	return longest
 }
 
-// Listen subscribes to wake-ups for a shard on every master.
+// Listen subscribes to wake-ups for a shard on every master. A waiter calls it before each pause.
 func (f *Fleet) Listen(shard int) {
+	f.Activate()
 	for _, m := range f.masters {
 		m.Listen(shard)
 	}
 }
 
-// Watch subscribes to announcements for a shard on every master.
-func (f *Fleet) Watch(shard int) {
+// Watch subscribes to announcements for a shard on every master, until stop is called.
+func (f *Fleet) Watch(shard int) (stop func()) {
 	for _, m := range f.masters {
 		m.Watch(shard)
+	}
+	return func() {
+		for _, m := range f.masters {
+			m.Unwatch()
+		}
 	}
 }
 
@@ -223,7 +228,6 @@ func (f *Fleet) lastUpkeep() time.Duration {
 func (f *Fleet) Stop() {
 	poll(f.lastUpkeep(), f.upkeep.idle)
 	poll(min(f.cfg.Timeout, time.Second), f.released)
-	f.activated.Do(func() {})
 	f.stop()
 	for _, m := range f.masters {
 		f.running.Go(m.Stop)

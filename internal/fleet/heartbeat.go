@@ -11,94 +11,92 @@ import (
 )
 
 const (
-	beatEvery = 500 * time.Millisecond
-	// A client that holds nothing rests between beats, and sweeps at few of them. Not so
-	// at first: it may be short-lived, and its first beat comes before a Cluster's map.
-	longestRest, restsPerSweep, firstBeats = 5 * time.Second, 3, 2
+	longestRest = 5 * time.Second
 	// A page has about 128 fields. After one with a few expired, the next is swept at
 	// once, up to a number per beat; after a rich one always, to keep up with any rate.
 	fewExpired, manyExpired, pagesPerBeat = 4, 32, 64
-	// wallJump is the least jump of the local wall clock that is reported.
-	wallJump = 50 * time.Millisecond
 )
 
-// runHeartbeat asks each master something small, twice a second unless it rests. That keeps
-// the clock samples fresh, finds a restart or a fault while no one is locking, and
-// sweeps the ledger. Twice a second it also looks for a jump of the local wall clock.
-func (f *Fleet) runHeartbeat(readClock func() time.Time) {
-	for i := range f.masters {
-		f.running.Go(func() { f.runBeats(i) })
-	}
-	for last := readClock(); f.ctx.Err() == nil; {
-		server.Sleep(f.ctx, beatEvery)
-		now := readClock()
-		if now.Round(0).Sub(last.Round(0))-now.Sub(last) > wallJump {
-			f.cfg.OnWallJump()
-		}
-		last = now
-	}
-}
-
-// heart is the state of one master's heartbeat.
+// heart asks one master something small when nothing else has. That keeps the clock samples
+// fresh, finds a restart or a fault while no one is locking, and sweeps the ledger.
 type heart struct {
 	*Fleet
-	index int
-	turn  int  // of the shards to sample
-	rich  bool // its last sweep found enough to go on at once
+	index  int
+	worker server.Worker // which the pulse wakes
+
+	// Only the worker touches the rest.
+	turn     int // of the shards to sample
+	beats    int
+	last     beatResult
+	lastBeat server.LastTime
+	rest     time.Duration // after the last beat
+	backoff  time.Duration // 0 unless the last beat had no answer
 }
 
-func (f *Fleet) runBeats(index int) {
+// beatResult is what a beat has found.
+type beatResult struct {
+	fault    error // why the master cannot vote
+	answered bool
+	hadTurn  bool // it swept, as no other client had just done so
+	removed  int
+}
+
+func (f *Fleet) startHeart(index int) *heart {
 	// A random start lets short-lived clients sweep all of a Cluster between them.
-	h := heart{Fleet: f, index: index, turn: rand.IntN(ledger.Slots)}
-	var sweepDue time.Time
-	for beats := 1; f.ctx.Err() == nil; beats++ {
-		f.troubled[index].Store(false)
-		sweeps := beats <= firstBeats || f.cfg.Holding() || !time.Now().Before(sweepDue)
-		swept, fault := h.beat(sweeps)
-		if sweeps {
-			sweepDue = time.Now().Add(restsPerSweep * f.restLength())
+	h := &heart{Fleet: f, index: index, turn: rand.IntN(ledger.Slots)}
+	h.worker.Start(f.ctx, &f.running, h.beatIfDue)
+	return h
+}
+
+func (h *heart) beatIfDue() {
+	for goesOn := false; h.ctx.Err() == nil && (goesOn || h.isDue()); {
+		h.troubled[h.index].Store(false)
+		h.last = h.beat(goesOn)
+		h.beats++
+		h.lastBeat.Set(time.Now())
+		h.rest = h.restLength()
+		h.backoff = min(max(2*h.backoff, pulseEvery/2), h.rest)
+		if h.last.answered {
+			h.backoff = 0
 		}
-		h.rich = swept >= manyExpired || swept >= fewExpired && beats%pagesPerBeat != 0
-		if h.rich {
-			sweepDue = time.Time{}
-			continue
-		}
-		server.Sleep(f.ctx, beatEvery)
-		if fault == nil && beats >= firstBeats {
-			h.rest()
-		}
+		goesOn = h.last.removed >= manyExpired || h.last.removed >= fewExpired && h.beats%pagesPerBeat != 0
 	}
 }
 
-// restLength returns the time between the beats of a client that holds nothing. It is well
+func (h *heart) isDue() bool {
+	switch {
+	case h.last.fault != nil || h.troubled[h.index].Load():
+		// A server that is stalled must not find every client's new connections waiting.
+		return !h.lastBeat.Within(max(h.backoff, pulseEvery/2))
+	case h.cfg.BestEffort && !h.inUse():
+		return false // its holds rest on nothing that a beat could show
+	case h.beats == 1:
+		// The client may be short-lived, and its first beat came before a Cluster's map.
+		return !h.lastBeat.Within(pulseEvery / 2)
+	case h.lastBeat.Within(h.rest):
+		return false
+	}
+	// Any reply shows what a probe would, but for the top mark. So where others sweep, a client
+	// that renews has next to no beats.
+	return h.last.hadTurn || !h.masters[h.index].HeardWithin(h.rest) || !h.lastBeat.Within(server.InUseFor)
+}
+
+// restLength returns how long a healthy master may go unheard until the next pulse. It is well
 // within MaxTTL, since a server that was last heard longer ago is taken for another.
 func (f *Fleet) restLength() time.Duration {
-	mean := min(f.cfg.MaxTTL/2, longestRest)
-	return mean*4/5 + rand.N(mean*2/5+1)
+	longest := max(min(f.cfg.MaxTTL/2, longestRest)-pulseEvery, pulseEvery/2)
+	return longest - rand.N(longest/5)
 }
 
-// rest puts off a beat that is due, while the client has no hold and the master no fault.
-func (h *heart) rest() {
-	for left := h.restLength() - beatEvery; left > 0 && h.ctx.Err() == nil; left -= beatEvery {
-		if h.cfg.Holding() || h.troubled[h.index].Load() {
-			return
-		}
-		server.Sleep(h.ctx, min(left, beatEvery))
-	}
-}
-
-// beat probes a shard on each of the master's servers, and may sweep a page of it. It
-// returns how many fields have gone, and why the master cannot vote.
-func (h *heart) beat(withSweep bool) (swept int, fault error) {
+// beat probes a shard on each of the master's servers, and offers to sweep a page of it.
+func (h *heart) beat(goesOn bool) (found beatResult) {
 	m := h.masters[h.index]
 	shards := m.SampleShards(h.turn)
 	h.turn++
 	var probes, sweeps []*Round
 	for _, shard := range shards {
 		probes = append(probes, h.askIdly(h.index, ledger.Probe(shard)))
-		if withSweep {
-			sweeps = append(sweeps, h.askIdly(h.index, ledger.Sweep(shard, h.rich)))
-		}
+		sweeps = append(sweeps, h.askIdly(h.index, ledger.Sweep(shard, goesOn)))
 	}
 	for i, round := range probes {
 		probe := round.heardAll(h.ctx).ballots[h.index].Reply
@@ -109,23 +107,25 @@ func (h *heart) beat(withSweep bool) (swept int, fault error) {
 		if probed, err := ledger.ParseProbe(probe.Text); err == nil {
 			h.seenMark.note(probed.Top)
 		}
-		fault = cmp.Or(fault, probe.Err, round.Cause(h.index))
+		found.answered = found.answered || probe.View != nil
+		found.fault = cmp.Or(found.fault, probe.Err, round.Cause(h.index))
 	}
 	for _, round := range sweeps {
 		sweep := round.heardAll(h.ctx).ballots[h.index].Reply
-		if sweep.Status == ledger.Done {
+		if sweep.Status == ledger.Done && sweep.Text != "" {
 			removed, _ := ledger.ParseSweep(sweep.Text)
-			swept += removed
+			found.hadTurn = true
+			found.removed += removed
 		}
 	}
-	if offset, known := m.Offset(shards[0]); known && fault == nil {
+	if offset, known := m.Offset(shards[0]); known && found.fault == nil {
 		h.votingOffset[h.index].Store(int64(offset))
 	}
-	fault = cmp.Or(h.BadList(), fault)
+	found.fault = cmp.Or(h.BadList(), found.fault)
 	if h.ctx.Err() == nil {
-		h.cfg.OnHealth(h.index, fault)
+		h.cfg.OnHealth(h.index, found.fault)
 	}
-	return swept, fault
+	return found
 }
 
 func (f *Fleet) askIdly(index int, question ledger.Request) *Round {

@@ -83,6 +83,10 @@ func (f *Fleet) start(op server.Op, p *policy, whom quorum.Set, then func(*Round
 }
 
 func (r *Round) submit(whom quorum.Set) *Round {
+	// However long ago its call began, a hold must find the pulse running, and its end is a use.
+	if r.policy == releasing || r.policy == voting && r.lease == nil {
+		r.fleet.Activate()
+	}
 	for i, m := range r.fleet.masters {
 		if whom.Has(i) {
 			m.Submit(&r.op)

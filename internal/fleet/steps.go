@@ -14,6 +14,7 @@ import (
 // ahead shortens them; see safety.SmallSteps. Large ones end them if this machine's wall clock
 // jumped too, or a majority jumped ahead at once. It is then likelier that this machine stood still.
 func (f *Fleet) noteStep(index int, step clock.Step, small bool) {
+	f.troubled[index].Store(true) // a beat records the new offset
 	if small {
 		if step.Size > 0 {
 			f.skipped.Add(int64(step.AtMost))

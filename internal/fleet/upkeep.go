@@ -13,7 +13,7 @@ import (
 // upkeep is the queue of the one goroutine that starts and ends quarantines, so
 // that a thousand callers who find the same one do the work once.
 type upkeep struct {
-	kick    chan struct{}
+	worker  server.Worker
 	atChunk chan struct{} // has an entry while the upkeep or a Readiness advances a chunk
 
 	mu     sync.Mutex
@@ -23,14 +23,14 @@ type upkeep struct {
 }
 
 func newUpkeep() upkeep {
-	return upkeep{kick: make(chan struct{}, 1), atChunk: make(chan struct{}, 1), wanted: map[int]struct{}{}, passed: make(chan struct{})}
+	return upkeep{atChunk: make(chan struct{}, 1), wanted: map[int]struct{}{}, passed: make(chan struct{})}
 }
 
 func (u *upkeep) want(shard int) (passed <-chan struct{}) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.wanted[shard] = struct{}{}
-	server.Signal(u.kick)
+	u.worker.Wake()
 	return u.passed
 }
 
@@ -69,19 +69,14 @@ func (f *Fleet) AdvanceQuarantines(ctx context.Context, shard int) {
 // fruitlessPause keeps a client that may change nothing from asking without end.
 const fruitlessPause = 10 * time.Millisecond
 
+// runUpkeep returns once nothing is wanted.
 func (f *Fleet) runUpkeep() {
 	// What happened to one shard of a server has usually happened to all. Unless
 	// they are advanced together, each new name waits out a quarantine of its own.
 	// The others go a chunk at a time, so that a caller's shard never waits long.
 	var others [][]int
 	again := false // a pass is due after this one
-	for f.ctx.Err() == nil {
-		if len(others) == 0 {
-			select {
-			case <-f.upkeep.kick:
-			case <-f.ctx.Done():
-			}
-		}
+	for f.ctx.Err() == nil && f.activated.Load() && (len(others) > 0 || !f.upkeep.idle()) {
 		shards, passed := f.upkeep.begin()
 		changed := f.advance(f.ctx, shards)
 		f.upkeep.finish(passed)

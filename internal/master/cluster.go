@@ -34,7 +34,11 @@ type cluster struct {
 	seeds   []string
 	connect func(addr string) *redis.Client
 	peers   *peers
-	kick    chan struct{}
+	reader  server.Worker // of the map
+
+	// Only the reader touches these. It asks the masters; the seeds and replicas too if that was not enough.
+	masters, reserve []string
+	enough           bool
 
 	owners [ledger.Slots]atomic.Pointer[server.Lane]
 	latest atomic.Pointer[clusterMap]
@@ -65,12 +69,12 @@ func clusterSource(options *redis.ClusterOptions) (Source, error) {
 		newClient, node.ReadTimeout = redis.NewClient, options.ReadTimeout // as a URL gave it
 	}
 	return Source{Name: "cluster@" + seeds[0], Cluster: true, open: func(m *Master) topology {
-		c := &cluster{master: m, seeds: seeds, kick: make(chan struct{}, 1), nodes: map[string]*server.Lane{}, published: make(chan struct{})}
+		c := &cluster{master: m, seeds: seeds, reserve: seeds, nodes: map[string]*server.Lane{}, published: make(chan struct{})}
 		c.connect = func(addr string) *redis.Client { return connectNode(m, node, addr, newClient) }
 		m.InGroup = true
 		c.peers = newPeers(m, c.connect)
 		c.latest.Store(&clusterMap{err: errNoMap})
-		m.Running.Go(c.run)
+		c.reader.Start(m.Ctx, &m.Running, c.readAndPublish)
 		return c
 	}}, nil
 }
@@ -148,7 +152,7 @@ func (c *cluster) Failed() {
 }
 
 // ask asks for a look-up.
-func (c *cluster) ask() { server.Signal(c.kick) }
+func (c *cluster) ask() { c.reader.Wake() }
 
 // node returns the lane to an address, under mu.
 func (c *cluster) node(addr string) *server.Lane {

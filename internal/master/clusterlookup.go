@@ -19,31 +19,25 @@ import (
 // stragglerGrace is how long a look-up waits for more answers, once it has enough.
 const stragglerGrace = 100 * time.Millisecond
 
-// run makes a look-up whenever one is asked for.
-func (c *cluster) run() {
-	// The masters are asked; the seeds and replicas too if that was not enough.
-	var masters []string
-	reserve, enough := c.seeds, false
-	for c.master.Ctx.Err() == nil {
-		select {
-		case <-c.kick:
-		case <-c.master.Ctx.Done():
-			continue
-		}
-		addrs := masters
-		if !enough {
-			addrs = slices.Concat(masters, reserve)
-		}
-		found := c.readMap(addrs)
-		enough = found.final && len(found.mastersViews()) > 0
-		if found.size > 0 {
-			masters = slices.Collect(maps.Values(found.view.masters))
-			reserve = slices.AppendSeq(slices.Clone(c.seeds), maps.Values(found.view.others))
-		}
-		c.publish(found)
-		server.Sleep(c.master.Ctx, lookUpPause)
+// readAndPublish makes one look-up.
+func (c *cluster) readAndPublish() {
+	if c.master.Ctx.Err() != nil {
+		c.publish(&clusterMap{err: server.ErrStopped})
+		return
 	}
-	c.publish(&clusterMap{err: server.ErrStopped})
+	addrs := c.masters
+	// After a sleep, the masters of that time may all have gone.
+	if !c.enough || time.Since(c.latest.Load().began) > server.InUseFor {
+		addrs = slices.Concat(c.masters, c.reserve)
+	}
+	found := c.readMap(addrs)
+	c.enough = found.final && len(found.mastersViews()) > 0
+	if found.size > 0 {
+		c.masters = slices.Collect(maps.Values(found.view.masters))
+		c.reserve = slices.AppendSeq(slices.Clone(c.seeds), maps.Values(found.view.others))
+	}
+	c.publish(found)
+	server.Sleep(c.master.Ctx, lookUpPause)
 }
 
 func (c *cluster) readMap(addrs []string) *clusterMap {

@@ -47,7 +47,7 @@ type Master struct {
 	closeAll context.CancelFunc
 }
 
-// Start starts a master's goroutines. It does no I/O itself.
+// Start readies a master. It does no I/O, and runs no goroutine, before it is used.
 func Start(source Source, index int, cfg *server.Config) *Master {
 	m := &Master{Name: source.Name, borrowed: source.borrowed != nil && !source.Cluster}
 	m.Config, m.Index, m.Resubmit, m.LoginAdvice = cfg, index, m.Submit, source.loginAdvice
@@ -55,6 +55,7 @@ func Start(source Source, index int, cfg *server.Config) *Master {
 	m.open, m.closeAll = context.WithCancel(context.Background())
 	m.topology = source.open(m)
 	m.Topology = m.topology
+	m.startSubscriptions()
 	return m
 }
 
@@ -107,6 +108,11 @@ func (m *Master) AnySilent() bool {
 	return slices.ContainsFunc(m.topology.lanes(), (*server.Lane).Silent)
 }
 
+// HeardWithin reports whether each of the master's servers has replied less than d ago.
+func (m *Master) HeardWithin(d time.Duration) bool {
+	return !slices.ContainsFunc(m.topology.lanes(), func(l *server.Lane) bool { return !l.HeardWithin(d) })
+}
+
 // Offset returns the offset of the clock of a shard's server from server.Monotonic, if
 // that server is answering.
 func (m *Master) Offset(shard int) (offset time.Duration, known bool) {
@@ -155,8 +161,6 @@ func (m *Master) SampleShards(turn int) []int {
 // borrowed client cannot be interrupted; if one hangs, it is left to its timeout.
 func (m *Master) Stop() {
 	m.stop()
-	m.wakeUps.started.Do(func() {})
-	m.announcements.started.Do(func() {})
 	// A subscription should hang up by itself, or go-redis logs a bad connection.
 	endsWithin(server.OverdueAfter, m.listener.Wait)
 	m.closeAll()

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"sync"
@@ -115,9 +116,17 @@ func stuck(l *server.Lane) bool {
 
 // LookUp succeeds if a new connection reaches the lane's server. If it reaches a
 // master that the lane does not, a lane on that connection takes the old one's place.
-func (s *single) LookUp(l *server.Lane, id *safety.Identity, _ server.Need) (safety.LookUp, error) {
+func (s *single) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (safety.LookUp, error) {
 	since, conn := time.Now(), s.connect()
 	found, err := s.ask(server.LinkTo(l.Context(), conn.Client), conn)
+	if need.Identified != nil {
+		<-need.Identified
+		id = l.Identity()
+	}
+	if id == nil {
+		conn.hangUp()
+		return safety.LookUp{}, cmp.Or(err, server.ErrSilent) // the lane reports its own failure
+	}
 	if err != nil {
 		conn.hangUp()
 		if errors.Is(err, server.ErrReplica) {

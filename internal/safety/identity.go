@@ -23,6 +23,7 @@ type Identity struct {
 	Started     time.Time     // it was running by then; zero if it does not tell
 	Uptime      time.Duration // in whole seconds, and up to one too many or too few
 	Replicas    int           // that it lists as online
+	Connections int64         // that it has taken; 0 if it does not tell
 	Attachments int64         // how often a replica has attached to it; negative if it does not tell
 
 	// Promoted is set if this process has been a replica. Where the server does not tell, it is

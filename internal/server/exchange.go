@@ -75,6 +75,11 @@ func (l *Lane) serve(batch []*Op, err error) error {
 	if tried.identities == maxSends {
 		err = errSeveralServers
 	}
+	return l.giveUp(batch, err)
+}
+
+// giveUp fails a batch, as the server could not be used at all. It returns err.
+func (l *Lane) giveUp(batch []*Op, err error) error {
 	l.witness.lose()
 	l.connectedAt.Store(0)
 	l.failure.Store(&err)

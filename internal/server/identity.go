@@ -23,6 +23,7 @@ func parseIdentity(info string, cluster bool) (*safety.Identity, error) {
 		id.Started = time.Now().Add(time.Second - id.Uptime)
 	}
 	id.Replicas, id.Attachments = strings.Count(info, "state=online"), attachments(info)
+	id.Connections, _ = infoNumber(info, "total_connections_received")
 	id.Promoted = id.Former != ""
 	if received, told := infoNumber(info, "total_net_repl_input_bytes"); told {
 		id.Promoted = received > 0

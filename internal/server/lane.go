@@ -35,7 +35,9 @@ type Lane struct {
 	client  redis.UniversalClient
 	ctx     context.Context    // ends the lane
 	Stop    context.CancelFunc // it then passes what it has queued on to the one in its place
-	kick    chan struct{}
+	worker  Worker
+	kick    chan struct{} // wakes the worker while it waits
+	mayRest atomic.Bool   // the worker's shift is over
 	calling chan struct{} // has an entry during a call that is not one of several; see LendLink
 
 	mu       sync.Mutex
@@ -57,6 +59,7 @@ type Lane struct {
 	repeat      []*Op     // releases that failed, and go again at repeatAt
 	openedSince time.Time // from before it first dialled
 	repeatAt    time.Time
+	shiftEnded  LastTime
 	slowCalls   int       // in a row; see distant
 	troubleAt   time.Time // with several batches in flight
 }
@@ -84,12 +87,8 @@ func (s *Shared) StartLane(client redis.UniversalClient, o LaneOptions) *Lane {
 	l.witness.begin(s, o)
 	l.Follows = nil // or all earlier lanes would stay in memory
 	l.ctx, l.Stop = context.WithCancel(s.Ctx)
-	s.Running.Go(func() {
-		l.run()
-		if !l.Borrowed {
-			_ = client.Close() // fails only the second time
-		}
-	})
+	l.lookUps.watcher.Start(l.ctx, &s.Running, l.lookUps.watch)
+	l.worker.Start(l.ctx, &s.Running, l.work)
 	return l
 }
 
@@ -112,7 +111,15 @@ func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
 func (l *Lane) Latency() time.Duration { return time.Duration(l.latency.Load()) }
 
 // Offset returns that of the server's clock from Monotonic while it is answering, or else 0.
-func (l *Lane) Offset() time.Duration { return time.Duration(l.witness.offset.Load()) }
+func (l *Lane) Offset() time.Duration {
+	if !l.HeardWithin(inSightFor) {
+		return 0
+	}
+	return time.Duration(l.witness.offset.Load())
+}
+
+// HeardWithin reports whether a script's reply has come less than d ago.
+func (l *Lane) HeardWithin(d time.Duration) bool { return l.witness.heard.Within(d) }
 
 // replaced reports whether the lane has ended because others serve its shards now.
 func (l *Lane) replaced() bool { return l.ctx.Err() != nil && l.shared.Ctx.Err() == nil }
@@ -151,6 +158,7 @@ func (l *Lane) Submit(op *Op) {
 		l.shared.Deliver(op, Reply{Err: err})
 	} else if wakes {
 		Signal(l.kick)
+		l.worker.Wake()
 	}
 }
 
@@ -162,10 +170,10 @@ func (l *Lane) silentSince(t time.Time) bool {
 	return l.failure.Load() != nil || overdueAt != 0 && int64(Monotonic(t)) > overdueAt
 }
 
-func (l *Lane) run() {
+func (l *Lane) run(hasSlept bool) {
 	var batch []*Op
 	backoff := firstBackoff
-	for l.awaitWork(); l.ctx.Err() == nil; l.awaitWork() {
+	for l.awaitWork() {
 		// The callers that the last batch woke are about to submit again. Letting them
 		// run first fills the batch, and costs a lone caller nothing.
 		if len(batch) > 1 {
@@ -173,9 +181,13 @@ func (l *Lane) run() {
 		}
 		var renewals, others int
 		var err error
-		if l.distant() {
+		switch {
+		case hasSlept:
+			batch, renewals, others = l.take(nil)
+			err, hasSlept = l.serveFirst(batch), false
+		case l.distant():
 			err = l.serveOverlapping()
-		} else {
+		default:
 			batch, renewals, others = l.take(batch[:0])
 			err = l.serve(batch, nil)
 			clear(batch)
@@ -190,27 +202,32 @@ func (l *Lane) run() {
 		Sleep(l.ctx, backoff)
 		backoff = min(2*backoff, LongestBackoff)
 	}
+}
 
+// end passes on or fails all that is left.
+func (l *Lane) end() {
 	l.mu.Lock()
 	l.stopped = true
 	l.mu.Unlock()
 	l.failQueued(MaxBacklog, MaxBacklog, ErrStopped)
 	l.fail(l.repeat, ErrStopped)
+	l.repeat = nil
+	if !l.Borrowed {
+		_ = l.client.Close() // fails only the second time
+	}
 }
 
-// awaitWork returns once something is queued, or the lane ends.
-func (l *Lane) awaitWork() {
+// awaitWork returns true once something is queued, and false once the lane or the shift ends.
+func (l *Lane) awaitWork() bool {
 	for l.ctx.Err() == nil {
 		l.resubmitDue()
 		var repeatDue <-chan time.Time
 		if len(l.repeat) > 0 {
 			repeatDue = time.After(time.Until(l.repeatAt))
 		}
-		l.mu.Lock()
-		queued := len(l.renewals)+len(l.others) > 0
-		l.mu.Unlock()
-		if queued {
-			return
+		queued := !l.isEmpty()
+		if queued || l.mayRest.Load() && len(l.repeat) == 0 {
+			return queued
 		}
 		select {
 		case <-l.kick:
@@ -218,6 +235,13 @@ func (l *Lane) awaitWork() {
 		case <-l.ctx.Done():
 		}
 	}
+	return false
+}
+
+func (l *Lane) isEmpty() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.renewals)+len(l.others) == 0
 }
 
 func (l *Lane) resubmitDue() {

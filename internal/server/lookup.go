@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,6 +25,8 @@ const (
 type Need struct {
 	Final bool
 	After time.Time // it must begin no sooner
+	// Identified is set if the lane is still reading its identity, and is closed when that is over.
+	Identified <-chan struct{}
 }
 
 // lookUps keeps a lane's look-up fresh, and only while the lane is in use.
@@ -36,8 +37,10 @@ type lookUps struct {
 	failure    atomic.Pointer[error] // of the last one
 	needsFinal atomic.Bool           // a quarantine waits for a final one
 	took       atomic.Int64          // how long the last one that named a server did
-	usedAt     atomic.Int64          // monotonic; of the last batch that needed one
-	watching   atomic.Bool
+	used       LastTime              // by a batch that needed one
+	locked     LastTime              // a batch has acquired or released
+	crowded    atomic.Bool           // the server took many connections between the last two
+	watcher    Worker
 
 	mu      sync.Mutex
 	running int
@@ -106,6 +109,9 @@ func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
 		u.reclaimAt = time.Time{}
 	case needed && (!last.Names(id) || last.OlderThan(waitAt, now)):
 		u.await(id, time.Time{})
+	// After a pause no look-up is under way, and one this old would cut the lease short.
+	case needed && last.OlderThan(u.margin()+time.Duration(u.took.Load()), now) && !u.underWay():
+		u.await(id, time.Time{})
 	case needed && stale:
 		u.startUnlessRecent(id)
 	case stale && u.hasReplicas && u.lane.shared.Topology.CallsRoll():
@@ -113,26 +119,40 @@ func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
 		// that has restarted since, could not safely take over.
 		u.startUnlessRecent(id)
 	}
-	if needed {
-		u.noteUse(now)
-	}
+	u.noteUse(batch, now)
 }
 
 // ages returns the age of a look-up at which the next begins, and that at which
 // the batch waits for it.
 func (u *lookUps) ages(batch []*Op) (renewAt, waitAt time.Duration) {
 	l, s := u.lane, u.lane.shared
-	longest := min(s.MaxTTL, cmp.Or(s.Limits().TTLCap, Forever))
-	renewAt, waitAt = safety.LookAgainAt, safety.ConfirmedFor-safety.LapseMargin-2*l.Latency()
+	longest := s.longestLease()
+	renewAt, waitAt = u.renewAt(), safety.ConfirmedFor-safety.LapseMargin-2*l.Latency()
 	if s.Movable {
-		renewAt = safety.LookUpMargin(longest)
 		// Where look-ups are slow, waiting for the next would gain nothing.
-		waitAt = min(waitAt, renewAt+longest/6+time.Duration(u.took.Load()))
+		waitAt = min(waitAt, u.margin()+longest/6+time.Duration(u.took.Load()))
 	}
 	if slices.ContainsFunc(batch, confirmsAWin) {
 		waitAt = min(waitAt, u.last.Load().WinsWithin(longest)-safety.LapseMargin)
 	}
 	return renewAt, waitAt
+}
+
+// margin returns the age from which a look-up shortens a lease.
+func (u *lookUps) margin() time.Duration {
+	if s := u.lane.shared; s.Movable {
+		return safety.LookUpMargin(s.longestLease())
+	}
+	return safety.ConfirmedFor
+}
+
+// renewAt leaves a busy lane time to have the next look-up within the margin.
+func (u *lookUps) renewAt() time.Duration { return min(safety.LookAgainAt, u.margin()*9/10) }
+
+func (u *lookUps) underWay() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.running > 0
 }
 
 func confirmsAWin(op *Op) bool { return op.Verb == ledger.VerbRaise }
@@ -142,7 +162,7 @@ func renews(op *Op) bool       { return op.Verb == ledger.VerbRenew }
 func (u *lookUps) await(id *safety.Identity, after time.Time) {
 	u.mu.Lock()
 	if u.running == 0 || u.started.Before(after) {
-		u.start(id, after)
+		u.start(id, Need{After: after})
 	}
 	done := u.done
 	u.mu.Unlock()
@@ -163,15 +183,25 @@ func (u *lookUps) startUnlessRecent(id *safety.Identity) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.running == 0 && time.Since(u.started) >= LongestBackoff {
-		u.start(id, time.Time{})
+		u.start(id, Need{})
+	}
+}
+
+// startEarly starts one before the lane knows its server, unless the last will do.
+func (u *lookUps) startEarly(identified <-chan struct{}) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.running == 0 && u.last.Load().OlderThan(u.margin(), time.Now()) {
+		u.start(u.lane.LastMet(), Need{Identified: identified})
 	}
 }
 
 // start is called under mu.
-func (u *lookUps) start(id *safety.Identity, after time.Time) {
+func (u *lookUps) start(id *safety.Identity, need Need) {
 	done, started := make(chan struct{}), time.Now()
 	u.running, u.started, u.done = u.running+1, started, done
-	l, need := u.lane, Need{Final: u.needsFinal.Load(), After: after}
+	l := u.lane
+	need.Final = u.needsFinal.Load()
 	l.shared.Running.Go(func() {
 		defer close(done)
 		found, err := l.shared.Topology.LookUp(l, id, need)
@@ -198,7 +228,7 @@ func (u *lookUps) finish(started time.Time, found safety.LookUp, err error) {
 
 func (u *lookUps) accept(found safety.LookUp) {
 	u.took.Store(int64(time.Since(found.Since)))
-	u.last.Store(&found)
+	u.crowded.Store(isCrowded(u.last.Swap(&found), &found))
 	u.failure.Store(nil)
 	u.lane.shared.sightings.renew(&found)
 }

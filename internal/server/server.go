@@ -7,6 +7,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -135,6 +136,11 @@ func (s *Shared) Limits() ledger.Limits {
 		return view.Limits
 	}
 	return ledger.Limits{}
+}
+
+// longestLease returns the longest validity that the master gives this client.
+func (s *Shared) longestLease() time.Duration {
+	return min(s.MaxTTL, cmp.Or(s.Limits().TTLCap, Forever))
 }
 
 // OtherList returns an error if the master serves clients that list other masters.

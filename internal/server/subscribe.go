@@ -37,14 +37,14 @@ func ParseWake(master int, message string) Wake {
 // go-redis never notices a silent link, so an idle subscription is pinged.
 const pingAfter = 2 * time.Second
 
-// Subscribe passes a channel's messages on, until the connection or the lane ends. An
-// empty one says that the subscription has begun.
-func (l *Lane) Subscribe(channel string, receive func(message string)) error {
+// Subscribe passes a channel's messages on, until the connection or the lane ends, or they are
+// no longer wanted. An empty one says that the subscription has begun.
+func (l *Lane) Subscribe(channel string, wanted func() bool, receive func(message string)) error {
 	sub := l.client.Subscribe(l.ctx, channel)
 	hangUp := func() { _ = sub.Close() } // the only way to interrupt its read
 	defer hangUp()
 	defer context.AfterFunc(l.ctx, hangUp)()
-	for pinged := false; ; {
+	for pinged := false; wanted(); {
 		received, err := sub.ReceiveTimeout(l.ctx, pingAfter)
 		if errors.Is(err, os.ErrDeadlineExceeded) && !pinged {
 			err, pinged = sub.Ping(l.ctx), true
@@ -61,4 +61,5 @@ func (l *Lane) Subscribe(channel string, receive func(message string)) error {
 			receive(message.Payload)
 		}
 	}
+	return nil
 }

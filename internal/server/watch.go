@@ -1,8 +1,10 @@
 package server
 
 import (
+	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/safety"
 )
 
@@ -10,22 +12,61 @@ import (
 // A holder renews too seldom to keep the look-up that a proof needs. And a lane whose call hangs
 // on a frozen server would find the heir too late for a reclaim.
 
-// noteUse starts the watch if the server needs one.
-func (u *lookUps) noteUse(now time.Time) {
-	u.usedAt.Store(int64(Monotonic(now)))
-	if !u.last.Load().Replaceable() || u.watching.Load() {
-		return
+// Any server at an address is also looked up for InUseFor after a lock, so that the next lock need
+// not wait for a new connection. That is only a convenience, and all clients together must not load
+// the server with it. So it stops while the server takes more than crowdedAt connections a second.
+const crowdedAt = 50
+
+// isCrowded goes by two look-ups, of which the first may be nil.
+func isCrowded(before, after *safety.LookUp) bool {
+	if !before.Names(after.Server) {
+		return false
 	}
-	u.watching.Store(true)
-	u.lane.shared.Running.Go(u.watch)
+	// A look-up that follows at once on another must not count as a crowd.
+	between := max(after.Since.Sub(before.Since), time.Second)
+	return float64(after.Server.Connections-before.Server.Connections) > crowdedAt*between.Seconds()
+}
+
+// noteUse starts the watch if a batch calls for it.
+func (u *lookUps) noteUse(batch []*Op, now time.Time) {
+	if slices.ContainsFunc(batch, (*Op).needsLookUp) {
+		u.used.Set(now)
+	}
+	if u.lane.shared.Movable && slices.ContainsFunc(batch, locksOrUnlocks) {
+		u.locked.Set(now)
+	}
+	if u.watchesForHeir() || u.keepsFresh() {
+		u.watcher.Wake()
+	}
+}
+
+func locksOrUnlocks(op *Op) bool {
+	return op.Verb == ledger.VerbAcquire || op.Verb == ledger.VerbRelease
+}
+
+func (u *lookUps) watchesForHeir() bool {
+	return u.last.Load().Replaceable() && u.used.Within(u.lane.shared.MaxTTL)
+}
+
+func (u *lookUps) keepsFresh() bool {
+	healthy := u.failure.Load() == nil && u.lane.Failure() == nil
+	return healthy && !u.crowded.Load() && u.locked.Within(InUseFor)
 }
 
 func (u *lookUps) watch() {
-	defer u.watching.Store(false)
-	l := u.lane
-	for l.ctx.Err() == nil && Monotonic(time.Now())-time.Duration(u.usedAt.Load()) < l.shared.MaxTTL {
-		u.startIfDue()
-		Sleep(l.ctx, watchEvery)
+	for l := u.lane; l.ctx.Err() == nil; {
+		pause := watchEvery
+		switch last := u.last.Load(); {
+		case u.watchesForHeir():
+			u.startIfDue()
+		case !u.keepsFresh():
+			return
+		case last.OlderThan(u.renewAt(), time.Now()):
+			u.startUnlessRecent(l.LastMet())
+		default:
+			pause = min(pause, time.Until(last.Since.Add(u.renewAt())))
+		}
+		Sleep(l.ctx, pause)
 	}
 }
 
@@ -38,6 +79,6 @@ func (u *lookUps) startIfDue() {
 	due := troubled || u.started.IsZero() || u.last.Load().OlderThan(safety.LookAgainAt-watchEvery, now)
 	hanging := troubled && now.Sub(u.started) >= watchEvery && u.running < mostLookUps
 	if due && (u.running == 0 || hanging) {
-		u.start(l.LastMet(), time.Time{})
+		u.start(l.LastMet(), Need{})
 	}
 }

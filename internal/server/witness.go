@@ -20,7 +20,7 @@ type witness struct {
 	lastMaster atomic.Pointer[safety.Identity]
 	// admitted is the server last met, if it was seen admitted and no other can have been since.
 	admitted  atomic.Pointer[safety.Identity]
-	heardAt   atomic.Int64 // monotonic; of the last reply
+	heard     LastTime     // a reply
 	offset    atomic.Int64 // of the server's clock; 0 if unknown
 	lastReply lastReply
 
@@ -42,7 +42,7 @@ func (w *witness) begin(s *Shared, o LaneOptions) {
 	}
 	before := &o.Follows.witness
 	w.lastMet.Store(before.lastMet.Load())
-	w.heardAt.Store(before.heardAt.Load())
+	w.heard.at.Store(before.heard.at.Load())
 	w.admitted.Store(before.admitted.Load())
 	w.lastMaster.Store(before.lastMaster.Load())
 	w.trust.Server = w.lastMaster.Load()
@@ -54,8 +54,7 @@ func (w *witness) meet(id *safety.Identity) {
 	if known := w.identity.Load(); known == nil || known.Marker() != id.Marker() {
 		w.identified = now
 	}
-	unheardFor := Monotonic(now) - time.Duration(w.heardAt.Load())
-	if !w.sawAdmitted(id) || unheardFor >= s.MaxTTL {
+	if !w.sawAdmitted(id) || !w.heard.Within(s.MaxTTL) {
 		w.admitted.Store(nil)
 	}
 	if id.RunID != w.lastMet.Load().RunID {
@@ -126,7 +125,7 @@ func (w *witness) record(view View, received time.Time) {
 		w.view = new(view)
 	}
 	w.lastReply.store(w.view, w.clock)
-	w.heardAt.Store(int64(Monotonic(received)))
+	w.heard.Set(received)
 	if !changed || !view.SeenAdmitted() {
 		return
 	}

@@ -39,6 +39,7 @@ var helloReply = []reply{"server", "redis", "proto", int64(2)}
 func newConn(link *Link, server *Server) *conn {
 	c := &conn{world: server.world, link: link, server: server, process: server.process, changed: make(chan struct{}, 1)}
 	c.process.conns = append(c.process.conns, c)
+	c.process.connections++
 	return c
 }
 

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// beat is the time between a busy client's heartbeats.
+	// beat is the time between the heartbeats of a master that has a fault.
 	beat = 500 * time.Millisecond
-	// longestRest is that between an idle one's, with its jitter.
-	longestRest = 6 * time.Second
+	// longestRest is that between those of a healthy one.
+	longestRest = 5 * time.Second
 )
 
 // beatsIn counts the probes and the sweeps that a server gets in a time.
@@ -37,23 +37,39 @@ func TestClientThatHoldsNothingBeatsSeldom(t *testing.T) {
 			runScene(t, 1, redlock.DefaultMaxTTL, func(t *testing.T, s *scene) {
 				keepBusy(s, s.client())
 				time.Sleep(2 * beat)
-				probes, sweeps := beatsIn(s.server(0), 4*longestRest)
-				t.Logf("%d probes and %d sweeps", probes, sweeps)
-				require.InDelta(t, 5, probes, 1)
-				require.Contains(t, []int{1, 2}, sweeps)
+				probes, sweeps := beatsIn(s.server(0), 5*longestRest)
+				require.InDelta(t, 6, probes, 1)
+				require.Equal(t, probes, sweeps)
 			})
 		})
 	}
 }
 
-func TestHoldEndsTheHeartbeatsRest(t *testing.T) {
-	runScene(t, 1, longTTL, func(t *testing.T, s *scene) {
-		c := s.client()
-		time.Sleep(3 * beat)
-		s.lock(c, job)
-		probes, sweeps := beatsIn(s.server(0), 4*beat)
-		require.InDelta(t, 4, probes, 1)
-		require.Equal(t, probes, sweeps)
+func TestRenewalsStandInForBeatsWhereOthersSweep(t *testing.T) {
+	const holders, watch = 40, 30 * time.Second
+	runScene(t, 1, redlock.DefaultMaxTTL, func(t *testing.T, s *scene) {
+		for i := range holders {
+			s.lock(s.client(), numbered(i))
+		}
+		time.Sleep(2 * beat)
+		probes, sweeps := beatsIn(s.server(0), watch)
+		require.Positive(t, sweeps)
+		require.Less(t, probes, holders)
+	})
+}
+
+func TestMasterThatDoesNotAnswerIsAskedLessAndLess(t *testing.T) {
+	runScene(t, 1, redlock.DefaultMaxTTL, func(t *testing.T, s *scene) {
+		s.client()
+		var scripts int
+		s.Intercept(func(sim.Script) sim.Fate {
+			scripts++
+			return sim.Fate{Lost: true}
+		})
+		time.Sleep(6 * longestRest)
+		s.Intercept(nil)
+		require.Positive(t, scripts)
+		require.LessOrEqual(t, scripts, 2*12, "each beat is sent twice")
 	})
 }
 

@@ -20,8 +20,8 @@ func (p *process) info(sections []string) string {
 		text.WriteString("# Memory\r\nmaxmemory:0\r\nmaxmemory_policy:noeviction\r\n")
 	}
 	if wanted("stats") {
-		fmt.Fprintf(&text, "# Stats\r\ntotal_net_repl_input_bytes:%d\r\nsync_full:%d\r\nsync_partial_ok:%d\r\n",
-			p.received, p.fullSyncs, p.partialSyncs)
+		fmt.Fprintf(&text, "# Stats\r\ntotal_connections_received:%d\r\ntotal_net_repl_input_bytes:%d\r\nsync_full:%d\r\nsync_partial_ok:%d\r\n",
+			p.connections, p.received, p.fullSyncs, p.partialSyncs)
 	}
 	if wanted("replication") {
 		p.writeRole(&text)

@@ -31,11 +31,11 @@ func TestPromptWinOnAnOldLookUpIsConfirmed(t *testing.T) {
 	runContest(t, func(t *testing.T, c *contest) {
 		c.rival.Links()[2].Delay(moment / 2) // a vote then takes one trip, and finding a new server two
 		c.connectRival()
-		c.hold(redlock.TTL(2400*time.Millisecond), redlock.ManualRenewal())
+		c.hold(redlock.TTL(2250*time.Millisecond), redlock.ManualRenewal())
 		old := c.replaceSharedServer()
 		require.NoError(t, c.lease.Extend(c.context()))
 
-		c.at(1550 * time.Millisecond)
+		c.at(1400 * time.Millisecond)
 		require.NoError(t, c.lease.Extend(c.context()))
 		try := c.straggle(900 * time.Millisecond)
 		require.True(t, old.Has(job))
@@ -104,7 +104,7 @@ func TestReclaimBesideARunningServerOutlastsItsLookUps(t *testing.T) {
 
 // While the holder is away, another server is admitted at the address, which then comes back.
 func TestReclaimAfterALongAbsenceOutlastsAnotherServersLookUps(t *testing.T) {
-	const ttl = 1300 * time.Millisecond
+	const ttl = 1250 * time.Millisecond
 	runContest(t, func(t *testing.T, c *contest) {
 		time.Sleep(heartbeat)
 		old, link := c.server(2), c.holder.Links()[2]

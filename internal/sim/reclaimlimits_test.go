@@ -80,6 +80,7 @@ func TestReclaimIsNoLongerThanTheLastGrant(t *testing.T) {
 		holder.Links()[0].Sever()
 		s.server(0).Flush()
 		stale.Heal()
+		require.ErrorIs(t, s.try(stale, "other"), redlock.ErrNoQuorum) // it stamps
 		time.Sleep(heartbeat)
 		stale.Close()
 		s.extendOnce(holder, lease)

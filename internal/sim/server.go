@@ -28,6 +28,8 @@ type process struct {
 	server  *Server
 	runID   string
 	started time.Time
+	// connections counts all that it has taken.
+	connections int
 	replication
 	data    *store
 	scripts map[string]bool // by SHA-1
