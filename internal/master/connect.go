@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,18 +30,43 @@ func (m *Master) connect(options redis.Options, addr string, newClient func(*red
 	return newClient(&options)
 }
 
+// slowHandshake is how many dial timeouts a dial has after one whose TLS handshake ran out of time.
+// A server that has stalled meets all its clients' handshakes at once. If each gave up after one
+// timeout, it would for ever be working on those that nobody waits for.
+const slowHandshake = 4
+
 // baseDialer is the options' own dialer or go-redis's, within the dial timeout.
 func (m *Master) baseDialer(options redis.Options) dialFunc {
 	dial := options.Dialer
 	if dial == nil {
-		dial = redis.NewDialer(&redis.Options{TLSConfig: options.TLSConfig})
+		dial = redis.NewDialer(&redis.Options{TLSConfig: resuming(options.TLSConfig)})
 	}
 	timeout := cmp.Or(max(options.DialTimeout, 0), m.DialTimeout())
+	var slow atomic.Bool
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
+		patience := timeout
+		if slow.Load() && m.isLone() { // any other may have a successor, which must be found soon
+			patience *= slowHandshake
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		return dial(ctx, network, addr)
+		conn, err := dial(ctx, network, addr)
+		_, unconnected := errors.AsType[*net.OpError](err)
+		slow.Store(errors.Is(err, context.DeadlineExceeded) && !unconnected)
+		return conn, err
 	}
+}
+
+func (m *Master) isLone() bool { return !m.InGroup && m.Lag == 0 && m.Servers() == 1 }
+
+// resuming returns TLS settings, which may be nil, that spare the server a signature for each look-up.
+func resuming(config *tls.Config) *tls.Config {
+	if config == nil || config.ClientSessionCache != nil {
+		return config
+	}
+	config = config.Clone()
+	config.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	return config
 }
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
