@@ -138,6 +138,7 @@ func (c *Client) Ready(ctx context.Context) error {
 			}
 			c.logWait(last)
 			server.Sleep(ctx, acquire.RetryPause(round))
+			c.fleet.Activate()
 		}
 	})
 }
