@@ -177,7 +177,7 @@ func TestWaiterWhoseHandOffIsRevokedGetsTheName(t *testing.T) {
 		_, err := o.holder.Revoke(o.context(), job)
 		require.NoError(t, err)
 		require.NoError(t, o.call.won().Err())
-		require.Less(t, o.call.ended.Sub(handed), time.Second+moment)
+		require.Less(t, o.call.ended.Sub(handed), time.Second+3*shortestPoll, "one pause to find the tombstone, and one to ask again")
 	})
 }
 
