@@ -158,11 +158,11 @@ func TestLongBestEffortLeaseSendsNothing(t *testing.T) {
 
 func TestEveryLeaseKeepsTwoThirdsInReserve(t *testing.T) {
 	const reserve = defaultMaxTTL*2/3 - 150*time.Millisecond // less drift, and a round trip
-	for _, apart := range []time.Duration{1400, 1700, 2000, 2500, 2700, 3000} {
+	for _, apart := range []int{1400, 1700, 2000, 2500, 2700, 3000} {
 		runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
 			c := s.client()
 			leases := []*redlock.Lease{s.lock(c, job)}
-			time.Sleep(apart * time.Millisecond)
+			time.Sleep(time.Duration(apart) * time.Millisecond)
 			leases = append(leases, s.lock(c, "other"))
 			// Look-ups are kept fresh for the first minute in any case.
 			for end := time.Now().Add(2 * asleepAfter); time.Now().Before(end); time.Sleep(5 * moment) {

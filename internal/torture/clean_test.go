@@ -10,7 +10,7 @@ import (
 )
 
 // lasting matches the fields of a ledger that stay when nothing is held.
-var lasting = regexp.MustCompile("^" + ledger.Namespace + "(marker|quarantine|maxttl|ttlcap|masters|lists|servers|called|latest|top|floor|[0-9a-f]{3})$")
+var lasting = regexp.MustCompile("^" + ledger.Namespace + "(marker|sweep|quarantine|maxttl|ttlcap|masters|lists|servers|called|latest|top|floor|[0-9a-f]{3})$")
 
 var ledgerKey = regexp.MustCompile("^" + ledger.Namespace + `\{\d+\}$`)
 
