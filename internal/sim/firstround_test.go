@@ -50,3 +50,22 @@ func TestWaiterBehindAHolderOfItsOwnClientIsToldThatItIsHeld(t *testing.T) {
 		})
 	}
 }
+
+func TestRejectedCallsLeaveNoTicketOnTheMasterThatOnlyRefusedThem(t *testing.T) {
+	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
+		c, onlooker := s.client(), s.client()
+		s.server(0).SetLasting(job)
+		s.server(1).SetLasting(job)
+		s.server(2).Set(job, longTTL)
+		slowDown(c)
+		first := s.start(c, job)
+		time.Sleep(moment)
+		second := s.start(c, job)
+		require.ErrorIs(t, first.wait(), redlock.ErrConfig)
+		require.ErrorIs(t, second.wait(), redlock.ErrConfig)
+		time.Sleep(2 * shortestPoll)
+		s.server(0).Delete(job)
+		s.server(1).Delete(job)
+		s.requireWaiters(onlooker, job, 0)
+	})
+}
