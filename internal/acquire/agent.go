@@ -1,7 +1,6 @@
 package acquire
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -123,8 +122,10 @@ func (a *agent) ask(ctx context.Context) state {
 		failure.Verdict = NoQuorum // they are being rotated
 	}
 	if failure.Verdict == Misconfigured {
-		// The next call takes over the place. If there is none, follow gives it up.
-		a.offered, a.stored = cmp.Or(b.claim, a.offered), a.ticket != nil
+		// The next call takes over the vote and the ticket. If there is none, follow gives them back.
+		if b.claim != nil {
+			a.offered, a.stored = b.claim, true
+		}
 		a.reject(failure)
 		a.askAt = time.Now().Add(longestPoll)
 		return stranded
