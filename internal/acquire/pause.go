@@ -25,6 +25,7 @@ func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
 	var pause time.Duration
 	switch {
 	case next.clearing: // each round removes some expired readers
+	case refused.With(ledger.Tombstoned) != 0: // its vote was revoked, and the next round asks for another
 	case next.seat >= 0:
 		b.seat, pause = next.seat, b.split.backoff()
 	case isTry:
