@@ -124,7 +124,7 @@ func searchProduct(t *testing.T, mutants []*mutant) (cases map[string][]string, 
 		}
 	}
 	binary := buildSearch(t, probes.sources(t))
-	result := runSearch(t, binary, "", "-search.all", fmt.Sprint("-search.for=", *searchFor), fmt.Sprint("-search.seed=", *searchSeed))
+	result := runSearch(t, binary, "", *searchFor, "-search.all", fmt.Sprint("-search.seed=", *searchSeed))
 	if result.failed { // the measurement can go on, as no mutant is credited with such a case
 		t.Errorf("the search fails on the product itself, first in %s", result.violation)
 	}
@@ -175,11 +175,11 @@ func playedCases(output []byte) (cases []playedCase) {
 }
 
 // runSearch tells the binary which mutant to be. The search itself never learns that.
-func runSearch(t *testing.T, binary, mutant string, args ...string) outcome {
-	// A mutant may hang the search, which then uses no processor time.
-	ctx, cancel := context.WithTimeout(t.Context(), 10**searchFor+time.Minute)
+func runSearch(t *testing.T, binary, mutant string, budget time.Duration, args ...string) outcome {
+	// A mutant may keep one case from ever ending, and the search looks at its time only between cases.
+	ctx, cancel := context.WithTimeout(t.Context(), 4*budget+10*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, binary, append(args, "-test.run=^TestSearch$")...)
+	cmd := exec.CommandContext(ctx, binary, append(args, fmt.Sprint("-search.for=", budget), "-test.run=^TestSearch$")...)
 	cmd.Env = append(os.Environ(), mutantVariable+"="+mutant)
 	output, err := cmd.CombinedOutput()
 	require.NotNil(t, cmd.ProcessState, "%v", err)
@@ -201,7 +201,7 @@ func (m *mutant) play(t *testing.T, cases []string, binary, unchanged string) ou
 	playAs := func(binary, mutant string, cases ...string) outcome {
 		file := filepath.Join(t.TempDir(), "cases")
 		require.NoError(t, os.WriteFile(file, []byte(strings.Join(cases, "\n")), 0o600))
-		return runSearch(t, binary, mutant, "-search.cases="+file, fmt.Sprint("-search.for=", cmp.Or(*searchEach, *searchFor)))
+		return runSearch(t, binary, mutant, cmp.Or(*searchEach, *searchFor), "-search.cases="+file)
 	}
 	result := playAs(binary, m.name, cases...)
 	result.offered = len(cases)
