@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/bench/internal/locks"
@@ -38,7 +40,10 @@ func follow(replicas int) func(context.Context, *trial) error {
 			running.Go(func() {
 				time.Sleep(rand.N(spread))
 				running.Go(func() { _ = candidate.Run(election, nil) }) // until the election ends
-				for range candidate.Watch(election) {                   //nolint:revive // only its cost matters
+				for _, err := range candidate.Watch(election) {
+					if err != nil && !errors.Is(err, elect.ErrNoLeader) {
+						atomic.AddInt64(&t.errors, 1)
+					}
 				}
 			})
 		}

@@ -3,6 +3,8 @@
 package main
 
 import (
+	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,6 +50,10 @@ func TestAScriptWithNoInterpreterLineIsTheShells(t *testing.T) {
 func TestAForwardedSignalGoesToTheCommandAlone(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...)
+	// If the tests run under nohup, their children ignore SIGHUP too, unless this process catches it.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	// Had the worker got the signal as well, that would have ended it before the USR2.
 	const drains = `trap 'kill -USR2 $!; wait $!; exit $?' TERM HUP USR1
 		(trap 'kill $!; exit 7' USR2; sleep 60 & echo working; wait) & wait`
