@@ -69,10 +69,8 @@ func TestAWaiterOutwaitsACertificateThatIsBeingReplaced(t *testing.T) {
 		_, err := waiter.Lock(rig.Context(t), job)
 		won <- err
 	}()
-	pollUntil(t, "it waits", func() bool {
-		info, _ := holder.Inspect(t.Context(), job)
-		return info.Waiters > 0
-	})
+	// The ticket is there sooner than the refusal has come back. The subscription follows that.
+	pollUntil(t, "it waits", func() bool { return len(m.Admin().PubSubChannels(t.Context(), "*").Val()) > 0 })
 
 	require.NoError(t, m.Present(t.Context(), bedtest.Issue(t, ca, "localhost")))
 	link.Cut()

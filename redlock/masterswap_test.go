@@ -1,6 +1,7 @@
 package redlock_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -114,8 +115,12 @@ func TestClusterIsRemovedFromAList(t *testing.T) {
 	untilUnusedSlots := func(what string, hold func(notes string) bool) {
 		for _, name := range numberedNames("unused", 10) {
 			key := slotted.Ledger(slotted.Shard(name))
-			reached := func() bool { return hold(first.Nodes[0].Admin().HGet(t.Context(), key, notesField).Val()) }
-			require.Eventually(t, reached, wholePass, 20*time.Millisecond, what)
+			reached := func() bool {
+				// A client that is not used sleeps, and tends no notes. This is refused while both lists count.
+				_ = next.Do(t.Context(), "busy", func(context.Context) error { return nil }, redlock.WaitAtMost(0))
+				return hold(first.Nodes[0].Admin().HGet(t.Context(), key, notesField).Val())
+			}
+			require.Eventually(t, reached, wholePass, 100*time.Millisecond, what)
 		}
 	}
 	// The old client notes its list in the background. A slot that it has not reached has nothing to lose.

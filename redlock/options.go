@@ -73,7 +73,8 @@ func WithDriftFactor(factor float64) Option {
 }
 
 // WithRoundTimeout sets how long one round waits for a majority, and one call for
-// its master. The default is a third of MaxTTL, between 250 ms and 1 s.
+// its master. The default is a third of MaxTTL, between 250 ms and 1 s. A round for a
+// new lock may take one round trip more, since it may have to wait for the call before it.
 func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
 
 // WithAddressLag promises that when a master's address moves to another server, as at a

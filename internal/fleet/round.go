@@ -297,6 +297,10 @@ func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp
 			return r
 		}
 	}
+	// A bid may first have to wait for the batch before it, which is no fault of the master's.
+	if r.policy == voting && r.lease == nil {
+		left += min(r.fleet.RoundTrip(r.op.Shard), timeout)
+	}
 	review := time.NewTimer(min(reviewEvery, left) - time.Since(start))
 	defer review.Stop()
 	for waiting, timeouts := true, 1; waiting; {
