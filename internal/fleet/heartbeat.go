@@ -70,7 +70,7 @@ func (h *heart) isDue() bool {
 		return !h.lastBeat.Within(max(h.backoff, pulseEvery/2))
 	case h.cfg.BestEffort && !h.inUse():
 		return false // its holds rest on nothing that a beat could show
-	case h.beats == 1 && h.cfg.Layout.Cluster:
+	case h.beats == 1:
 		// The client may be short-lived, and its first beat came before a Cluster's map.
 		return !h.lastBeat.Within(pulseEvery / 2)
 	case h.lastBeat.Within(h.rest):
