@@ -59,7 +59,7 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 		now := time.Now()
 		*exam = Exam{Err: probe.Err, Server: probe.View.Server, Latency: m.Latency(q.shard)}
 		exam.Probed, _ = ledger.ParseProbe(probe.Text) // the lane has read the same text
-		if offset, known := m.Offset(q.shard); known {
+		if offset, known := m.Offset(q.shard, now); known {
 			exam.ClockOffset = server.Monotonic(now) + offset - time.Duration(now.UnixNano())
 		}
 	}

@@ -108,7 +108,7 @@ func (f *Fleet) All() quorum.Set { return quorum.All(len(f.masters)) }
 // Time returns cluster time in microseconds at the local instant t, if a majority is
 // answering. It is the latest time that the clocks of a majority of all masters have reached.
 func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
-	offsets := f.offsets(shard, make([]time.Duration, 0, server.MaxMasters))
+	offsets := f.offsets(shard, t, make([]time.Duration, 0, server.MaxMasters))
 	if len(offsets) < f.Majority() {
 		return 0, false
 	}
@@ -128,9 +128,9 @@ func (f *Fleet) Now(shard int) time.Time {
 }
 
 // offsets appends those of the masters that are answering.
-func (f *Fleet) offsets(shard int, offsets []time.Duration) []time.Duration {
+func (f *Fleet) offsets(shard int, now time.Time, offsets []time.Duration) []time.Duration {
 	for _, m := range f.masters {
-		if offset, known := m.Offset(shard); known {
+		if offset, known := m.Offset(shard, now); known {
 			offsets = append(offsets, offset)
 		}
 	}
@@ -217,7 +217,7 @@ func (f *Fleet) lastUpkeep() time.Duration {
 	const least, roundTrips = 50 * time.Millisecond, 6
 	var slowest time.Duration
 	for _, m := range f.masters {
-		if _, answering := m.Offset(f.firstShard()); answering {
+		if _, answering := m.Offset(f.firstShard(), time.Now()); answering {
 			slowest = max(slowest, m.Latency(f.firstShard()))
 		}
 	}

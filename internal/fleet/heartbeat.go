@@ -118,7 +118,7 @@ func (h *heart) beat(goesOn bool) (found beatResult) {
 			found.removed += removed
 		}
 	}
-	if offset, known := m.Offset(shards[0]); known && found.fault == nil {
+	if offset, known := m.Offset(shards[0], time.Now()); known && found.fault == nil {
 		h.votingOffset[h.index].Store(int64(offset))
 	}
 	found.fault = cmp.Or(h.BadList(), found.fault)

@@ -134,7 +134,7 @@ func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	clusterTime, known := f.Time(s.shard, now)
 	// A clock that has been set back counts as it ran when it last voted. That covers the
 	// tokens that other clients were given after this one's last heartbeat.
-	fastest := slices.Max(f.offsets(s.shard, []time.Duration{0}))
+	fastest := slices.Max(f.offsets(s.shard, time.Now(), []time.Duration{0}))
 	for i := range f.masters {
 		fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))
 	}

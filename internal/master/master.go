@@ -115,9 +115,9 @@ func (m *Master) HeardWithin(d time.Duration) bool {
 
 // Offset returns the offset of the clock of a shard's server from server.Monotonic, if
 // that server is answering.
-func (m *Master) Offset(shard int) (offset time.Duration, known bool) {
+func (m *Master) Offset(shard int, now time.Time) (offset time.Duration, known bool) {
 	if l, err := m.topology.lane(shard); err == nil {
-		offset = l.Offset()
+		offset = l.Offset(now)
 	}
 	return offset, offset != 0
 }

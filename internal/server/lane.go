@@ -111,8 +111,8 @@ func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
 func (l *Lane) Latency() time.Duration { return time.Duration(l.latency.Load()) }
 
 // Offset returns that of the server's clock from Monotonic while it is answering, or else 0.
-func (l *Lane) Offset() time.Duration {
-	if !l.HeardWithin(inSightFor) {
+func (l *Lane) Offset(now time.Time) time.Duration {
+	if !l.witness.heard.WithinAt(inSightFor, now) {
 		return 0
 	}
 	return time.Duration(l.witness.offset.Load())

@@ -66,7 +66,10 @@ type LastTime struct {
 func (l *LastTime) Set(t time.Time) { l.at.Store(int64(Monotonic(t)) + 1) }
 
 // Within reports whether it has happened less than d ago.
-func (l *LastTime) Within(d time.Duration) bool {
+func (l *LastTime) Within(d time.Duration) bool { return l.WithinAt(d, time.Now()) }
+
+// WithinAt is Within for a caller that has just read the clock.
+func (l *LastTime) WithinAt(d time.Duration, now time.Time) bool {
 	at := l.at.Load()
-	return at != 0 && time.Since(origin)-time.Duration(at-1) < d
+	return at != 0 && Monotonic(now)-time.Duration(at-1) < d
 }
