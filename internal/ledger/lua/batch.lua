@@ -32,7 +32,9 @@ local NOW = format('%016d', now)
 
 local function after(ms) return format('%016d', now + ms * 1000) end
 
-local alsoRead = {} -- fields that ledger.lua reads along with the ledger's own
+-- Fields that ledger.lua reads along with the ledger's own. Here and elsewhere, nils make room for
+-- a lone request, as a table that has to grow is slow.
+local alsoRead = { nil, nil }
 
 local reply = { now, '' }
 

@@ -11,18 +11,20 @@ local ownSize = string.match(ownNote, '^%d+')
 -- A best-effort client neither reads nor writes any of this.
 if bestEffort then masters, notes = ownSize, ownNote end
 
-local function batchHas(verbs)
-  for i = FIRST_REQUEST, #ARGV do
-    if string.find(verbs, sub(ARGV[i], ${header.verb}), 1, true) then return true end
-  end
-  return false
-end
-
--- Older clients know no notes, and go by sizes: majorities of two lists can be sure to meet only
--- if those differ by one at most. The ledger has the last client's size, and while the list is
--- being changed also the other size, with the time until which a lease may rest on it.
 local otherList = 0 -- the size that rules this client's out
-if own and masters ~= ownSize then
+
+-- A ledger that has this client's size and a note has nothing to record.
+if own and (masters ~= ownSize or not notes) then
+  local function batchHas(verbs)
+    for i = FIRST_REQUEST, #ARGV do
+      if string.find(verbs, sub(ARGV[i], ${header.verb}), 1, true) then return true end
+    end
+    return false
+  end
+
+  -- Older clients know no notes, and go by sizes: majorities of two lists can be sure to meet only
+  -- if those differ by one at most. The ledger has the last client's size, and while the list is
+  -- being changed also the other size, with the time until which a lease may rest on it.
   local size = tonumber(ownSize)
   local last, other, ends = string.match(masters or ownSize, '^(%d+) ?(%d*) ?(%d*)$')
   local changing = other ~= '' and tonumber(ends) > now
@@ -39,12 +41,12 @@ if own and masters ~= ownSize then
     redis.pcall('HSET', LEDGER, MASTERS, record) -- a server that is out of memory still renews
     masters = record
   end
-end
 
--- The first vote leaves the first note, so that even a client which exits at once is on record.
-if admitted and not notes and otherList == 0 and batchHas(${VotingVerbs}) then
-  local written = redis.pcall('HSET', LEDGER, NOTES, ownNote)
-  notes = type(written) == 'number' and ownNote
+  -- The first vote leaves the first note, so that even a client which exits at once is on record.
+  if admitted and not notes and otherList == 0 and batchHas(${VotingVerbs}) then
+    local written = redis.pcall('HSET', LEDGER, NOTES, ownNote)
+    notes = type(written) == 'number' and ownNote
+  end
 end
 
 -- A client whose MaxTTL is too low keeps its leases, and gets no new one.

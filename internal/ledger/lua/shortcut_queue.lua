@@ -13,7 +13,7 @@ if granting and latest <= now then
     return first == NONE and vote or '*- - ' .. first .. ' ' .. last .. ' - -  ' .. vote
   end
 
-  local function join(op, key, first, last, vote)
+  local join = acquires and function(op, key, first, last, vote)
     local ticket = sub(op, ${bid.ticket})
     local rank, life = sub(ticket, ${ticket.rank}), tonumber(sub(ticket, ${ticket.life}))
     if life == 0 then return true end
@@ -28,7 +28,7 @@ if granting and latest <= now then
     return true
   end
 
-  local function handOff(op, key, first, last)
+  local handOff = releases and function(op, key, first, last)
     if first == NONE or sub(op, ${release.remain}) ~= NO_REMAIN then return false end
     local front, own = unpack(call('HMGET', LEDGER, fieldOf(first, key), fieldOf(sub(op, ${release.drop.rank}), key)))
     local deadline, _, second, body = match(front, NODE)

@@ -11,7 +11,8 @@ local NO_REMAIN = '00000000000'
 
 -- Each of these requests needs its name's record. An acquire also needs its mark, and the others
 -- their plain key. This comes before the ledger is read, so that one call serves both.
-local plainKeys = {}
+local plainKeys = { nil }
+local acquires, releases, renews -- whether the batch has any
 do
   local key, fields, plains = 2, 0, 0
   for at = FIRST_REQUEST, #ARGV do
@@ -20,11 +21,12 @@ do
     if verb == ACQUIRE then
       alsoRead[fields + 1] = KEYS[key]
       alsoRead[fields + 2] = sub(op, ${bid.bucket})
-      key, fields = key + 1, fields + 2
+      key, fields, acquires = key + 1, fields + 2, true
     elseif verb == RELEASE or verb == RENEW then
       alsoRead[fields + 1] = KEYS[key]
       plainKeys[plains + 1] = KEYS[key]
       key, fields, plains = key + 1, fields + 1, plains + 1
+      if verb == RELEASE then releases = true else renews = true end
     else
       key = key + tonumber(sub(op, ${header.keys}))
     end
@@ -40,7 +42,7 @@ local rest = {}
 
 do
   local plains = plainKeys[1] and call('MGET', unpack(plainKeys))
-  local freed = {} -- plain keys to delete
+  local freed = { nil } -- plain keys to delete
 
   -- Most requests have the same TTL, and formatting a number is slow.
   local ttl, px, deadline
@@ -51,7 +53,8 @@ do
     deadline = after(ms)
   end
 
-  local function acquire(at, op, name, bucket, storedMark)
+  -- Making a function takes time, so each is made only if the batch has its verb.
+  local acquire = acquires and function(at, op, name, bucket, storedMark)
     local digits = sub(op, ${bid.vote.ttl})
     if digits ~= ttl then setTTL(digits) end
     if not call('SET', name, LEDGER, 'NX', 'PX', px) then return false end
@@ -62,7 +65,7 @@ do
     return true
   end
 
-  local function release(op, name, record)
+  local release = releases and function(op, name, record)
     if sub(record, ${record.vote.id}) ~= sub(op, ${release.vote.id}) then return false end
     local remain = sub(op, ${release.remain})
     if remain == NO_REMAIN then
@@ -78,7 +81,7 @@ do
     return true
   end
 
-  local function renew(op, name, record)
+  local renew = renews and function(op, name, record)
     if sub(record, ${record.vote.id}) ~= sub(op, ${renewal.vote.id}) then return false end
     if byte(record, ${record.vote.kind}) ~= byte(op, ${renewal.vote.kind}) then return false end
     local digits = sub(op, ${renewal.vote.ttl})

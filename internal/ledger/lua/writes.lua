@@ -2,8 +2,7 @@
 
 --include ledger
 
--- The zeros make room for a lone request, as a table that has to grow is slow.
-local written, dropped, writes, drops = { 0, 0, 0, 0, 0, 0, 0, 0 }, { 0 }, 0, 0
+local written, dropped, writes, drops = { nil, nil, nil, nil, nil, nil, nil, nil }, { nil }, 0, 0
 
 local function write(field, value)
   written[writes + 1] = field
