@@ -21,34 +21,38 @@ import (
 // The chart has a row for each lock: its name, a bar for its speed, and a cell for each
 // fault. Across, the unit is a point; down, a row.
 const (
-	chartWidth, margin, barsLeft, barsWidth = 660.0, 6.0, 124.0, 120.0
+	chartWidth, margin, barsLeft, barsWidth = 700.0, 6.0, 160.0, 120.0
 	rowHeight                               = 30
 )
 
 var (
-	ink      = color.RGBA{0x1f, 0x23, 0x28, 0xff}
-	faint    = color.RGBA{0x59, 0x63, 0x6e, 0xff}
-	ours     = color.RGBA{0x09, 0x69, 0xda, 0xff}
-	theirs   = color.RGBA{0xaf, 0xb8, 0xc1, 0xff}
-	safe     = color.RGBA{0xda, 0xf5, 0xe0, 0xff}
-	oversold = color.RGBA{0xc4, 0x21, 0x2c, 0xff}
-	unused   = color.RGBA{0xf3, 0xf4, 0xf6, 0xff}
+	ink          = color.RGBA{0x1f, 0x23, 0x28, 0xff}
+	faint        = color.RGBA{0x59, 0x63, 0x6e, 0xff}
+	ours         = color.RGBA{0x09, 0x69, 0xda, 0xff}
+	theirs       = color.RGBA{0xaf, 0xb8, 0xc1, 0xff}
+	safe         = color.RGBA{0xda, 0xf5, 0xe0, 0xff}
+	oversold     = color.RGBA{0xc4, 0x21, 0x2c, 0xff}
+	chargedTwice = color.RGBA{0xff, 0xd3, 0x7a, 0xff}
+	unused       = color.RGBA{0xf3, 0xf4, 0xf6, 0xff}
 )
 
 type chart struct {
 	*plot.Plot
 	locks, faults []string
-	fastest       float64 // with no fault
+	fastest       float64        // with no fault
+	charged       bool           // some sale had a payment service
+	runs          map[string]int // by fault, the most that a lock had
 }
 
 func writeChart(path string, results []result) error {
-	c := newChart(results)
+	cells := combine(results)
+	c := newChart(cells)
 	c.addHeadings()
-	for _, r := range results {
+	for _, r := range cells {
 		y := -float64(slices.Index(c.locks, r.Lock))
-		c.addCell(r, y)
+		c.addCell(r.result, y)
 		if r.Fault == noFault.name && r.OrdersPerSecond > 0 {
-			c.addBar(r, y)
+			c.addBar(r.result, y)
 		}
 	}
 	c.X.Min, c.X.Max, c.Y.Min, c.Y.Max = 0, chartWidth, -float64(len(c.locks))-0.4, 1.8
@@ -62,11 +66,13 @@ func writeChart(path string, results []result) error {
 	return os.WriteFile(path, bytes.ReplaceAll(svg.Bytes(), []byte("Liberation Sans"), []byte("Liberation Sans,Arial,sans-serif")), 0o644)
 }
 
-func newChart(results []result) *chart {
-	c := &chart{Plot: plot.New()}
+func newChart(cells []combined) *chart {
+	c := &chart{Plot: plot.New(), runs: map[string]int{}}
 	c.HideAxes()
 	c.X.Padding, c.Y.Padding = 0, 0
-	for _, r := range results {
+	for _, r := range cells {
+		c.charged = c.charged || r.Charged
+		c.runs[r.Fault] = max(c.runs[r.Fault], r.runs)
 		if !slices.Contains(c.locks, r.Lock) {
 			c.locks = append(c.locks, r.Lock)
 		}
@@ -96,8 +102,15 @@ func (c *chart) addHeadings() {
 		c.label(barsLeft, 1.35, "Orders a second", 12, ink, text.XLeft)
 		c.label(barsLeft, 0.8, "with no fault", 11, faint, text.XLeft)
 	}
-	c.label((c.cellsLeft()+chartWidth)/2, 1.35, "Items oversold, and the longest stall, by fault", 12, ink, text.XCenter)
+	counted := "Items oversold"
+	if c.charged {
+		counted += " / double charges"
+	}
+	c.label((c.cellsLeft()+chartWidth)/2, 1.35, counted+", and the longest stall, by fault", 12, ink, text.XCenter)
 	for i, name := range c.faults {
+		if runs := c.runs[name]; runs > 1 {
+			name += fmt.Sprintf(" ×%d", runs)
+		}
 		c.label(c.cellsLeft()+(float64(i)+0.5)*c.cellWidth(), 0.8, name, 11, faint, text.XCenter)
 	}
 	for i, name := range c.locks {
@@ -124,11 +137,18 @@ func (c *chart) addCell(r result, y float64) {
 		return
 	}
 	var fill, first, second color.Color = safe, ink, faint
-	if r.Oversold > 0 {
+	switch {
+	case r.Oversold > 0:
 		fill, first, second = oversold, color.White, color.White
+	case r.DoubleCharges > 0:
+		fill = chargedTwice
+	}
+	counts := strconv.Itoa(r.Oversold)
+	if r.Charged {
+		counts += " / " + strconv.Itoa(r.DoubleCharges)
 	}
 	c.box(left, right, y, 0.47, fill)
-	c.label(middle, y+0.2, strconv.Itoa(r.Oversold), 12, first, text.XCenter)
+	c.label(middle, y+0.2, counts, 12, first, text.XCenter)
 	c.label(middle, y-0.24, fmt.Sprintf("%.2f s", r.StallMillis/1000), 9, second, text.XCenter)
 }
 

@@ -49,7 +49,7 @@ func readAndWork(row *sql.Row, o order) (left int, version int64, err error) {
 	} else if left == 0 {
 		return 0, 0, stock.ErrSoldOut
 	}
-	return left, version, o.work(noCheck)
+	return left, version, o.workAndCharge(left, noCheck)
 }
 
 const selectStock = `SELECT count, version FROM stock WHERE item = $1`

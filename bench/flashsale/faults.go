@@ -17,7 +17,7 @@ type moment string
 
 const (
 	duringWork  moment = "work"  // it has read the stock
-	beforeWrite moment = "write" // it has also made its last check of the lock
+	beforeWrite moment = "write" // it has also made its last check of the lock, and has yet to charge
 )
 
 // fault is what happens while one order is kept waiting under the lock.
@@ -60,6 +60,12 @@ func (p pair) senseless() string {
 // store has lost, and only package stock says that it will.
 func (p pair) mustHold() bool {
 	return p.lock.mustHold && (p.fault.name != storeCrash.name || p.lock.hasBooks)
+}
+
+// mustChargeOnce reports whether a double charge fails the command. No lock can stop a paused
+// holder's charge, or remember a payment that the store has forgotten.
+func (p pair) mustChargeOnce() bool {
+	return p.lock.strict && p.fault.name != pause.name && p.fault.name != storeCrash.name
 }
 
 // trap is an HTTP handler that shops call from under the lock. It keeps the first

@@ -17,6 +17,8 @@ type settings struct {
 	faults               []fault
 	stock, shops, buyers int
 	work, ttl            time.Duration
+	runs                 int
+	charge               bool
 	json                 bool
 	svg, from            string
 }
@@ -31,6 +33,8 @@ func parseFlags(args []string, usage io.Writer) (s settings, err error) {
 	flags.IntVar(&s.buyers, "buyers", 16, "buyers, each with one order under way")
 	flags.DurationVar(&s.work, "work", time.Millisecond, "time between reading the stock and writing it")
 	flags.DurationVar(&s.ttl, "ttl", 2*time.Second, "every lock's TTL or session timeout, and Quorate's MaxTTL")
+	flags.BoolVar(&s.charge, "charge", false, "have each order call a payment service, and count double charges")
+	flags.IntVar(&s.runs, "runs", 1, "runs of each lock under each fault")
 	flags.BoolVar(&s.json, "json", false, "print JSON instead of a table")
 	flags.StringVar(&s.svg, "svg", "", "also draw the results into this `file`")
 	flags.StringVar(&s.from, "from", "", "run nothing, and take the results from this `file` of -json output")
@@ -49,6 +53,7 @@ func parseFlags(args []string, usage io.Writer) (s settings, err error) {
 func (s settings) check() error {
 	err := errors.Join(
 		within("-stock", s.stock, 10, 1_000_000),
+		within("-runs", s.runs, 1, 100),
 		within("-shops", s.shops, 2, 16),
 		within("-buyers", s.buyers, s.shops, 256),
 		within("-ttl", s.ttl, 2*time.Second, time.Minute), // etcd grants no shorter lease
@@ -66,12 +71,14 @@ func within[T int | time.Duration](name string, value, least, most T) error {
 	return nil
 }
 
-// pairs lists the runs. A pause is what the fence is for, so it shows Quorate both ways.
+// pairs lists the runs of one round. A pause is what the fence is for, so it shows Quorate both
+// ways. A sale that charges leaves that out, as no fence guards a charge.
 func (s settings) pairs() (pairs []pair) {
 	for _, f := range s.faults {
 		for _, lock := range s.locks {
 			pairs = append(pairs, pair{lock, f})
-			if f.name == pause.name && lock.name == quorate.name && !choice.Has(s.locks, quorateUnfenced.name) {
+			showsFence := f.name == pause.name && lock.name == quorate.name && !s.charge
+			if showsFence && !choice.Has(s.locks, quorateUnfenced.name) {
 				pairs = append(pairs, pair{quorateUnfenced, f})
 			}
 		}

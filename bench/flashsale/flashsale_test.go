@@ -43,6 +43,56 @@ func TestFailoverBreaksSingleNodeAndBestEffortButNotQuorate(t *testing.T) {
 	}
 }
 
+func TestFenceGuardsTheStockAndOnlyAStrictLockGuardsACharge(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		lock, fault, ttl string
+		chargesTwice     bool
+	}{
+		{"quorate-1-best-effort-fenced", "none", "8s", false},
+		{"quorate-1-best-effort-fenced", "failover", "8s", true},
+		{"quorate", "restart", "4s", false},
+		{"quorate", "pause", "2s", true},
+	} {
+		t.Run(c.lock+" "+c.fault, func(t *testing.T) {
+			t.Parallel()
+			s, err := parseFlags([]string{"-charge", "-lock", c.lock, "-fault", c.fault, "-ttl", c.ttl, "-stock", "20"}, io.Discard)
+			require.NoError(t, err)
+			r, err := s.pairs()[0].best(t.Context(), s, "", io.Discard)
+			require.NoError(t, err)
+			assert.Zero(t, r.Oversold)
+			assert.Equal(t, c.chargesTwice, r.DoubleCharges > 0, "%d double charges", r.DoubleCharges)
+			assert.Equal(t, c.chargesTwice, r.Fenced > 0, "the fence must have refused the holder that charged in vain")
+		})
+	}
+}
+
+func TestDoubleChargesAreCountedOnlyIfEveryInvoiceWasCharged(t *testing.T) {
+	doubles, err := (&payments{invoices: []int{3, 3, 2, 3, 1}}).doubleCharges(3)
+	require.NoError(t, err)
+	assert.Equal(t, 2, doubles)
+
+	_, err = (&payments{invoices: []int{3, 3, 1}}).doubleCharges(3)
+	require.ErrorContains(t, err, "1 invoices were never charged")
+	_, err = (&payments{invoices: []int{2, 1, 0}}).doubleCharges(3)
+	require.ErrorContains(t, err, "invoice 0 was charged")
+}
+
+func TestRunsOfSeveralCommandsAreCombinedInTheChart(t *testing.T) {
+	saved, svg := filepath.Join(t.TempDir(), "saved.json"), filepath.Join(t.TempDir(), "chart.svg")
+	require.NoError(t, os.WriteFile(saved, []byte(`
+		[{"lock":"redsync","fault":"restart","charged":true,"oversold":1,"double_charges":2,"longest_stall_ms":9000},
+		 {"lock":"redsync","fault":"restart","skipped":"the run failed"},
+		 {"lock":"redsync","fault":"restart","charged":true,"longest_stall_ms":1000}]
+		[{"lock":"redsync","fault":"restart","charged":true,"oversold":3,"double_charges":4,"longest_stall_ms":2000}]`), 0o600))
+	require.NoError(t, run(t.Context(), []string{"-from", saved, "-svg", svg}, io.Discard, io.Discard))
+	picture, err := os.ReadFile(svg)
+	require.NoError(t, err)
+	for _, label := range []string{">restart ×3<", ">4 / 6<", ">2.00 s<"} {
+		assert.Contains(t, string(picture), label)
+	}
+}
+
 func TestCrashOfTheStoreBreaksDecrButNotStock(t *testing.T) {
 	s, err := parseFlags([]string{"-lock", "decr,quorate-segmented", "-fault", "store-crash", "-stock", "200", "-work", "50ms", "-ttl", "8s"}, io.Discard)
 	require.NoError(t, err)
@@ -120,6 +170,7 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		"-fault is empty":                          {"-fault", " ,"},
 		`unexpected argument "quorate"`:            {"-lock", "mutex,", "quorate"},
 		"-shops is 1":                              {"-shops", "1"},
+		"-runs is 0":                               {"-runs", "0"},
 		"-ttl is 1s":                               {"-ttl", "1s"},
 		"-svg":                                     {"-svg", filepath.Join(t.TempDir(), "absent", "a.svg")},
 	} {

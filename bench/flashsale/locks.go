@@ -14,6 +14,8 @@ type lockKind struct {
 	variants []variant // all are run, and the best is reported
 
 	noServerFault, noRestart, noStoreCrash string // why such a fault makes no sense, if it makes none
+	noCharge                               string // why it cannot charge, if it cannot
+	strict                                 bool   // it promises one holder through every fault of the masters
 	mustHold                               bool   // overselling fails the command
 	hasBooks                               bool   // it recounts the stock from the orders
 	segmented                              bool   // orders may pass a held one without sharing its lock
@@ -37,11 +39,13 @@ const (
 )
 
 var (
-	quorate = lockKind{name: "quorate", deploy: fiveMasters, mustHold: true, variants: only(fencedBy(locks.QuorateFor))}
+	quorate = lockKind{name: "quorate", deploy: fiveMasters, strict: true, mustHold: true, variants: only(fencedBy(locks.QuorateFor))}
 
-	quorateUnfenced = lockKind{name: "quorate-unfenced", deploy: fiveMasters, variants: []variant{
+	quorateUnfenced = lockKind{name: "quorate-unfenced", deploy: fiveMasters, strict: true, variants: []variant{
 		{"without fence, against the docs' advice", lockedBy(locks.QuorateFor)},
 	}}
+
+	bestEffortFenced = only(fencedBy(locks.QuorateBestEffortFor))
 
 	lockKinds = []lockKind{
 		{
@@ -54,13 +58,18 @@ var (
 			{"default settings", lockedBy(locks.RedsyncRenewing)},
 			{"tuned settings", lockedBy(locks.RedsyncTunedRenewing)},
 		}},
-		{name: "quorate-1", deploy: masterAndReplica, mustHold: true, variants: quorate.variants},
+		{name: "quorate-1", deploy: masterAndReplica, strict: true, mustHold: true, variants: quorate.variants},
+		{name: "quorate-1-best-effort-fenced", deploy: masterAndReplica, mustHold: true, variants: bestEffortFenced},
 		quorate,
 		quorateUnfenced,
 		{name: "quorate-best-effort", deploy: fiveMasters, variants: []variant{
 			{"without fence, as redsync is", lockedBy(locks.QuorateBestEffortFor)},
 		}},
-		{name: "quorate-segmented", deploy: fiveMasters, mustHold: true, hasBooks: true, segmented: true, variants: only(openSegmented)},
+		{name: "quorate-best-effort-fenced", deploy: fiveMasters, mustHold: true, variants: bestEffortFenced},
+		{
+			name: "quorate-segmented", deploy: fiveMasters, mustHold: true, hasBooks: true, segmented: true,
+			noCharge: "an order reads no count, and so has no invoice", variants: only(openSegmented),
+		},
 		{
 			name: "zookeeper", deploy: ensemble(servers.StartZooKeeper), noRestart: logIsOnDisk,
 			variants: only(fencedBy(locks.ZooKeeper)), warmUp: 5000, // for the JVM's compiler

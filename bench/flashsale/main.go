@@ -1,5 +1,5 @@
 // Command flashsale sells a limited stock through several shop processes, under each
-// lock and each fault, and reports which locks oversell and what each costs.
+// lock and each fault, and reports which locks oversell or charge twice, and what each costs.
 // docs/flashsale.md describes the method.
 package main
 
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 
 	"github.com/quorate/quorate/bench/internal/command"
 	"github.com/quorate/quorate/bench/internal/servers"
@@ -54,7 +55,7 @@ func compare(ctx context.Context, s settings, progress io.Writer) (results []res
 	if err != nil {
 		fmt.Fprintf(progress, "%v\nThe buyers spread their requests over the shops themselves.\n", err)
 	}
-	pairs := s.pairs()
+	pairs := slices.Repeat(s.pairs(), s.runs)
 	for i, p := range pairs {
 		fmt.Fprintf(progress, "[%d/%d] %s, %s: ", i+1, len(pairs), p.lock.name, p.fault.name)
 		r, err := p.best(ctx, s, nginx, progress)
@@ -69,6 +70,8 @@ func compare(ctx context.Context, s settings, progress io.Writer) (results []res
 			r.Skipped = "the run failed"
 		case p.mustHold() && r.Oversold > 0:
 			err = errors.New("oversold, which Quorate must never do")
+		case p.mustChargeOnce() && r.DoubleCharges > 0:
+			err = errors.New("charged twice, which a strict lock must prevent under this fault")
 		}
 		r.Lock, r.Fault = p.lock.name, p.fault.name
 		if err != nil {

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -21,6 +24,8 @@ type result struct {
 	Stock           int     `json:"stock"`
 	Sold            int     `json:"sold"`
 	Oversold        int     `json:"oversold"`
+	Charged         bool    `json:"charged"` // the orders called the payment service
+	DoubleCharges   int     `json:"double_charges"`
 	OrdersPerSecond float64 `json:"orders_per_second"`
 	P99Millis       float64 `json:"p99_ms"`
 	StallMillis     float64 `json:"longest_stall_ms"`
@@ -51,9 +56,11 @@ func (r *result) setTimes(purchases []purchase) {
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
+func (r result) harmless() bool { return r.Oversold == 0 && r.DoubleCharges == 0 }
+
 func (r result) beats(other result) bool {
-	if safe := r.Oversold == 0; safe != (other.Oversold == 0) {
-		return safe
+	if r.harmless() != other.harmless() {
+		return r.harmless()
 	}
 	return r.OrdersPerSecond > other.OrdersPerSecond
 }
@@ -67,17 +74,21 @@ func (r result) summary() string {
 
 func printTable(out io.Writer, results []result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "FAULT\tLOCK\tSOLD\tOVERSOLD\tORDERS/S\tP99 MS\tLONGEST STALL MS\tNOTE")
+	fmt.Fprintln(table, "FAULT\tLOCK\tSOLD\tOVERSOLD\tDOUBLE CHARGES\tORDERS/S\tP99 MS\tLONGEST STALL MS\tNOTE")
 	for _, r := range results {
 		if r.Skipped != "" {
-			fmt.Fprintf(table, "%s\t%s\t-\t-\t-\t-\t-\tn/a: %s\n", r.Fault, r.Lock, r.Skipped)
+			fmt.Fprintf(table, "%s\t%s\t-\t-\t-\t-\t-\t-\tn/a: %s\n", r.Fault, r.Lock, r.Skipped)
 			continue
 		}
 		if r.Fenced > 0 {
 			r.Note = strings.TrimSpace(fmt.Sprintf("%s the fence refused %d", r.Note, r.Fenced))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%.0f\t%.0f\t%.0f\t%s\n",
-			r.Fault, r.Lock, r.Sold, r.Oversold, r.OrdersPerSecond, r.P99Millis, r.StallMillis, r.Note)
+		doubleCharges := "-"
+		if r.Charged {
+			doubleCharges = strconv.Itoa(r.DoubleCharges)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\t%.0f\t%.0f\t%.0f\t%s\n",
+			r.Fault, r.Lock, r.Sold, r.Oversold, doubleCharges, r.OrdersPerSecond, r.P99Millis, r.StallMillis, r.Note)
 	}
 	return table.Flush()
 }
@@ -88,13 +99,21 @@ func printJSON(out io.Writer, results []result) error {
 	return encoder.Encode(results)
 }
 
+// readResults reads a file to which one command or several have written their JSON.
 func readResults(path string) (results []result, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(text, &results); err != nil {
-		return nil, fmt.Errorf("%s is not the output of -json: %w", path, err)
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
+		var rows []result
+		if err := decoder.Decode(&rows); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%s is not the output of -json: %w", path, err)
+		}
+		results = append(results, rows...)
 	}
 	if len(results) == 0 || slices.ContainsFunc(results, func(r result) bool { return !choice.Has(lockKinds, r.Lock) || !choice.Has(faults, r.Fault) }) {
 		return nil, fmt.Errorf("%s is not the output of -json: it needs rows, each with a known lock and fault", path)

@@ -30,6 +30,9 @@ func (p pair) best(ctx context.Context, s settings, nginx string, progress io.Wr
 	if why := p.senseless(); why != "" {
 		return result{Skipped: why}, nil
 	}
+	if s.charge && p.lock.noCharge != "" {
+		return result{Skipped: p.lock.noCharge}, nil
+	}
 	for i, v := range p.lock.variants {
 		r, err := (&sale{pair: p, variant: i, settings: s, nginx: nginx}).run(ctx)
 		if err != nil {
@@ -57,6 +60,7 @@ type sale struct {
 	books      *testbed.Process // has the orders
 	deployment deployment
 	trap       *trap
+	payments   payments
 	shops      []shopProcess
 	doors      []string // where buyers send their orders
 	http       *http.Client
@@ -100,7 +104,13 @@ func (s *sale) run(ctx context.Context) (_ result, err error) {
 	}
 	r.setTimes(purchases)
 	r.Stock, r.Sold, r.Fenced = s.settings.stock, len(purchases), int(buyers.fenced.Load())
-	r.Oversold, err = s.audit(ctx, purchases)
+	if r.Oversold, err = s.audit(ctx, purchases); err != nil {
+		return result{}, err
+	}
+	if s.settings.charge {
+		r.Charged = true
+		r.DoubleCharges, err = s.payments.doubleCharges(s.settings.stock)
+	}
 	return r, err
 }
 
@@ -125,9 +135,10 @@ func (s *sale) open(ctx context.Context) (err error) {
 		trapServer.Close()
 		return nil
 	})
+	paymentsURL := s.startPayments()
 	for i := range s.settings.shops {
 		if err := s.startShop(ctx, shopConfig{
-			Number: i, Lock: s.lock.name, Variant: s.variant, LockAddrs: s.deployment.addrs,
+			Number: i, Lock: s.lock.name, Variant: s.variant, LockAddrs: s.deployment.addrs, PaymentsURL: paymentsURL,
 			StoreAddr: s.store.Addr(), BooksAddr: s.books.Addr(), TrapURL: trapServer.URL, TTL: s.settings.ttl, Work: s.settings.work,
 		}); err != nil {
 			return err
@@ -137,6 +148,19 @@ func (s *sale) open(ctx context.Context) (err error) {
 		return s.startNginx(ctx)
 	}
 	return nil
+}
+
+// startPayments returns the payment service's URL, or "" if the sale charges nothing.
+func (s *sale) startPayments() string {
+	if !s.settings.charge {
+		return ""
+	}
+	server := httptest.NewServer(&s.payments)
+	s.onClose(func() error {
+		server.Close()
+		return nil
+	})
+	return server.URL
 }
 
 // audit hands the records to the checker.

@@ -66,7 +66,7 @@ func (s lockedSeller) sell(ctx context.Context, o order) error {
 	} else if left == 0 {
 		return stock.ErrSoldOut
 	}
-	if err := o.work(check); err != nil {
+	if err := o.workAndCharge(left, check); err != nil {
 		return err
 	}
 	return fence.Set(ctx, s.store, o.item, token, strconv.Itoa(left-1), opts...)
@@ -99,7 +99,7 @@ func (s counterSeller) sell(ctx context.Context, o order) error {
 	} else if left < 0 {
 		return stock.ErrSoldOut
 	}
-	return o.work(noCheck)
+	return o.workAndCharge(int(left)+1, noCheck)
 }
 
 func (s counterSeller) fill(ctx context.Context, item string, count int) error {

@@ -25,6 +25,7 @@ type shopConfig struct {
 	Number, Variant      int
 	Addr, Lock, TrapURL  string
 	StoreAddr, BooksAddr string
+	PaymentsURL          string // empty if orders charge nothing
 	LockAddrs            []string
 	TTL, Work            time.Duration
 }
@@ -42,6 +43,7 @@ func serveIfShop() {
 type shop struct {
 	shopConfig
 	store, books *redis.Client
+	payments     *http.Client
 	seller       seller
 }
 
@@ -57,6 +59,7 @@ func serveShop(config string) error {
 	// With no timeouts, a pause leaves no write's outcome unknown.
 	s.store = redis.NewClient(&redis.Options{Addr: s.StoreAddr, ReadTimeout: -1, WriteTimeout: -1, PoolSize: 256})
 	s.books = redis.NewClient(&redis.Options{Addr: s.BooksAddr, ReadTimeout: -1, WriteTimeout: -1, PoolSize: 256})
+	s.payments = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 	if s.seller, err = kinds[0].variants[s.Variant].open(context.Background(), s); err != nil {
 		return err
 	}
@@ -117,6 +120,15 @@ func (o order) work(check func() error) error {
 		return err
 	}
 	return o.reach(beforeWrite)
+}
+
+// workAndCharge is the work, and then the charge for the count that the order has read. The
+// charge follows the last check of the lock, which is the most that a careful caller can do.
+func (o order) workAndCharge(count int, check func() error) error {
+	if err := o.work(check); err != nil {
+		return err
+	}
+	return o.charge(count)
 }
 
 func noCheck() error { return nil }
