@@ -21,7 +21,7 @@ import (
 // The chart has a row for each lock: its name, a bar for its speed, and a cell for each
 // fault. Across, the unit is a point; down, a row.
 const (
-	chartWidth, margin, barsLeft, barsWidth = 700.0, 6.0, 160.0, 120.0
+	chartWidth, margin, barsLeft, barsWidth = 730.0, 6.0, 170.0, 120.0
 	rowHeight                               = 30
 )
 
@@ -102,11 +102,11 @@ func (c *chart) addHeadings() {
 		c.label(barsLeft, 1.35, "Orders a second", 12, ink, text.XLeft)
 		c.label(barsLeft, 0.8, "with no fault", 11, faint, text.XLeft)
 	}
-	counted := "Items oversold"
+	heading := "Items oversold, and the longest stall, by fault"
 	if c.charged {
-		counted += " / double charges"
+		heading = "Items oversold / double charges, and the longest stall"
 	}
-	c.label((c.cellsLeft()+chartWidth)/2, 1.35, counted+", and the longest stall, by fault", 12, ink, text.XCenter)
+	c.label((c.cellsLeft()+chartWidth)/2, 1.35, heading, 12, ink, text.XCenter)
 	for i, name := range c.faults {
 		if runs := c.runs[name]; runs > 1 {
 			name += fmt.Sprintf(" ×%d", runs)
@@ -116,7 +116,11 @@ func (c *chart) addHeadings() {
 	for i, name := range c.locks {
 		c.label(margin, -float64(i), name, 11, ink, text.XLeft)
 	}
-	c.label(margin, -float64(len(c.locks)), "Under a fault, a stall includes the time for which the lock's holder was kept waiting.", 10, faint, text.XLeft)
+	note := "A stall includes the time for which a fault kept the holder waiting."
+	if slices.ContainsFunc(c.faults, func(name string) bool { return c.runs[name] > 1 }) {
+		note += " Of several runs (×), counts are sums and the rest medians."
+	}
+	c.label(margin, -float64(len(c.locks)), note, 10, faint, text.XLeft)
 }
 
 func (c *chart) addBar(r result, y float64) {

@@ -31,8 +31,18 @@ type deployer func(ctx context.Context, d *deployment, f fault, ttl time.Duratio
 
 func noServers(context.Context, *deployment, fault, time.Duration) error { return nil }
 
+// replicaAge is how long a replica runs before a sale that promotes it. Redis gives its uptime in whole
+// seconds, so a strict client takes a younger one for a restarted server, which may not go on alone.
+const replicaAge = 2100 * time.Millisecond
+
 func masterAndReplica(ctx context.Context, d *deployment, f fault, ttl time.Duration) error {
-	return d.startMasters(ctx, 1, true, f, ttl)
+	if err := d.startMasters(ctx, 1, true, f, ttl); err != nil {
+		return err
+	}
+	if f.name == failover.name {
+		time.Sleep(replicaAge)
+	}
+	return nil
 }
 
 func fiveMasters(ctx context.Context, d *deployment, f fault, ttl time.Duration) error {

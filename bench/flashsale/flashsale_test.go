@@ -51,7 +51,7 @@ func TestFenceGuardsTheStockAndOnlyAStrictLockGuardsACharge(t *testing.T) {
 	}{
 		{"quorate-1-best-effort-fenced", "none", "8s", false},
 		{"quorate-1-best-effort-fenced", "failover", "8s", true},
-		{"quorate", "restart", "4s", false},
+		{"quorate-1", "failover", "2s", false},
 		{"quorate", "pause", "2s", true},
 	} {
 		t.Run(c.lock+" "+c.fault, func(t *testing.T) {
