@@ -1,7 +1,6 @@
 package master
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net"
@@ -52,7 +51,7 @@ func (c *cluster) readView(ctx context.Context, client *redis.Client, addr strin
 		_ = pipe.Process(ctx, info)
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
-	err := cmp.Or(self.Err(), slots.Err())
+	err := slots.Err()
 	switch {
 	case err != nil && strings.Contains(err.Error(), "cluster support disabled"):
 		return clusterView{}, faults.Misconfigured("this is no Redis Cluster: use a redis:// URL, or a plain client")
@@ -60,6 +59,8 @@ func (c *cluster) readView(ctx context.Context, client *redis.Client, addr strin
 		return clusterView{}, err
 	case info.Err() != nil:
 		return clusterView{}, server.ExplainInfo(info.Err())
+	case self.Err() != nil && !c.master.BestEffort:
+		return clusterView{}, explainNoID(self.Err())
 	}
 
 	view, err := parseSlots(slots.Val(), addr)
@@ -67,7 +68,36 @@ func (c *cluster) readView(ctx context.Context, client *redis.Client, addr strin
 		return clusterView{}, err
 	}
 	view.self, view.runID = self.Val(), server.InfoField(info.Val(), "run_id")
+	if self.Err() != nil {
+		view.self = view.masterAt(addr)
+	}
 	return view, nil
+}
+
+// explainNoID explains why a node that has given its map has not said who it is.
+func explainNoID(err error) error {
+	explained := server.Explain(err)
+	cause := faults.CauseOf(explained)
+	switch {
+	case !server.IsReply(err) || redis.IsLoadingError(err) || redis.HasErrorPrefix(err, "BUSY"):
+		return err
+	case cause != faults.CauseAccess:
+		cause = faults.CauseSetup
+	}
+	return faults.Faultf(cause, "CLUSTER MYID is needed to tell which node answers, and it is withheld (%v): allow it, %s",
+		explained, server.BestEffortAdvice)
+}
+
+// masterAt stands in for the id of a node that does not tell it, as on some hosted services. It returns
+// the id of the master that is listed at addr, or else addr. Two addresses may lead to one node, which
+// would then count twice, so this will do only for best effort.
+func (view clusterView) masterAt(addr string) string {
+	for id, listed := range view.masters {
+		if listed == addr {
+			return id
+		}
+	}
+	return addr
 }
 
 // parseSlots reads the answer to CLUSTER SLOTS of the node that was reached at via.

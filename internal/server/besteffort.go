@@ -3,6 +3,9 @@ package server
 import (
 	"fmt"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/safety"
 )
 
@@ -15,16 +18,44 @@ const BestEffortAdvice = "or ask for best effort (WithBestEffort, or --best-effo
 	"at the price of two holders after a restart or failover"
 
 // greet stands in for reading an identity. It connects, and shows that the server runs scripts.
+// The script names a key, since a proxy that routes by key refuses one that has none.
 func (l *Lane) greet() (*safety.Identity, error) {
+	layout := &l.shared.Layout
 	pipe := l.client.Pipeline()
-	pipe.Eval(l.ctx, "return 1", nil)
+	_ = pipe.Process(l.ctx, redis.NewCmd(l.ctx, "eval", "return 1", 1, layout.Ledger(0))) // only queues
 	_, _, err := l.call(pipe)
 	switch {
-	case IsReply(err):
-		return nil, Explain(err)
+	case layout.Cluster && concernsOneSlot(err):
+		// The node may well serve other slots.
 	case err != nil:
-		return nil, err
+		return nil, l.explainGreeting(err)
 	}
 	// Each master must seem to be a server of its own.
 	return &safety.Identity{RunID: fmt.Sprint("unread-", l.shared.Index+1), Unread: true}, nil
+}
+
+func concernsOneSlot(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, migrating := redis.IsAskError(err)
+	return moved || migrating || redis.IsClusterDownError(err)
+}
+
+// explainGreeting gives the advice on a wrong kind of server that a strict lane takes from INFO.
+func (l *Lane) explainGreeting(err error) error {
+	if _, moved := redis.IsMovedError(err); moved {
+		return errClusterNode
+	}
+	explained := explainReply(err)
+	if faults.CauseOf(explained) == faults.CauseScripts && l.isSentinel() {
+		return errSentinel
+	}
+	return explained
+}
+
+func (l *Lane) isSentinel() bool {
+	pipe := l.client.Pipeline()
+	role := pipe.Do(l.ctx, "role")
+	_, _, _ = l.call(pipe) // a server that does not tell is taken for no Sentinel
+	answer, _ := role.Slice()
+	return len(answer) > 0 && answer[0] == "sentinel"
 }

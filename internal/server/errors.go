@@ -123,7 +123,12 @@ func ExplainInfo(err error) error {
 		msg, BestEffortAdvice)
 }
 
-var errSeveralServers = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
+// Why an address is not the one server that it was given as.
+var (
+	errSeveralServers = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
+	errSentinel       = faults.Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
+	errClusterNode    = faults.Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
+)
 
 // ErrReplica is the fault of a server that is not a master at present.
 var ErrReplica = faults.Faultf(faults.CauseReplica, "it is a replica, not a master")

@@ -31,12 +31,12 @@ func parseIdentity(info string, cluster bool) (*safety.Identity, error) {
 
 	switch mode := cmp.Or(InfoField(info, "redis_mode"), InfoField(info, "server_mode")); {
 	case mode == "sentinel":
-		return id, faults.Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
+		return id, errSentinel
 	case isBlank(id.RunID) || isBlank(id.History):
 		return id, faults.Misconfigured("INFO gives no real run_id or master_replid, so a restart would go unnoticed: "+
 			"connect to a Redis or Valkey server itself, not to a proxy; %s", BestEffortAdvice)
 	case mode == "cluster" && !cluster:
-		return id, faults.Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
+		return id, errClusterNode
 	case InfoField(info, "garnet_version") != "":
 		return id, faults.Misconfigured("this is Garnet, whose scripts need not be atomic: use Redis or Valkey; %s, "+
 			"and at any time unless its scripts run as transactions", BestEffortAdvice)
