@@ -21,6 +21,7 @@ import (
 func (m *Master) connect(options redis.Options, addr string, newClient func(*redis.Options) *redis.Client) *redis.Client {
 	options.Addr, options.Protocol, options.DisableIdentity = addr, 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	options.OTelRecorder = unrecorded{}
 	options.MaxRetries, options.DialerRetries, options.PipelinePoolSize = -1, 1, -1
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.Timeout)
 	// Every look-up allocates these, and go-redis's larger default would be much of its cost.
