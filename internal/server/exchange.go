@@ -38,6 +38,8 @@ func (l *Lane) noteRetry(t *tries, err error) {
 		return
 	case errors.Is(err, errIdentityChanged):
 		t.identities++
+	case errors.Is(err, ErrNoConnection):
+		t.lostReplies += 2 // a second wait for the pool would cost a short lease its life
 	default:
 		t.lostReplies++
 	}
