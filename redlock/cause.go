@@ -26,7 +26,7 @@ const (
 
 // The causes of the state [Quarantined].
 const (
-	CauseQuarantine Cause = "quarantine" // it is new, or may have lost its data
+	CauseQuarantine Cause = "quarantine" // it may have lost its data; QuarantineError says how
 	CauseClockStep  Cause = "clock-step" // this client saw its clock jump
 	CauseMoved      Cause = "moved"      // this client saw another server at its address
 )

@@ -51,20 +51,30 @@ func (e *MasterError) Unwrap() error { return e.Err }
 // new, or was restarted, flushed or promoted.
 type QuarantineError struct {
 	Left time.Duration // until it can vote again
+	// Reason says what has happened, as far as this client can tell, such as "it was promoted
+	// in a failover". It is for people to read, and its words may change.
+	Reason string
 
-	stranger bool
+	stranger, replicated bool
+	server               string // its address, if the master has several
 }
 
 func (e *QuarantineError) Error() string {
-	return (&faults.QuarantineError{Left: e.Left, Stranger: e.stranger}).Error()
+	fault := &faults.QuarantineError{Left: e.Left, Reason: faults.Reason(e.Reason), Stranger: e.stranger, Replicated: e.replicated}
+	return faults.OfServer(e.server, fault).Error()
 }
 
 // public returns a master's error as callers see it.
 func public(err error) error {
-	if quarantine, ok := errors.AsType[*faults.QuarantineError](err); ok {
-		return &QuarantineError{Left: quarantine.Left, stranger: quarantine.Stranger}
+	fault, ok := errors.AsType[*faults.QuarantineError](err)
+	if !ok {
+		return err
 	}
-	return err
+	quarantine := &QuarantineError{Left: fault.Left, Reason: string(fault.Reason), stranger: fault.Stranger, replicated: fault.Replicated}
+	if blamed, ok := errors.AsType[*faults.ServerError](err); ok {
+		quarantine.server = blamed.Addr
+	}
+	return quarantine
 }
 
 // failure is the error of every call. It has no Unwrap: a master's network

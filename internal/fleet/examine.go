@@ -57,7 +57,7 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 			continue
 		}
 		now := time.Now()
-		*exam = Exam{Err: probe.Err, Server: probe.View.Server, Latency: m.Latency(q.shard)}
+		*exam = Exam{Err: q.probe.blame(q.index, probe.Err), Server: probe.View.Server, Latency: m.Latency(q.shard)}
 		exam.Probed, _ = ledger.ParseProbe(probe.Text) // the lane has read the same text
 		if offset, known := m.Offset(q.shard); known {
 			exam.ClockOffset = server.Monotonic(now) + offset - time.Duration(now.UnixNano())

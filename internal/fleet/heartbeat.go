@@ -108,7 +108,7 @@ func (h *heart) beat(goesOn bool) (found beatResult) {
 			h.seenMark.note(probed.Top)
 		}
 		found.answered = found.answered || probe.View != nil
-		found.fault = cmp.Or(found.fault, probe.Err, round.Cause(h.index))
+		found.fault = cmp.Or(found.fault, round.blame(h.index, probe.Err), round.Cause(h.index))
 	}
 	for _, round := range sweeps {
 		sweep := round.heardAll(h.ctx).ballots[h.index].Reply

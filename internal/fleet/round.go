@@ -65,6 +65,7 @@ type Round struct {
 	sealed   atomic.Bool  // set under mu
 	tally    quorum.Tally // fixed once sealed
 	ballots  []Ballot     // fixed once sealed
+	servers  []string     // the same; by master, and nil unless a group's server has failed
 	notes    []reported   // go on after the round is sealed
 	cutShort quorum.Set   // the masters that were answering, and open, when the asker's context ended
 }
@@ -231,6 +232,9 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 	if r.sealed.Load() {
 		return false
 	}
+	if ballot.Reply.Err != nil {
+		r.noteServer(index)
+	}
 	r.ballots[index], r.tally = ballot, r.heard
 	if r.lease != nil && r.Skipped() > 0 {
 		r.dropReclaims()
@@ -321,6 +325,7 @@ func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.noteOpenServers()
 	r.sealed.Store(true)
 	return r
 }

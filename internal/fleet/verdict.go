@@ -43,9 +43,9 @@ func (r *Round) Ballots() []Ballot { return r.ballots }
 // Cause returns why a master did not say yes, or nil.
 func (r *Round) Cause(index int) error {
 	if r.tally.Open().Has(index) {
-		return ErrNoAnswer
+		return r.blame(index, ErrNoAnswer)
 	}
-	return r.ballots[index].Err
+	return r.blame(index, r.ballots[index].Err)
 }
 
 // Name returns the address of one of the round's masters.

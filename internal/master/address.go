@@ -35,6 +35,8 @@ func isHostName(addr string) bool {
 type connection struct {
 	*redis.Client
 	last *atomic.Pointer[dialled] // never nil
+	// aim is the address that the last dial was for, whatever came of it. It is nil if none was located.
+	aim *atomic.Pointer[string]
 }
 
 // dialled is what a dial has shown. All of it is empty until the master has been located.
@@ -58,18 +60,20 @@ func describeDial(addr string, conn net.Conn, err error) *dialled {
 
 // newConnection does no I/O. Locating the master has a timeout of its own, and so has the dial.
 func (m *Master) newConnection(options redis.Options, dial dialFunc, locate func() (addr string, err error)) connection {
-	last := new(atomic.Pointer[dialled])
+	last, aim := new(atomic.Pointer[dialled]), new(atomic.Pointer[string])
 	last.Store(&dialled{})
 	options.Dialer = func(_ context.Context, network, _ string) (net.Conn, error) {
 		addr, err := locate()
 		if err != nil {
+			aim.Store(nil)
 			return nil, err
 		}
+		aim.Store(&addr)
 		conn, err := dial(m.Ctx, network, addr)
 		last.Store(describeDial(addr, conn, err))
 		return conn, err
 	}
-	return connection{m.connect(options, options.Addr, redis.NewClient), last}
+	return connection{m.connect(options, options.Addr, redis.NewClient), last, aim}
 }
 
 func (c connection) hangUp() { _ = c.Close() } // fails only the second time

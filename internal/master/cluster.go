@@ -120,6 +120,8 @@ func (c *cluster) sampleShards(turn int) (sample []int) {
 	return sample
 }
 
+func (c *cluster) addrOf(l *server.Lane) string { return l.Addr }
+
 func (c *cluster) warning() error { return nil }
 
 func (c *cluster) park(op *server.Op) bool {

@@ -20,6 +20,8 @@ type topology interface {
 	// lane returns the lane to the server that has a shard, or why there is none.
 	lane(shard int) (*server.Lane, error)
 	lanes() []*server.Lane
+	// addrOf returns the address of a lane's server, or "" if that is unknown or is the master's name.
+	addrOf(*server.Lane) string
 	// sampleShards returns a shard of each server; with each turn, the next one.
 	sampleShards(turn int) []int
 	// park keeps an operation that has no lane until there may be one, if it can.
@@ -83,6 +85,16 @@ func (m *Master) Silent(shard int) bool {
 func (m *Master) Failing(shard int) bool {
 	l, err := m.topology.lane(shard)
 	return err != nil && !errors.Is(err, errNoMap) || err == nil && l.Failure() != nil
+}
+
+// ServerAddr returns the address of a shard's server in a Sentinel group or a Cluster, or else "".
+// It is only for messages.
+func (m *Master) ServerAddr(shard int) string {
+	l, err := m.topology.lane(shard)
+	if err != nil {
+		return ""
+	}
+	return m.topology.addrOf(l)
 }
 
 // ConnectedSince reports whether the master has spent time since t on reaching the

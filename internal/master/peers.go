@@ -139,7 +139,7 @@ func askPeers[A sentinelView | clusterView](
 			} else if faults.IsConfig(r.err) {
 				failure = fmt.Errorf("%s: %w", r.addr, r.err)
 			} else {
-				failure = cmp.Or(failure, r.err)
+				failure = cmp.Or(failure, fmt.Errorf("%s: %w", r.addr, r.err))
 			}
 		case <-ctx.Done():
 			return answers, server.ErrStopped

@@ -18,8 +18,8 @@ import (
 // that a majority of Sentinels names, or to a plain address, where the roll is then called.
 type single struct {
 	master  *Master
-	connect func() connection
-	group   *sentinels // nil for a plain address
+	connect func() connection // nil if only a borrowed client knows the way, which is for best effort
+	group   *sentinels        // nil for a plain address
 	// misled is the lane on a borrowed failover client, which follows any one Sentinel.
 	misled *server.Lane
 	// named is how a proof reaches a server that has been replaced. At a plain address no new
@@ -27,6 +27,7 @@ type single struct {
 	named *peers
 
 	current   atomic.Pointer[server.Lane]
+	own       atomic.Pointer[connection] // that of the current lane; nil while it is on a borrowed client
 	changing  sync.Mutex
 	searching atomic.Bool // for a successor
 	// route is the dial of the last look-up that named a server. It is nil once another has answered.
@@ -43,6 +44,7 @@ func (s *single) open(borrowed redis.UniversalClient) *single {
 			s.route.Store(conn.last.Load())
 			return s.complete(conn, found)
 		}
+		s.own.Store(&conn)
 		s.current.Store(m.StartLane(conn.Client, server.LaneOptions{Opened: opened}))
 		return s
 	}
@@ -72,6 +74,20 @@ func (s *single) Moved(int)                      {}
 func (s *single) keepsRecord() bool              { return s.group == nil }
 func (s *single) CallsRoll() bool                { return s.keepsRecord() && s.master.Lag == 0 }
 
+func (s *single) addrOf(l *server.Lane) string {
+	if s.group == nil {
+		return ""
+	}
+	own, named := s.own.Load(), l.LastLookUp()
+	switch {
+	case own != nil:
+		return *cmp.Or(own.aim.Load(), new(""))
+	case named != nil: // a borrowed client does not tell where it has dialled
+		return named.Addr
+	}
+	return ""
+}
+
 func (s *single) Reach(named *safety.LookUp) *redis.Client {
 	if s.group == nil {
 		return s.named.kept(named.Server.RunID)
@@ -89,22 +105,44 @@ func (s *single) warning() error {
 
 // Failed searches for a successor where the lane would not find it by itself: its
 // connection to a demoted server stays open, a lane with no identity looks nothing
-// up, and a borrowed client may have no connection to spare. A best-effort lane is left to
-// go-redis, which closes a connection whose server refuses a write as a replica.
+// up, and a borrowed client may have no connection to spare. A best-effort lane leaves a demoted
+// server by itself, as go-redis closes a connection whose server refuses a write as a replica.
 func (s *single) Failed() {
 	l := s.current.Load()
-	if s.master.BestEffort || l.Failure() == nil || l != s.misled && !stuck(l) {
-		return
+	switch {
+	case s.master.BestEffort:
+		if s.connect != nil && errors.Is(l.Failure(), server.ErrNoConnection) {
+			s.search(l, func() { s.leaveBorrowed(l) })
+		}
+	case l.Failure() != nil && (l == s.misled || stuck(l)):
+		s.search(l, func() {
+			_, _ = s.LookUp(l, l.LastMet(), server.Need{}) // the lane reports its own failure
+		})
 	}
+}
+
+// search runs find in the background, unless a search is under way or has just ended.
+func (s *single) search(l *server.Lane, find func()) {
 	already := s.searching.Swap(true)
 	if already {
 		return
 	}
 	s.master.Running.Go(func() {
-		_, _ = s.LookUp(l, l.LastMet(), server.Need{}) // the lane reports its own failure
+		find()
 		server.Sleep(l.Context(), server.LongestBackoff)
 		s.searching.Store(false)
 	})
+}
+
+// leaveBorrowed moves a best-effort lane to a connection of the master's own, if one works.
+func (s *single) leaveBorrowed(l *server.Lane) {
+	conn := s.connect()
+	err := conn.Ping(l.Context()).Err()
+	if err != nil {
+		conn.hangUp()
+		return
+	}
+	s.replace(l, conn, nil)
 }
 
 // stuck reports whether a lane's client may have no connection for it that reaches a
@@ -137,7 +175,7 @@ func (s *single) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (
 	s.route.Store(conn.last.Load())
 	switch elsewhere := found.Server.RunID != id.RunID || stuck(l); {
 	case elsewhere && !s.followsByItself(l, id, found):
-		s.replace(l, conn, found)
+		s.replace(l, conn, &found)
 		return safety.LookUp{}, safety.ErrDeposed
 	case found.Replaceable() && s.group == nil:
 		s.named.keep(found.Server.RunID, conn.Client)
@@ -180,15 +218,17 @@ func (s *single) followsByItself(l *server.Lane, old *safety.Identity, next safe
 	return reached.RunID == next.Server.RunID
 }
 
-// replace leaves the old lane's connection for one that reaches the master.
-func (s *single) replace(old *server.Lane, conn connection, found safety.LookUp) {
+// replace leaves the old lane's connection for one that reaches the master, as a look-up has
+// found. For best effort there is none.
+func (s *single) replace(old *server.Lane, conn connection, found *safety.LookUp) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if old.Context().Err() != nil {
 		conn.hangUp()
 		return
 	}
-	s.current.Store(s.master.StartLane(conn.Client, server.LaneOptions{Follows: old, Named: &found}))
+	s.own.Store(&conn)
+	s.current.Store(s.master.StartLane(conn.Client, server.LaneOptions{Follows: old, Named: found}))
 	old.Stop()
 	s.master.OnNewServer(0)
 }

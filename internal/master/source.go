@@ -53,12 +53,19 @@ func Borrow(client redis.UniversalClient, sentinels map[*redis.Client]*redis.Fai
 	}
 	switch {
 	case err != nil && bestEffort:
-		source = addressSource(redis.Options{Addr: nameOf(client)}, client)
+		source = opaqueSource(client)
 	case err != nil:
 		return Source{}, fmt.Errorf("%w; %s", err, server.BestEffortAdvice)
 	}
 	source.borrowed = client
 	return source, nil
+}
+
+// opaqueSource is a master that can be reached only through a borrowed client.
+func opaqueSource(client redis.UniversalClient) Source {
+	return Source{Name: nameOf(client), open: func(m *Master) topology {
+		return (&single{master: m, named: newPeers(m, nil)}).open(client)
+	}}
 }
 
 // nameOf returns a client's address, or else its type.
@@ -71,9 +78,15 @@ func nameOf(client redis.UniversalClient) string {
 
 func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Source, error) {
 	given := client.Options()
+	// With no pool for pipelines, a renewal would queue behind the application's blocking reads.
+	// Then only the client's settings are borrowed.
+	var lent redis.UniversalClient
+	if client.PoolStats().PipelineStats != nil {
+		lent = client
+	}
 	switch {
 	case sentinels != nil:
-		return sentinelSource(sentinels, client)
+		return sentinelSource(sentinels, lent)
 	case given.Addr == "FailoverClient":
 		return Source{}, errors.New("a failover client trusts any one Sentinel, and hides them all: " +
 			"add WithSentinels(client, itsFailoverOptions), or Dial a redis+sentinel:// URL")
@@ -85,5 +98,5 @@ func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Sourc
 		Username: given.Username, Password: given.Password, AuthEmptyPassword: given.AuthEmptyPassword, ClientName: given.ClientName,
 		CredentialsProvider: given.CredentialsProvider, CredentialsProviderContext: given.CredentialsProviderContext,
 		StreamingCredentialsProvider: given.StreamingCredentialsProvider,
-	}, client), nil
+	}, lent), nil
 }

@@ -25,7 +25,8 @@ type View struct {
 	// The rest is set only for a ledger that is not admitted.
 	Arrival    Arrival
 	Forgetting Forgetting
-	Provable   bool // it is time to try a proof that ends the quarantine
+	Provable   bool          // it is time to try a proof that ends the quarantine
+	Reason     faults.Reason // only for messages
 }
 
 // Question is what the rules need to know of a request.
@@ -63,11 +64,13 @@ func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error
 		return ErrDeposed
 	case v.Standing == ledger.Unstamped || v.Standing == ledger.Retired:
 		wait := v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL))
-		return &faults.QuarantineError{Left: wait.Length, Stranger: wait.Stranger, Due: true}
+		return &faults.QuarantineError{Left: wait.Length, Reason: v.Reason, Stranger: wait.Stranger, Due: true}
 	case v.Standing == ledger.Quarantined:
 		hindersReclaim := op.Verb == ledger.VerbRenew && v.Basis == ledger.Guessed
 		replicated := v.LookUp != nil && v.LookUp.Servers > 1 && cfg.Lag == 0
-		return &faults.QuarantineError{Left: v.Left, Stranger: v.Stranger, Replicated: replicated, Due: v.Left == 0 || v.Provable || hindersReclaim}
+		return &faults.QuarantineError{
+			Left: v.Left, Reason: v.Reason, Stranger: v.Stranger, Replicated: replicated, Due: v.Left == 0 || v.Provable || hindersReclaim,
+		}
 	case v.Distrust != nil:
 		return v.Distrust
 

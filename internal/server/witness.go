@@ -113,6 +113,7 @@ func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpO
 		view.Forgetting = safety.ForgettingOf(&s.Settings, view.State, received, w.identified, w.sawAdmitted(id))
 		view.Predecessor = w.predecessorOf(view, received)
 		view.Provable = view.mayBeProven()
+		view.Reason = w.reasonFor(&view, received)
 	}
 	w.record(view, received)
 	return w.view, nil
