@@ -21,7 +21,7 @@ func (r *runner) acquire(ctx context.Context) (*redlock.Lease, error) {
 		now := time.Now()
 		if left, passing := r.quarantineLeft(ctx, err); passing {
 			if !told && left > 0 {
-				say("waiting %v for masters that are new or have lost their data, and are in quarantine", brief(left))
+				say("waiting %v for a master in quarantine, as %s", brief(left), quarantineReason(err))
 				told = true
 			}
 			server.Sleep(ctx, min(max(left, shortestPoll), longestPoll))

@@ -62,7 +62,7 @@ func (e *exam) checkVote() {
 	switch quarantined := e.Cause == redlock.CauseQuarantine; {
 	case e.Err == nil:
 	case quarantined && e.Unmarked:
-		e.find("quarantine", fault, "it is new or has lost its data, and its quarantine has not begun", "run `redlock init`")
+		e.find("quarantine", fault, quarantineReason(e.Err)+"; no strict client has begun its quarantine", "run `redlock init`")
 	case quarantined && e.QuarantineLeft == 0:
 		e.State = redlock.Voting // the next client that locks admits it
 	case e.Cause == redlock.CauseAccess && len(e.deniedCommands(false)) > 0:

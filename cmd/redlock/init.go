@@ -174,7 +174,7 @@ func (p *preparer) awaitVotes(ctx context.Context) (redlock.Status, error) {
 			return status, noMajority(status)
 		}
 		if len(waits) > 0 {
-			p.countdown.show(count(len(waits), "master")+" in quarantine, being new or restarted", slices.Max(waits))
+			p.countdown.show(count(len(waits), "master")+" in quarantine", slices.Max(waits))
 		}
 	}
 }
