@@ -2,6 +2,7 @@ package redlock_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 )
@@ -54,6 +56,39 @@ func TestLeaseIsKeptWhileBlockingReadsFillABorrowedClient(t *testing.T) {
 			mustUnlock(t, lease)
 		})
 	}
+}
+
+func TestClientThatLeavesAFullPoolStillDistrustsASteppedClock(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t, 1, longTTL, testbed.WithSteppableClock()).Masters[0]
+	borrowed := redis.NewClient(&redis.Options{Addr: m.Addr(), PoolSize: 1, PipelinePoolSize: 1, ReadTimeout: longTTL})
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	defer borrowed.Close()
+	rival, err := redlock.New([]redis.UniversalClient{borrowed}, redlock.WithMaxTTL(longTTL), new(logBook).option())
+	require.NoError(t, err)
+	defer rival.Close()
+	nextToken(t, rival)
+	require.NoError(t, m.StepClock(time.Hour))
+	require.ErrorContains(t, tryErr(t, rival, job), "clock stepped")
+
+	for range 3 {
+		reads.Go(func() {
+			pipe := borrowed.Pipeline()
+			pipe.BLPop(t.Context(), 0, "empty")
+			_, _ = pipe.Exec(t.Context()) // ends as the client is closed
+		})
+	}
+	require.Eventually(t, func() bool { return infoNumber(t, m, "clients", "blocked_clients") == 2 }, longTTL, time.Millisecond)
+	// The tries fail for want of a connection, until the client has one of its own.
+	for range 100 {
+		err = tryErr(t, rival, job)
+		if strings.Contains(err.Error(), "clock stepped") {
+			return
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	t.Fatal("the client never left the pool:", err)
 }
 
 // poolNames is a recorder of go-redis's metrics that keeps the names by which it would label them.

@@ -14,18 +14,19 @@ type lastReply struct {
 	mu    sync.Mutex
 	view  *View
 	clock clock.Tracker
+	trust safety.Trust
 }
 
-func (r *lastReply) store(view *View, tracked clock.Tracker) {
+func (r *lastReply) store(view *View, tracked clock.Tracker, trust safety.Trust) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.view, r.clock = view, tracked
+	r.view, r.clock, r.trust = view, tracked, trust
 }
 
-func (r *lastReply) load() (*View, clock.Tracker) {
+func (r *lastReply) load() (*View, clock.Tracker, safety.Trust) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.view, r.clock
+	return r.view, r.clock, r.trust
 }
 
 var anyAcquire = safety.Question{Verb: ledger.VerbAcquire}
@@ -34,7 +35,7 @@ var anyAcquire = safety.Question{Verb: ledger.VerbAcquire}
 // if it comes from the server of the lane's last reply, nothing has changed since, and a
 // grant in that reply would have counted. The vote was offered after start.
 func (l *Lane) CountHandOff(h *ledger.HandOff, start, now time.Time) *View {
-	view, tracked := l.witness.lastReply.load()
+	view, tracked, _ := l.witness.lastReply.load()
 	if l.shared.BestEffort {
 		return view
 	}

@@ -45,7 +45,10 @@ func (w *witness) begin(s *Shared, o LaneOptions) {
 	w.heard.at.Store(before.heard.at.Load())
 	w.admitted.Store(before.admitted.Load())
 	w.lastMaster.Store(before.lastMaster.Load())
-	w.trust.Server = w.lastMaster.Load()
+	// The new lane may reach the same server, as when a borrowed client's pool is full. A step of
+	// its clock must then still count, whether the old lane has seen it or this one is about to.
+	_, w.clock, w.trust = before.lastReply.load()
+	w.trust.Server, w.trust.LastHeard = w.lastMaster.Load(), time.Now()
 }
 
 // meet takes an identity that has just been read.
@@ -125,7 +128,7 @@ func (w *witness) record(view View, received time.Time) {
 	if changed {
 		w.view = new(view)
 	}
-	w.lastReply.store(w.view, w.clock)
+	w.lastReply.store(w.view, w.clock, w.trust)
 	w.heard.Set(received)
 	if !changed || !view.SeenAdmitted() {
 		return
