@@ -32,7 +32,7 @@ type handle struct {
 
 // remainAt returns what is left of HoldAtLeast at a cluster time.
 func (h *handle) remainAt(clusterTime int64) time.Duration {
-	micros := min(h.KeepUntil-clusterTime, h.KeepFor, longestHoldAtLeast.Microseconds())
+	micros := min(h.KeepUntil-clusterTime, h.KeepFor, MaxHoldAtLeast.Microseconds())
 	return time.Duration(max(micros, 0)) * time.Microsecond
 }
 

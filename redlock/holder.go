@@ -20,7 +20,12 @@ type Holder struct {
 	Left       time.Duration // until it expires, if it is not renewed
 	Revoked    bool
 	BestEffort bool
-	Masters    []string // those that have its vote
+	// Finished says that this is no holder at work, but the record of a success; see [Lease.Finish].
+	Finished bool
+	// Kept says that the holder has unlocked, and only [HoldAtLeast] keeps the name taken. It is
+	// not set for a permit, nor if less than one TTL of that was left.
+	Kept    bool
+	Masters []string // those that have its vote
 }
 
 // HolderOf returns who had the lock when a call was last refused with [ErrHeld]; of several
@@ -87,9 +92,11 @@ func (all *seenVotes) add(addr string, vote ledger.StoredVote) {
 	}
 	s.masters, s.lefts = append(s.masters, addr), append(s.lefts, vote.Left)
 	downgraded := s.Kind == ledger.Shared || vote.Kind == ledger.Shared
+	stage := max(s.Stage, vote.Stage)
 	if vote.Token > s.Token { // the others have missed its raise, or a hand-over
 		s.Vote = vote.Vote
 	}
+	s.Stage = stage
 	s.Revoked = s.Revoked || vote.Revoked
 	if downgraded { // though some may have missed that
 		s.Kind = ledger.Shared
@@ -103,15 +110,23 @@ func (s *seenVote) holder(left time.Duration, now time.Time) Holder {
 	return Holder{
 		Kind: kinds[s.Kind], Permits: s.Limit, Label: s.Label, Token: s.Token, Since: since,
 		Left: left, Revoked: s.Revoked, BestEffort: s.ID.BestEffort(), Masters: s.masters,
+		Finished: s.Stage == ledger.Finished, Kept: s.Stage == ledger.Kept,
 	}
 }
 
 // holders picks the votes that stand on need masters. Of two that exclude each
 // other, the one on fewer masters is a try that is about to fail.
+//
+// The record of a success counts on any number of masters. It is never a try, so one master's word
+// is enough. And two records that have each lost their majority may together keep every caller out.
 func holders(votes []*seenVote, need int, now time.Time) (list []Holder) {
 	slices.SortStableFunc(votes, func(a, b *seenVote) int { return len(b.masters) - len(a.masters) })
 	seats := map[int]bool{}
 	for i, s := range votes {
+		if s.Stage == ledger.Finished {
+			list = append(list, s.holder(slices.Max(s.lefts), now))
+			continue
+		}
 		first := votes[0]
 		if len(s.masters) < need || i > 0 && (s.Kind == ledger.Exclusive || s.Kind != first.Kind || s.Kind == ledger.Permit && seats[s.Seat]) {
 			continue

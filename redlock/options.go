@@ -23,11 +23,12 @@ const (
 	MaxNameBytes = 1024 // of a name, a label or a prefix
 	MaxTogether  = 256
 	MaxPermits   = 1024
+
+	MaxHoldAtLeast = 366 * 24 * time.Hour // also for the record that [Lease.Finish] leaves
 )
 
 const (
 	minTTL, longestMaxTTL = 10 * time.Millisecond, 24 * time.Hour
-	longestHoldAtLeast    = 366 * 24 * time.Hour
 	minDrift, maxDrift    = 0.001, 0.25
 )
 

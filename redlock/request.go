@@ -50,9 +50,9 @@ func HoldAtMost(d time.Duration) LockOption {
 }
 
 // HoldAtLeast keeps the name taken until d after the grant, even if the lease is
-// unlocked or the process exits before. So a job that fires on many replicas at
-// about the same time runs once. What d has beyond MaxTTL lasts only while a
-// majority of the masters keeps its data. A call that fails leaves the name free, even
+// unlocked or the process exits before. So work begins at most once in d, even if it fails;
+// for a job that must succeed once, use package once. What d has beyond MaxTTL lasts only
+// while a majority of the masters keeps its data. A call that fails leaves the name free, even
 // if it had been granted when the client was closed or the context ended.
 func HoldAtLeast(d time.Duration) LockOption { return func(r *request) { r.AtLeast = d } }
 
@@ -135,8 +135,8 @@ func (r *request) checkValues() *failure {
 		return configError("MaxWaiters(%d) is negative", r.MaxWaiters)
 	case r.atMostGiven && r.AtMost <= 0:
 		return configError("HoldAtMost(%v) must be positive", r.AtMost)
-	case r.AtLeast < 0 || r.AtLeast > longestHoldAtLeast:
-		return configError("HoldAtLeast(%v) must be from 0 to %v", r.AtLeast, longestHoldAtLeast)
+	case r.AtLeast < 0 || r.AtLeast > MaxHoldAtLeast:
+		return configError("HoldAtLeast(%v) must be from 0 to %v", r.AtLeast, MaxHoldAtLeast)
 	case r.atMostGiven && r.AtLeast > r.AtMost:
 		return configError("HoldAtLeast(%v) is above HoldAtMost(%v)", r.AtLeast, r.AtMost)
 	case r.Kind == ledger.Permit && (r.Limit < 1 || r.Limit > MaxPermits):

@@ -68,7 +68,8 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 }
 
 func sameHolders(a, b LockInfo) bool {
-	return a.Foreign == b.Foreign && slices.EqualFunc(a.Holders, b.Holders, func(x, y Holder) bool { return x.Token == y.Token && x.Kind == y.Kind })
+	same := func(x, y Holder) bool { return x.Token == y.Token && x.Kind == y.Kind && x.Finished == y.Finished }
+	return a.Foreign == b.Foreign && slices.EqualFunc(a.Holders, b.Holders, same)
 }
 
 // untilNextLook covers what nobody announces: an expiry, a lost message, a denied channel.

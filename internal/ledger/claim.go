@@ -104,9 +104,11 @@ func (c *Claim) Renew(atLeast time.Duration) Request {
 	return c.request(VerbRenew, c.Vote.appendLabel(b))
 }
 
-// Keep is a renewal that is sent even after the claim's release.
+// Keep is a renewal for a holder that has unlocked. It is sent even after the claim's release.
 func (c *Claim) Keep(atLeast time.Duration) Request {
-	r := c.Renew(atLeast)
+	kept := Claim{Layout: c.Layout, Keys: c.Keys, Vote: c.Vote}
+	kept.Vote.Stage = max(c.Vote.Stage, Kept)
+	r := kept.Renew(atLeast)
 	r.sends = nil
 	return r
 }

@@ -62,12 +62,24 @@ const (
 	Permit    Kind = 'p'
 )
 
+// Stage is how far the holder of a vote has come. It is stored in place of the seat, which only a
+// permit needs, so a permit has none. Clients that know of no stages see an ordinary vote.
+type Stage int
+
+// The stages. A vote never returns to an earlier one.
+const (
+	Working  Stage = iota // its holder may be at work
+	Kept                  // its holder has unlocked, and it stands for HoldAtLeast
+	Finished              // its holder's work has succeeded, and it stands as the record of that
+)
+
 // Vote is what a master stores for a hold, beside its deadline.
 type Vote struct {
 	ID   ID
 	Kind Kind
 	// A semaphore has Limit seats, and each permit takes one.
 	Seat, Limit int
+	Stage       Stage
 	TTL         time.Duration
 	Token       int64
 	Label       string
@@ -85,7 +97,11 @@ var (
 func (v *Vote) put(b []byte) {
 	copy(voteID.in(b), v.ID[:])
 	b[voteKind.at] = byte(v.Kind)
-	voteSeat.putNumber(b, int64(v.Seat))
+	seat := int64(v.Stage)
+	if v.Kind == Permit {
+		seat = int64(v.Seat)
+	}
+	voteSeat.putNumber(b, seat)
 	voteLimit.putNumber(b, int64(v.Limit))
 	voteTTL.putNumber(b, v.TTL.Milliseconds())
 	voteToken.putNumber(b, v.Token)
@@ -115,6 +131,9 @@ func ParseVote(text string) (v Vote, err error) {
 		TTL: time.Duration(number(voteTTL)) * time.Millisecond, Token: number(voteToken),
 	}
 	v.Label, v.date = cutDate(voteLabel.of(text))
+	if v.Kind != Permit {
+		v.Seat, v.Stage = 0, Stage(v.Seat)
+	}
 	if v.Kind != Exclusive && v.Kind != Shared && v.Kind != Permit || v.Kind == Permit && v.Seat >= v.Limit {
 		err = ErrMalformed
 	}

@@ -10,10 +10,15 @@ local function findVote(name, vote)
   return node and sub(node.body, ${vote.id}) == vote.id and node or nil
 end
 
+-- A vote that is no permit has its stage in place of a seat. A renewal may arrive after a later one.
+-- If it put the stage back, a finished job would seem to be running for as long as its record stands.
+local function hasLaterStage(node, vote) return sub(node.body, ${vote.seat}) > sub(vote.text, ${vote.seat}) end
+
 -- No vote's deadline is shortened by this.
 local function putVote(name, vote, deadline)
   local old = findVote(name, vote)
   local text = old and isReader(old) and vote.kind ~= SHARED and old.body or vote.text -- a straggler undoes no downgrade
+  if old and hasLaterStage(old, vote) then text = old.body end
   put(name.votes, vote.node, old and old.deadline > deadline and old.deadline or deadline, text)
   setSeat(name, vote.text, '1')
   noteVote()
