@@ -27,6 +27,9 @@ type LockInfo struct {
 	// Foreign says that the name is taken by a key that is not Quorate's, such as
 	// another Redlock library's lock.
 	Foreign bool
+	// OtherPrefix is set if a master's foreign key is in fact the lock of a Quorate client with
+	// another prefix. It is that prefix, which may be empty.
+	OtherPrefix *string
 	// Waiters counts each of this client's waiting goroutines. Of every other client it counts
 	// one for all that want the name alone, and up to 64 readers and permits. A waiter for
 	// several names counts only at the one that has last refused it.
@@ -34,7 +37,7 @@ type LockInfo struct {
 	Masters []MasterView
 }
 
-// Held reports whether anyone holds the name.
+// Held reports whether the name is taken, if only by the record of a success.
 func (i LockInfo) Held() bool { return len(i.Holders) > 0 || i.Foreign }
 
 // MasterView is what one master has on a name.
@@ -79,6 +82,9 @@ func (c *Client) look(ctx context.Context, name string, way ledger.Reading) (Loc
 			failed = record.Round
 		} else if view.Foreign {
 			foreign++
+		}
+		if size := record.OtherPrefixSize; size != nil {
+			info.OtherPrefix = new(key[:min(*size, len(key))])
 		}
 		for _, vote := range record.Votes {
 			seen.add(view.Addr, vote)

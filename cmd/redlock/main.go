@@ -27,6 +27,7 @@ func rootCommand() *cobra.Command {
 		Example: `  export REDLOCK_MASTERS=10.0.0.1:6379,10.0.0.2:6379,10.0.0.3:6379
   redlock init                          # once; waits until the masters can vote
   redlock run -n backup -- ./backup.sh  # on every machine; one at a time runs it
+  redlock once v42 -- ./migrate.sh      # on every machine; it succeeds once
   redlock status
   redlock doctor`,
 		Version:       version(),
@@ -35,7 +36,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("redlock {{.Version}}\n")
 	d := newDeployment(root.PersistentFlags())
-	root.AddCommand(runCommand(d), initCommand(d), readyCommand(d), statusCommand(d), doctorCommand(d), revokeCommand(d), demoCommand(d),
+	root.AddCommand(runCommand(d), onceCommand(d), initCommand(d), readyCommand(d), statusCommand(d), doctorCommand(d), revokeCommand(d), demoCommand(d),
 		&cobra.Command{
 			Use:   "version",
 			Short: "Print the version",

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -33,6 +34,7 @@ func statusCommand(d *deployment) *cobra.Command {
 		Use:   "status [NAME...]",
 		Short: "Show who holds locks, and who waits",
 		Long: `Show the holders of each NAME, with each master's vote, or list all that is held.
+An occasion of "redlock once" that has succeeded is shown as finished.
 It changes nothing. Without a majority the answer is unknown, and the status 69.`,
 		Example:           "  redlock status\n  redlock status --watch deploy\n  redlock status --json deploy | jq .locks[0].held",
 		ValidArgsFunction: d.completeNames,
@@ -62,9 +64,30 @@ func (v *viewer) run(ctx context.Context, names []string) error {
 			return err
 		}
 		if !v.watch || err != nil && !errors.Is(err, redlock.ErrNoQuorum) {
-			return adviseMode(err)
+			return v.advise(locks, err)
 		}
 	}
+}
+
+// advise points out a prefix that is missing or wrong. Each prefix has a ledger of its own, so
+// under another one the masters seem new, or every name free, or a lock another library's.
+func (v *viewer) advise(locks []redlock.LockInfo, err error) error {
+	const addPrefix = "if the locks are taken with a prefix, give it with --prefix"
+	for _, lock := range locks {
+		if prefix := lock.OtherPrefix; prefix != nil {
+			name := strings.TrimPrefix(v.prefix+lock.Name, *prefix)
+			say("%q is locked with another prefix: to see its holder, give --prefix %q and the name %q", lock.Name, *prefix, name)
+		}
+	}
+	switch {
+	case v.prefix != "":
+	case redlock.CauseOf(err) == redlock.CauseQuarantine:
+		return fmt.Errorf("%w; %s", adviseMode(err), addPrefix)
+	case err == nil && v.bestEffort.on && !v.json && !slices.ContainsFunc(locks, redlock.LockInfo.Held):
+		// Best effort needs no ledger, so nothing shows whether the empty prefix is in use.
+		say("%s", addPrefix)
+	}
+	return adviseMode(err)
 }
 
 // inspect looks at the names, or without any, at all that are held or waited for.

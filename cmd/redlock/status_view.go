@@ -36,12 +36,7 @@ func holderRows(lock redlock.LockInfo) (rows [][]cell) {
 		rows = append(rows, append([]cell{{lock.Name, plain}, state}, cells(plain, holder, token, held, left, strconv.Itoa(lock.Waiters), votes)...))
 	}
 	for _, h := range lock.Holders {
-		state := cell{string(h.Kind), yellow}
-		if h.Revoked {
-			state = cell{"revoked", red}
-		} else if h.Kind == redlock.KindPermit {
-			state.text = fmt.Sprintf("permit of %d", h.Permits)
-		}
+		state := stateOf(h)
 		if h.BestEffort {
 			state.text += ", best effort"
 		}
@@ -56,12 +51,28 @@ func holderRows(lock redlock.LockInfo) (rows [][]cell) {
 	return rows
 }
 
+func stateOf(h redlock.Holder) cell {
+	switch {
+	case h.Revoked:
+		return cell{"revoked", red}
+	case h.Finished:
+		return cell{"finished", green}
+	case h.Kept:
+		return cell{"ended, name kept", yellow}
+	case h.Kind == redlock.KindPermit:
+		return cell{fmt.Sprintf("permit of %d", h.Permits), yellow}
+	}
+	return cell{string(h.Kind), yellow}
+}
+
 func voteRows(lock redlock.LockInfo) (rows [][]cell) {
 	for _, m := range lock.Masters {
 		vote := cell{count(m.Votes, "vote"), plain}
 		switch {
 		case m.Err != nil:
 			vote = cell{"unknown: " + reason(m.Err), red}
+		case m.Foreign && lock.OtherPrefix != nil:
+			vote = cell{"a lock with another prefix", yellow}
 		case m.Foreign:
 			vote = cell{"a key that is not Quorate's", yellow}
 		}
@@ -97,6 +108,8 @@ type holderReport struct {
 	LeftMS     float64      `json:"left_ms"`
 	Revoked    bool         `json:"revoked"`
 	BestEffort bool         `json:"best_effort"`
+	Finished   bool         `json:"finished"`
+	Kept       bool         `json:"kept"`
 	Masters    []string     `json:"masters"`
 }
 
@@ -117,7 +130,7 @@ func newStatusReport(locks []redlock.LockInfo, err error) statusReport {
 		l := lockReport{Name: lock.Name, Held: lock.Held(), Foreign: lock.Foreign, Waiters: lock.Waiters, Holders: []holderReport{}}
 		for _, h := range lock.Holders {
 			l.Holders = append(l.Holders, holderReport{
-				h.Kind, h.Permits, h.Label, h.Token, h.Since.UTC(), milliseconds(h.Left), h.Revoked, h.BestEffort, h.Masters,
+				h.Kind, h.Permits, h.Label, h.Token, h.Since.UTC(), milliseconds(h.Left), h.Revoked, h.BestEffort, h.Finished, h.Kept, h.Masters,
 			})
 		}
 		for _, m := range lock.Masters {

@@ -20,6 +20,9 @@ type Record struct {
 	// Foreign is set if the plain key is not ours. ForeignLeft is negative if it never expires.
 	Foreign     bool
 	ForeignLeft time.Duration
+	// OtherPrefixSize is set if that key is the lock of a client with another prefix. That many
+	// bytes of the key are its prefix.
+	OtherPrefixSize *int
 	// Next is the page that is still to be read, or empty once the record is whole.
 	Next string
 
@@ -76,7 +79,7 @@ func (r *Record) AddPage(text string) error {
 		r.Votes = append(r.Votes, vote)
 	}
 	r.Waiters += page.Waiters
-	r.Foreign, r.ForeignLeft, r.Next = page.Foreign, page.ForeignLeft, page.Next
+	r.Foreign, r.ForeignLeft, r.OtherPrefixSize, r.Next = page.Foreign, page.ForeignLeft, page.OtherPrefixSize, page.Next
 	return nil
 }
 
@@ -87,11 +90,15 @@ func ParseRecord(text string) (r Record, err error) {
 	parts := splitSized(text)
 	var foreign string
 	var millis int64
+	var prefixSize int
 	if len(parts) == 0 {
 		return r, ErrMalformed
 	}
-	if _, err := fmt.Sscanf(parts[0], "%d %s %d %s", &r.Waiters, &foreign, &millis, &r.Next); err != nil {
+	if _, err := fmt.Sscanf(parts[0], "%d %s %d %d %s", &r.Waiters, &foreign, &millis, &prefixSize, &r.Next); err != nil {
 		return r, ErrMalformed
+	}
+	if prefixSize >= 0 {
+		r.OtherPrefixSize = &prefixSize
 	}
 	if r.Next == noPage {
 		r.Next = ""

@@ -66,11 +66,12 @@ const (
 // permit needs, so a permit has none. Clients that know of no stages see an ordinary vote.
 type Stage int
 
-// The stages. A vote never returns to an earlier one.
+// The stages. A vote never returns to an earlier one. The later ones are above any seat, so that
+// a seat which an older client has left in a vote is never taken for them.
 const (
-	Working  Stage = iota // its holder may be at work
-	Kept                  // its holder has unlocked, and it stands for HoldAtLeast
-	Finished              // its holder's work has succeeded, and it stands as the record of that
+	Working  Stage = 0    // its holder may be at work
+	Kept     Stage = 9001 // its holder has unlocked, and it stands for HoldAtLeast
+	Finished Stage = 9002 // its holder's work has succeeded, and it stands as the record of that
 )
 
 // Vote is what a master stores for a hold, beside its deadline.

@@ -84,12 +84,20 @@ local function readPage(name, page)
   return votes, waiters, cursor and way .. cursor
 end
 
--- Answers with the waiters, another's key, its ms left and the next page, then each vote.
+-- A plain key that names another ledger is the lock of a client with another prefix. Returns the
+-- length of that prefix, or -1.
+local function otherPrefixSize(name)
+  local prefix = foreignKey(name) == 'lock' and match(name.plain, '^(.*)' .. OWN .. '{%d+}$')
+  return prefix and begins(name.key, prefix) and #prefix or -1
+end
+
+-- Answers with the waiters, another's key, its ms left, its prefix and the next page, then each vote.
 verbs[${verb.inspect}] = function(op, names)
   local name = names[1]
   local votes, waiters, nextPage = readPage(name, sub(op, ${request.arguments}))
   local foreign = foreignKey(name)
-  local parts = { sized(format('%d %s %d %s', waiters, foreign or NONE, foreign and call('PTTL', name.key) or 0, nextPage or NONE)) }
+  local left = foreign and call('PTTL', name.key) or 0
+  local parts = { sized(format('%d %s %d %d %s', waiters, foreign or NONE, left, otherPrefixSize(name), nextPage or NONE)) }
   for _, node in ipairs(votes) do
     local tombstone = find(name.tombstones, sub(node.body, ${vote.id}))
     local revoked = tombstone and tombstone.body == REVOKED and '1' or '0'
