@@ -1,4 +1,4 @@
-// Package gocron has a Locker for gocron v2, to copy into a program. It is here so
+// Package gocron has code for gocron v2, to copy into a program. It is here so
 // that gocron stays out of the library's go.mod.
 package gocron
 
@@ -11,7 +11,8 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// Locker runs each tick of a job on one scheduler. The lock's name is the job's.
+// Locker runs each tick of a job on one scheduler at most. The lock's name is the job's. A tick is
+// skipped during an outage or a quarantine, and not retried if it fails; [ScheduleMail] avoids both.
 type Locker struct {
 	Client *redlock.Client
 	// Spread must be above the time between the first and the last scheduler's firing

@@ -148,3 +148,12 @@ func heal(links []*testbed.Proxy) {
 		link.Heal()
 	}
 }
+
+// forget takes the record from masters, as a restart would, but with no quarantine to wait out.
+func forget(t testing.TB, masters ...*testbed.Process) {
+	t.Helper()
+	for _, master := range masters {
+		require.NoError(t, master.Admin().FlushAll(t.Context()).Err())
+	}
+	rig.Admit(t, "", longTTL, masters...)
+}

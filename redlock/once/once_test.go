@@ -246,3 +246,57 @@ func TestBadInputIsRefusedBeforeTheJobRuns(t *testing.T) {
 	})
 	require.ErrorIs(t, err, redlock.ErrConfig, "a job must not wait for itself")
 }
+
+// The record is on one master only, and that one is out of reach until the caller waits for the lock.
+func TestACallerThatWinsTheLockBesideARecordDoesNotRunTheJob(t *testing.T) {
+	t.Parallel()
+	masters := rig.New(t, 3, longTTL)
+	require.True(t, start(t, masters.Client(), succeed).succeeds(t))
+	forget(t, masters.Masters[:2]...)
+	lease, err := masters.Client().Lock(t.Context(), key)
+	require.NoError(t, err)
+
+	client, links := masters.Proxied()
+	links[2].Cut()
+	waiting := start(t, client, succeed)
+	awaitWaiters(t, masters.Client(), 1)
+	links[2].Heal()
+	require.Eventually(t, func() bool {
+		info, err := client.Inspect(t.Context(), key)
+		return err == nil && info.Masters[2].Err == nil
+	}, rig.Patience, 5*time.Millisecond)
+	require.NoError(t, lease.Unlock(t.Context()))
+	require.False(t, waiting.succeeds(t))
+}
+
+func TestTwoRecordsWithoutAMajorityKeepNobodyWaiting(t *testing.T) {
+	t.Parallel()
+	masters := rig.New(t, 3, longTTL)
+	require.True(t, start(t, masters.Client(), succeed).succeeds(t))
+	forget(t, masters.Masters[:2]...)
+	client, links := masters.Proxied()
+	links[2].Cut()
+	require.True(t, start(t, client, succeed).succeeds(t), "no master in reach has the record")
+	forget(t, masters.Masters[0])
+	require.False(t, start(t, masters.Client(), succeed, once.WaitAtMost(time.Second)).succeeds(t))
+}
+
+func TestAWaiterReturnsThoughItsPasswordWasRefusedForAWhile(t *testing.T) {
+	t.Parallel()
+	masters, job := rig.New(t, 1, shortTTL), newJob()
+	admin := masters.Masters[0].Admin()
+	require.NoError(t, admin.ACLSetUser(t.Context(), "waiter", "on", ">secret", "+@all", "~*", "&*").Err())
+	running := start(t, masters.Client(), job.run)
+	job.awaitStart(t)
+	client := rig.Dial(t, []string{"redis://waiter:secret@" + masters.Addrs()[0]}, shortTTL)
+	waiting := start(t, client, job.run)
+	awaitWaiters(t, masters.Client(), 1)
+
+	require.NoError(t, admin.ACLSetUser(t.Context(), "waiter", "off").Err())
+	require.NoError(t, admin.ClientKillByFilter(t.Context(), "USER", "waiter").Err())
+	time.Sleep(shortTTL + shortTTL/2) // the waiter looks at least once in that time
+	require.NoError(t, admin.ACLSetUser(t.Context(), "waiter", "on").Err())
+	job.results <- nil
+	require.True(t, running.succeeds(t))
+	require.False(t, waiting.succeeds(t))
+}
