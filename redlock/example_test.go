@@ -182,15 +182,15 @@ func ExampleHoldAtLeast() {
 	ctx := context.Background()
 
 	for replica := range 3 {
-		err := client.Do(ctx, "nightly-mail", func(context.Context) error {
-			fmt.Println("replica", replica, "sends the mail")
+		err := client.Do(ctx, "alert", func(context.Context) error {
+			fmt.Println("replica", replica, "pages the operator")
 			return nil
 		}, redlock.WaitAtMost(0), redlock.HoldAtLeast(time.Minute))
 		if err != nil && !errors.Is(err, redlock.ErrHeld) {
 			log.Fatal(err)
 		}
 	}
-	// Output: replica 0 sends the mail
+	// Output: replica 0 pages the operator
 }
 
 func ExampleClient_Inspect() {

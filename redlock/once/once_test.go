@@ -256,10 +256,13 @@ func TestACallerThatWinsTheLockBesideARecordDoesNotRunTheJob(t *testing.T) {
 	lease, err := masters.Client().Lock(t.Context(), key)
 	require.NoError(t, err)
 
+	// A subscription that begins would have the waiter look, and find the record before it wins.
+	require.NoError(t, masters.Masters[2].Admin().ACLSetUser(t.Context(), "default", "resetchannels").Err())
 	client, links := masters.Proxied()
 	links[2].Cut()
 	waiting := start(t, client, succeed)
 	awaitWaiters(t, masters.Client(), 1)
+	time.Sleep(200 * time.Millisecond) // for its other subscriptions to begin
 	links[2].Heal()
 	require.Eventually(t, func() bool {
 		info, err := client.Inspect(t.Context(), key)
