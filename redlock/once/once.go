@@ -130,8 +130,8 @@ func (o *occasion) watch(ctx context.Context, onFinished func()) (stop func() (f
 // credentials, while the wait for the lock goes on. So it is begun again.
 func (o *occasion) awaitRecord(ctx context.Context) bool {
 	for ; ctx.Err() == nil; server.Sleep(ctx, rewatchAfter) {
-		for info := range o.client.Watch(ctx, o.key) {
-			if slices.ContainsFunc(info.Holders, isRecord) {
+		for info, err := range o.client.Watch(ctx, o.key) {
+			if err == nil && slices.ContainsFunc(info.Holders, isRecord) {
 				return true
 			}
 		}

@@ -2,6 +2,7 @@ package once_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/testbed"
+	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/once"
@@ -201,6 +203,20 @@ func TestAJobOutlastsARestartOfItsLoneMaster(t *testing.T) {
 	job.results <- nil
 	require.True(t, running.succeeds(t))
 	require.Greater(t, masters.Masters[0].Admin().PTTL(t.Context(), key).Val(), time.Hour)
+}
+
+func TestTheRecordOutlastsAFailover(t *testing.T) {
+	t.Parallel()
+	group, ctx := bedtest.SentinelGroup(t, 2), rig.Context(t)
+	url := "redis+sentinel://" + strings.Join(testbed.FrontAddrs(group.Sentinels), ",") + "?master_name=" + testbed.SentinelMasterName
+	primary := group.Servers[0]
+	rig.Admit(t, "", shortTTL, primary.Process)
+	require.True(t, start(t, rig.Dial(t, []string{url}, shortTTL), succeed).succeeds(t))
+
+	require.NoError(t, group.Failover(ctx, primary))
+	_, err := group.AwaitFailover(ctx, primary)
+	require.NoError(t, err)
+	require.False(t, start(t, rig.Dial(t, []string{url}, shortTTL), succeed).succeeds(t))
 }
 
 func TestARevokedOccasionRunsAgain(t *testing.T) {
