@@ -15,14 +15,28 @@ import (
 const goRedis = "github.com/redis/go-redis/v9"
 
 // oldVersions are an application's own, of modules that package redlock does not link.
+// None has a known hole, so there is no reason to raise them.
 var oldVersions = map[string]string{
 	"github.com/alicebob/miniredis/v2":            "v2.33.0",
 	"github.com/jackc/pgx/v5":                     "v5.5.0",
 	"github.com/spf13/cobra":                      "v1.8.0",
-	"github.com/testcontainers/testcontainers-go": "v0.33.0",
-	"go.opentelemetry.io/otel":                    "v1.24.0",
-	"go.opentelemetry.io/otel/sdk":                "v1.24.0",
+	"github.com/testcontainers/testcontainers-go": "v0.42.0",
+	"go.opentelemetry.io/otel":                    "v1.45.0",
 }
+
+// versionsWithHoles are the last ones that Go's vulnerability database lists as affected.
+// An application inherits our version of each module, so ours must be higher.
+var versionsWithHoles = map[string]string{
+	"github.com/klauspost/compress": "v1.20.1",
+	"github.com/moby/go-archive":    "v0.2.1",
+	"github.com/moby/sys/user":      "v0.4.0",
+	"go.opentelemetry.io/otel/sdk":  "v1.44.0",
+	"golang.org/x/crypto":           "v0.58.0",
+	"golang.org/x/text":             "v0.40.0",
+}
+
+// neverMended are modules that have a known hole in every version.
+var neverMended = []string{"github.com/containerd/containerd", "github.com/docker/docker"}
 
 const program = `package main
 
@@ -35,14 +49,16 @@ import (
 func main() { fmt.Println(redlock.DefaultMaxTTL) }
 `
 
-func TestGoGetKeepsAnApplicationsOldVersions(t *testing.T) {
+func TestGoGetRaisesOnlyVersionsWithAKnownHole(t *testing.T) {
 	u := newUser(t)
 	u.write("main.go", program)
 	u.run("go", "mod", "init", "application")
-	for path, version := range oldVersions {
-		// Go selects by the version alone, so an empty module saves the download.
-		u.write(path+"/go.mod", "module "+path+"\ngo 1.21\n")
-		u.run("go", "mod", "edit", "-require", path+"@"+version, "-replace", path+"@"+version+"=./"+path)
+	for _, versions := range []map[string]string{oldVersions, versionsWithHoles} {
+		for path, version := range versions {
+			// Go selects by the version alone, so an empty module saves the download.
+			u.write(path+"/go.mod", "module "+path+"\ngo 1.21\n")
+			u.run("go", "mod", "edit", "-require", path+"@"+version, "-replace", path+"@"+version+"=./"+path)
+		}
 	}
 
 	u.run("go", "get", module+"/redlock@latest")
@@ -50,6 +66,13 @@ func TestGoGetKeepsAnApplicationsOldVersions(t *testing.T) {
 	require.Equal(t, tag, selected(module))
 	for path, version := range oldVersions {
 		assert.Equal(t, version, selected(path), path)
+	}
+	for path, version := range versionsWithHoles {
+		assert.NotEqual(t, version, selected(path), path)
+	}
+	graph := u.run("go", "mod", "graph")
+	for _, path := range neverMended {
+		assert.NotContains(t, graph, " "+path+"@")
 	}
 	if !testing.Short() {
 		assert.Equal(t, redlock.DefaultMaxTTL.String(), u.run("go", "run", "."))

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/docker/docker/api/types/network"
+	"github.com/moby/moby/client"
 	"github.com/testcontainers/testcontainers-go"
 
 	"github.com/quorate/quorate/internal/testbed"
@@ -72,7 +72,7 @@ func Require(t testing.TB) *Bed {
 	b.cleanUp(sweep)
 	b.network = sync.OnceValue(func() error {
 		return bounded(func(ctx context.Context) error {
-			_, err := b.engine.NetworkCreate(ctx, b.name, network.CreateOptions{Labels: b.Labels()})
+			_, err := b.engine.NetworkCreate(ctx, b.name, client.NetworkCreateOptions{Labels: b.Labels()})
 			return err
 		})
 	})

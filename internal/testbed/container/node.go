@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"sync"
 
-	dockercontainer "github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/network"
+	dockercontainer "github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
 	"github.com/redis/go-redis/v9"
 	"github.com/testcontainers/testcontainers-go"
 
@@ -62,7 +64,7 @@ func (n *Node) Pause() error {
 		if !n.running || n.paused {
 			return nil
 		}
-		err := n.bed.engine.ContainerPause(ctx, n.id())
+		_, err := n.bed.engine.ContainerPause(ctx, n.id(), client.ContainerPauseOptions{})
 		n.paused = err == nil
 		return err
 	})
@@ -74,7 +76,7 @@ func (n *Node) Resume() error {
 		if !n.paused {
 			return nil
 		}
-		err := n.bed.engine.ContainerUnpause(ctx, n.id())
+		_, err := n.bed.engine.ContainerUnpause(ctx, n.id(), client.ContainerUnpauseOptions{})
 		n.paused = err != nil
 		return err
 	})
@@ -87,7 +89,7 @@ func (n *Node) Disconnect() error {
 		if n.disconnected {
 			return nil
 		}
-		err := n.bed.engine.NetworkDisconnect(ctx, n.bed.name, n.id(), false)
+		_, err := n.bed.engine.NetworkDisconnect(ctx, n.bed.name, client.NetworkDisconnectOptions{Container: n.id()})
 		n.disconnected = err == nil
 		return err
 	})
@@ -156,15 +158,15 @@ func (n *Node) kill(ctx context.Context) error {
 	if !n.running {
 		return nil
 	}
-	if err := n.bed.engine.ContainerKill(ctx, n.id(), "KILL"); err != nil {
+	if _, err := n.bed.engine.ContainerKill(ctx, n.id(), client.ContainerKillOptions{Signal: "KILL"}); err != nil {
 		return err
 	}
-	exited, failed := n.bed.engine.ContainerWait(ctx, n.id(), dockercontainer.WaitConditionNotRunning)
+	exit := n.bed.engine.ContainerWait(ctx, n.id(), client.ContainerWaitOptions{Condition: dockercontainer.WaitConditionNotRunning})
 	select {
-	case <-exited:
+	case <-exit.Result:
 		n.running, n.paused = false, false
 		return nil
-	case err := <-failed:
+	case err := <-exit.Error:
 		return err
 	}
 }
@@ -173,7 +175,8 @@ func (n *Node) reconnect(ctx context.Context) error {
 	if !n.disconnected {
 		return nil
 	}
-	err := n.bed.engine.NetworkConnect(ctx, n.bed.name, n.id(), &network.EndpointSettings{Aliases: []string{n.alias}})
+	endpoint := &network.EndpointSettings{Aliases: []string{n.alias}}
+	_, err := n.bed.engine.NetworkConnect(ctx, n.bed.name, client.NetworkConnectOptions{Container: n.id(), EndpointConfig: endpoint})
 	n.disconnected = err != nil
 	return err
 }
@@ -182,7 +185,7 @@ func (n *Node) remove(ctx context.Context) error {
 	if n.container == nil {
 		return nil
 	}
-	err := n.bed.engine.ContainerRemove(ctx, n.id(), dockercontainer.RemoveOptions{Force: true, RemoveVolumes: true})
+	_, err := n.bed.engine.ContainerRemove(ctx, n.id(), client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	if err == nil {
 		n.container, n.disconnected = nil, false
 	}
@@ -194,14 +197,18 @@ func (n *Node) replace(ctx context.Context) (err error) {
 	if err := n.remove(ctx); err != nil {
 		return err
 	}
+	// Left to itself, Docker binds every interface and moves the port on restart.
+	binding := network.PortBinding{HostIP: netip.MustParseAddrPort(n.Addr()).Addr(), HostPort: n.port.String()}
 	request := testcontainers.ContainerRequest{
 		Image:          n.bed.images.master,
 		Labels:         n.bed.Labels(),
 		Cmd:            append([]string{"redis-server", "/usr/local/etc/redis/redis.conf", "--repl-diskless-sync-delay", "0"}, n.args...),
 		Networks:       []string{n.bed.name},
 		NetworkAliases: map[string][]string{n.bed.name: {n.alias}},
-		// Left to itself, Docker binds every interface and moves the port on restart.
-		ExposedPorts: []string{n.Addr() + ":" + serverPort + "/tcp"},
+		ExposedPorts:   []string{serverPort},
+		HostConfigModifier: func(host *dockercontainer.HostConfig) {
+			host.PortBindings = network.PortMap{network.MustParsePort(serverPort): {binding}}
+		},
 	}
 	n.container, err = testcontainers.GenericContainer(ctx, testcontainers.GenericContainerRequest{ContainerRequest: request})
 	return err
