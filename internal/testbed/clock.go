@@ -17,6 +17,9 @@ import (
 const (
 	clockFile    = "clock"
 	clockLibrary = "clock.so"
+	// Valkey 9.1 reads the wall clock only once a millisecond, and counts on by its monotonic
+	// clock in between. After twice that time, it cannot be using a reading from before a step.
+	clockReadingLife = 2 * time.Millisecond
 )
 
 // Debian's Redis 8 and Valkey do not start under libfaketime, so this takes its place.
@@ -53,8 +56,8 @@ func (p *Process) prepareClock() error {
 	return errors.Join(os.WriteFile(p.path(clockLibrary), library, 0o600), p.writeClockOffset())
 }
 
-// StepClock moves the server's wall clock by d, which may be negative.
-// Steps add up, and outlast restarts.
+// StepClock moves the server's wall clock by d, which may be negative. Every command
+// that is sent afterwards sees the new time. Steps add up, and outlast restarts.
 func (p *Process) StepClock(d time.Duration) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,7 +65,12 @@ func (p *Process) StepClock(d time.Duration) error {
 		return errors.New("StepClock needs a server started WithSteppableClock")
 	}
 	p.clockOffset += d
-	return p.writeClockOffset()
+	if err := p.writeClockOffset(); err != nil {
+		return err
+	}
+	// Asking the server for its time would not do, since it may be paused or dead.
+	time.Sleep(clockReadingLife)
+	return nil
 }
 
 // writeClockOffset renames the file into place, as the server reads it at any moment.

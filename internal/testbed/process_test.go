@@ -92,6 +92,7 @@ func TestStepClock(t *testing.T) {
 	defer n.Close()
 	var offset time.Duration
 	for _, step := range []time.Duration{time.Hour, -3 * time.Hour, 1500 * time.Millisecond} {
+		require.NoError(t, n.Admin().Time(t.Context()).Err()) // a server may reuse this reading
 		require.NoError(t, n.StepClock(step))
 		offset += step
 		before := time.Now().Add(-time.Millisecond)
