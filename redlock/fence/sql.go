@@ -61,7 +61,8 @@ func (t *Table[K]) Update(ctx context.Context, db *sql.DB, key K, fn func(*sql.T
 
 // TriggerSQL returns the SQL that creates a trigger on the table. The database then
 // refuses every UPDATE that lowers a row's mark, as an ORM's does when it saves a row
-// that it loaded before the claim. Run the SQL once, as a migration.
+// that it loaded before the claim. Run the SQL once, as a migration. With the binary
+// log on, MySQL and MariaDB demand the SUPER privilege for it, or log_bin_trust_function_creators.
 func (t *Table[K]) TriggerSQL() string { return t.rows.dialect.triggerSQL() }
 
 func (t *Table[K]) transactor(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) transactor {

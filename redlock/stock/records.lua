@@ -59,12 +59,14 @@ local function readRecord(key)
 end
 
 -- prune deletes some records that are due, and says whether that is 'done', still 'open', or 'stopped'.
+-- After 'stopped' comes the store's reason.
 local function prune()
   local keys = redis.call('ZRANGEBYSCORE', index, '-inf', string.format('%d', now), 'LIMIT', 0, pruneStep)
   for _, key in ipairs(keys) do
-    -- This fails for a key that has moved while its Cluster slot migrates.
+    -- The key is not among those that the call declares. So this fails if the key has moved
+    -- while its Cluster slot migrates, and always on a store that allows only declared keys.
     local life = redis.pcall('PTTL', key)
-    if type(life) ~= 'number' then return 'stopped' end
+    if type(life) ~= 'number' then return 'stopped', life.err end
     redis.call('ZREM', index, key)
     if isRestock(key) and life == -1 then
       keepFor(key) -- the second release gave it a date

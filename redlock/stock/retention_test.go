@@ -91,6 +91,20 @@ func TestAFullStoreCanStillPrune(t *testing.T) {
 	s.requireLeft(100)
 }
 
+// Dragonfly refuses keys that a script has not declared. Here an ACL refuses the record instead.
+func TestAStoreThatRefusesToPruneStillSellsAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	s := agingShop(t, 1)
+	s.age(stock.DefaultRetention + time.Minute)
+	declared := []any{"~" + countsKey, "~" + indexKey, "~" + countsKey + ":order:new"}
+	require.NoError(t, s.store.Admin().Do(s.ctx, append([]any{"ACL", "SETUSER", "default", "resetkeys"}, declared...)...).Err())
+
+	require.EqualValues(t, 99, s.mustTake(s.Stock, "new", 1).Left)
+	err := s.Prune(s.ctx)
+	require.ErrorContains(t, err, "keys that they have not declared")
+	require.Regexp(t, `\(.*access.*key.*\)`, err.Error(), "the store's own reason")
+}
+
 func TestPruningWaitsForASlotThatMigrates(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := rig.Context(t), bedtest.Cluster(t, 1, 0)

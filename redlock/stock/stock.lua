@@ -8,8 +8,8 @@ if hadIndex and not hasIndex and verb ~= 'count' then return {'lost', index} end
 
 -- Pruning comes first, since a store that is full allows a script that begins by deleting.
 if verb ~= 'count' then
-  local pruning = prune()
-  if verb == 'prune' then return {pruning, ''} end
+  local pruning, reason = prune()
+  if verb == 'prune' then return {pruning, reason or ''} end
 end
 
 if uncounted then return {'uncounted', ''} end

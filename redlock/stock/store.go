@@ -173,7 +173,8 @@ func (s *Stock) refusal(c call, outcome, detail string, left int64) error {
 	case "stale":
 		return fmt.Errorf("%w: its token is below the segment's, %s", redlock.ErrLost, detail)
 	case "stopped":
-		return errors.New("a record cannot be read, as while its Cluster slot migrates: prune again later")
+		return fmt.Errorf("the store refused to read a record that is due (%s): prune again later if its Cluster slot "+
+			"is migrating, or else let scripts use keys that they have not declared", detail)
 	case "full":
 		return invalid("%d more than the %d left would pass the limit of %d", c.quantity, left, int64(MaxQuantity))
 	}
