@@ -3,11 +3,13 @@ package failover
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -119,14 +121,25 @@ func holdWith(t *testing.T, client *redlock.Client, name string) func() bool {
 // program is the path of the command redlock.
 type program string
 
+// buildDir holds the program. TestMain removes it.
+var buildDir string
+
+var buildOnce = sync.OnceValues(func() (program, error) {
+	path := filepath.Join(buildDir, "redlock")
+	printed, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "../cmd/redlock").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("building the command: %w\n%s", err, printed)
+	}
+	return program(path), nil
+})
+
 // buildProgram is called before t.Parallel, so that the linker takes no time from other
 // tests' leases.
 func buildProgram(t *testing.T) program {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "redlock")
-	printed, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "../cmd/redlock").CombinedOutput()
-	require.NoError(t, err, "%s", printed)
-	return program(path)
+	built, err := buildOnce()
+	require.NoError(t, err)
+	return built
 }
 
 // command has no settings from the environment.

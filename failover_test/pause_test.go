@@ -25,11 +25,18 @@ import (
 const holderEnv = "QUORATE_TEST_HOLDER"
 
 func TestMain(m *testing.M) {
-	if addrs := os.Getenv(holderEnv); addrs == "" {
-		m.Run()
-	} else if err := hold(strings.Split(addrs, ",")); err != nil {
+	if addrs := os.Getenv(holderEnv); addrs != "" {
+		if err := hold(strings.Split(addrs, ",")); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	var err error
+	if buildDir, err = os.MkdirTemp("", "quorate-failover-"); err != nil {
 		log.Fatal(err)
 	}
+	defer os.RemoveAll(buildDir)
+	m.Run()
 }
 
 // hold takes the lock and prints its token. After a line of input, it prints
