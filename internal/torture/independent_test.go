@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/bedtest"
 	"github.com/quorate/quorate/internal/testbed/rig"
@@ -34,7 +36,20 @@ func independentMasters(n int) func(*testing.T) topology {
 		for _, s := range sites {
 			rig.Admit(t, "", maxTTL, s.master)
 		}
+		sites.introduceAddresses(t)
 		return sites
+	}
+}
+
+// introduceAddresses has every master hear of each client's addresses before the first fault. A
+// server that restarts behind an address which nobody has used is rightly taken for another master.
+func (sites independent) introduceAddresses(t *testing.T) {
+	for i := range clients {
+		opts := []redlock.Option{redlock.WithMaxTTL(maxTTL), redlock.WithRoundTimeout(maxTTL / 4)}
+		founder, _, err := sites.dial(t.Context(), i, opts)
+		require.NoError(t, err)
+		require.NoError(t, founder.Ready(rig.Context(t)))
+		require.NoError(t, founder.Close())
 	}
 }
 
