@@ -72,8 +72,10 @@ func TestBorrowedClientWhoseDialHangsHoldsUpNoLane(t *testing.T) {
 	c := borrowWith(t, &redis.Options{
 		Addr: r.Masters[0].Addr(), DialTimeout: longTTL,
 		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-			if dials.Add(1) == 1 {
-				<-t.Context().Done()
+			// The lane and its first look-up dial side by side, so both are made to hang, as on a
+			// route that drops packets. The borrowed client's own timeout would end that far too late.
+			if dials.Add(1) <= 2 {
+				<-ctx.Done()
 			}
 			return new(net.Dialer).DialContext(ctx, network, addr)
 		},
