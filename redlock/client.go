@@ -121,7 +121,7 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.engine = acquire.New(acquire.Config{
-		Life: c.life, IDs: c.ids, Inboxes: &c.inboxes, Drift: c.drift, RoundTimeout: *c.roundTimeout, DefaultTTL: c.defaultTTL,
+		IDs: c.ids, Inboxes: &c.inboxes, Drift: c.drift, RoundTimeout: *c.roundTimeout, DefaultTTL: c.defaultTTL,
 		OnStranded: func(call *acquire.Call, why *acquire.Failure) { c.logWait(failureOf(call.Name, why)) },
 	})
 	c.fleet = fleet.Start(sources, c.fleetConfig(layout, c.bestEffort))

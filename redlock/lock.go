@@ -120,6 +120,7 @@ func (c *Client) leaseCall(ctx context.Context, r *request, obtain func(*Client,
 	if err := c.refuseCall(ctx, r.Name); err != nil {
 		return nil, err
 	}
+	r.Life = c.life
 	r.Fleet, r.Values, r.Began = c.fleetFor(r.BestEffort), ctx, time.Now()
 	if r.Fleet == nil {
 		return nil, &failure{verdict: ErrClosed, name: r.Name}

@@ -28,7 +28,6 @@ import (
 
 // Config is what an engine needs of its client.
 type Config struct {
-	Life         context.Context // ends when the client begins to close
 	IDs          *ledger.IDs
 	Inboxes      *waitq.Inboxes
 	Drift        clock.Drift
@@ -69,7 +68,7 @@ func (e *Engine) Try(ctx context.Context, call *Call) *Outcome {
 	return &call.outcome
 }
 
-// Wait takes the names when it is the call's turn, unless ctx or the client's life ends first.
+// Wait takes the names when it is the call's turn, unless ctx or the call's life ends first.
 func (e *Engine) Wait(ctx context.Context, call *Call) *Outcome {
 	e.calls.Add(1)
 	defer e.calls.Add(-1)
@@ -83,7 +82,7 @@ func (e *Engine) Wait(ctx context.Context, call *Call) *Outcome {
 		if refusal == nil {
 			return &call.outcome
 		}
-		if refusal.Verdict == Misconfigured || e.interrupted(ctx) {
+		if refusal.Verdict == Misconfigured || b.interrupted(ctx) {
 			b.linger()
 			return &call.outcome
 		}
@@ -108,6 +107,6 @@ func (e *Engine) Wait(ctx context.Context, call *Call) *Outcome {
 }
 
 // interrupted reports whether the caller or the client's closing has ended a wait.
-func (e *Engine) interrupted(ctx context.Context) bool {
-	return ctx.Err() != nil || e.Life.Err() != nil
+func (b *bidder) interrupted(ctx context.Context) bool {
+	return ctx.Err() != nil || b.call.Life.Err() != nil
 }

@@ -153,13 +153,13 @@ func (b *bidder) put(ctx context.Context, request ledger.Request, whom quorum.Se
 
 func (b *bidder) roundTimeout() time.Duration { return min(b.RoundTimeout, b.terms.TTL) }
 
-func (e *Engine) admitRound(ctx context.Context) bool {
+func (b *bidder) admitRound(ctx context.Context) bool {
 	select {
-	case e.rounds <- struct{}{}:
+	case b.rounds <- struct{}{}:
 		return true
-	case <-time.After(e.RoundTimeout):
+	case <-time.After(b.RoundTimeout):
 	case <-ctx.Done():
-	case <-e.Life.Done():
+	case <-b.call.Life.Done():
 	}
 	return false
 }

@@ -32,6 +32,7 @@ type Call struct {
 	MaxWaiters int
 	Fleet      *fleet.Fleet // for its mode
 	Began      time.Time
+	Life       context.Context // ends when the client, in closing, has no more room for this call
 	// The lease keeps these two. Close waits for a guarded one to be unlocked.
 	Values  context.Context
 	Guarded bool

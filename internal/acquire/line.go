@@ -93,7 +93,7 @@ func (l *Line) await(ctx context.Context, call *Call) *Outcome {
 		select {
 		case <-call.ready:
 		case <-ctx.Done():
-		case <-e.Life.Done():
+		case <-call.Life.Done():
 		}
 	}
 

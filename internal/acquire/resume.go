@@ -74,7 +74,7 @@ func (b *bidder) pauseResume(ctx context.Context) (again bool) {
 	select {
 	case <-time.After(min(Jitter(), b.terms.TTL/10)):
 	case <-ctx.Done():
-	case <-b.Life.Done():
+	case <-b.call.Life.Done():
 	}
 	return !b.interrupted(ctx)
 }
