@@ -36,13 +36,15 @@ type Client struct {
 	inboxes  waitq.Inboxes
 	health   health
 
-	calls             atomic.Int64 // under way; Close waits for them
-	functions         atomic.Int64 // that Do is running; and for those
-	closed            atomic.Bool
-	gaveUp            atomic.Bool     // it has stopped before all of those returned
-	life              context.Context // ends when Close begins
-	endLife           context.CancelFunc
-	closing, stopping sync.Once
+	calls            atomic.Int64 // under way; Close waits for them
+	functions        atomic.Int64 // that Do is running; and for those
+	closed           atomic.Bool
+	gaveUp           atomic.Bool     // it has stopped before all of those returned
+	leftBehind       string          // what that was, for the error of Shutdown; set before gaveUp
+	life             context.Context // ends when the client ends every call
+	open             context.Context // ends when it takes no new work: with life, or earlier by Shutdown
+	endLife, endOpen context.CancelFunc
+	stopping         sync.Once
 
 	mu    sync.Mutex
 	holds map[*liveHold]struct{} // all that are not released
@@ -120,6 +122,7 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 		holds: map[*liveHold]struct{}{},
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
+	c.open, c.endOpen = context.WithCancel(c.life)
 	c.engine = acquire.New(acquire.Config{
 		IDs: c.ids, Inboxes: &c.inboxes, Drift: c.drift, RoundTimeout: *c.roundTimeout, DefaultTTL: c.defaultTTL,
 		OnStranded: func(call *acquire.Call, why *acquire.Failure) { c.logWait(failureOf(call.Name, why)) },
@@ -152,9 +155,9 @@ func (c *Client) defaultTTL() time.Duration {
 
 // refuseCall says why a call cannot begin, or returns nil. The call must be counted
 // first, so that Close either waits for it or is seen by it.
-func (c *Client) refuseCall(ctx context.Context, name string) *failure {
+func refuseCall(ctx, life context.Context, name string) *failure {
 	switch {
-	case c.closed.Load():
+	case life.Err() != nil:
 		return &failure{verdict: ErrClosed, name: name}
 	case ctx.Err() != nil:
 		return (&failure{verdict: ErrNoQuorum, name: name}).endedBy(ctx)
@@ -162,31 +165,34 @@ func (c *Client) refuseCall(ctx context.Context, name string) *failure {
 	return nil
 }
 
-// call runs a slow call that is no acquire, under a context that Close ends too.
+// call runs a slow call that is no acquire, under a context that closing ends too.
 func (c *Client) call(ctx context.Context, name string, run func(context.Context) *failure) error {
 	c.calls.Add(1)
 	defer c.calls.Add(-1)
-	if err := c.refuseCall(ctx, name); err != nil {
+	life := c.lifeOf(ctx)
+	if err := refuseCall(ctx, life, name); err != nil {
 		return err
 	}
 	bounded, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(life, cancel)()
 	err := run(bounded)
 	switch {
 	case err == nil:
 		return nil
-	case c.closed.Load():
+	case life.Err() != nil:
 		return &failure{verdict: ErrClosed, name: name}
 	default:
 		return err.endedBy(ctx)
 	}
 }
 
-func (c *Client) track(h *liveHold) (open bool) {
+// track records a hold, unless the life of its call has ended. Closing ends that life before it
+// looks at the holds, so it either sees this one or has it refused.
+func (c *Client) track(life context.Context, h *liveHold) (open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	open = !c.closed.Load()
+	open = life.Err() == nil
 	if open {
 		c.holds[h] = struct{}{}
 	}

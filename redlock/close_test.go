@@ -85,6 +85,36 @@ func TestCloseKeepsTheLockOfARunningDo(t *testing.T) {
 	require.Empty(t, log.String())
 }
 
+func TestShutdownKeepsALeaseThatIsInUse(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 3, longTTL)
+	c, rival := r.Client(patient), r.Client(patient)
+	lease, err := c.TryLock(t.Context(), job)
+	require.NoError(t, err)
+	closed := inBackground(func() error { return c.Shutdown(rig.Context(t)) })
+	receiveFrom(t, c.Closing())
+
+	requireVerdict(t, tryErr(t, c, "other"), redlock.ErrClosed)
+	require.NoError(t, lease.Extend(t.Context()))
+	requireVerdict(t, tryErr(t, rival, job), redlock.ErrHeld)
+	require.NoError(t, lease.Unlock(t.Context()))
+	require.NoError(t, receiveFrom(t, closed))
+	require.NoError(t, tryErr(t, rival, job))
+}
+
+func TestShutdownThatRunsOutOfTimeReleasesNoLeaseThatIsInUse(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1, longTTL)
+	c := r.Client(patient)
+	lease := mustLock(t, c, job)
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	requireVerdict(t, c.Shutdown(over), redlock.ErrClosed, context.Canceled)
+	requireVerdict(t, context.Cause(lease.Context()), redlock.ErrClosed)
+	require.NoError(t, c.Close())
+	requireHeld(t, r.Client(patient), job)
+}
+
 func TestCloseReleasesOnceDoHasReturned(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1, longTTL)

@@ -76,13 +76,23 @@ func TestGrantThatComesTooLateForItsCallerLeavesNoHoldAtLeast(t *testing.T) {
 			var c *redlock.Client
 			var closed <-chan error
 			c = r.Client(patient, redlock.WithObserver(onGrant(func(lease *redlock.Lease) {
-				closed = inBackground(func() error { return c.Shutdown(rig.Context(t)) })
+				closed = inBackground(c.Close)
 				receiveFrom(t, lease.Context().Done())
 			})))
 			err := call(rig.Context(t), c)
 			requireVerdict(t, err, redlock.ErrClosed)
 			require.NotErrorIs(t, err, errWork)
 			require.NoError(t, receiveFrom(t, closed))
+			untilFree(t, r.Masters...)
+		})
+		t.Run(name+" is given up by Shutdown", func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t, 1, longTTL)
+			over, cancel := context.WithCancel(t.Context())
+			cancel()
+			var c *redlock.Client
+			c = r.Client(patient, redlock.WithObserver(onGrant(func(*redlock.Lease) { _ = c.Shutdown(over) })))
+			requireVerdict(t, call(rig.Context(t), c), redlock.ErrClosed)
 			untilFree(t, r.Masters...)
 		})
 	}

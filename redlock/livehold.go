@@ -36,7 +36,7 @@ type liveHold struct {
 func (c *Client) begin(call *acquire.Call, grant *acquire.Grant) (*Lease, *failure) {
 	h := &liveHold{client: c, Vote: grant.Vote, grantedAt: grant.GrantedAt, turn: grant.Turn, life: grant.Life}
 	h.mu.Lock()
-	open := c.track(h)
+	open := c.track(call.Life, h)
 	if !open {
 		h.mu.Unlock()
 		c.engine.Release(&h.Vote, h.life.Remain(time.Now()), h.turn)
@@ -185,5 +185,5 @@ func (h *liveHold) shorten(by time.Duration) {
 func (h *liveHold) suspend() {
 	h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Suspended) })
 }
-func (h *liveHold) close()   { h.step(func(time.Time) hold.Effects { return h.life.Close() }) }
-func (h *liveHold) abandon() { h.step(func(time.Time) hold.Effects { return h.life.Abandon() }) }
+func (h *liveHold) close()  { h.step(func(time.Time) hold.Effects { return h.life.Close() }) }
+func (h *liveHold) giveUp() { h.step(func(now time.Time) hold.Effects { return h.life.GiveUp(now) }) }

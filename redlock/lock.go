@@ -117,10 +117,10 @@ func (l *Lease) deliver(ctx context.Context) (*Lease, error) {
 func (c *Client) leaseCall(ctx context.Context, r *request, obtain func(*Client, context.Context, *request) (*Lease, *failure)) (*Lease, error) {
 	c.calls.Add(1)
 	defer c.calls.Add(-1)
-	if err := c.refuseCall(ctx, r.Name); err != nil {
+	r.Life = c.lifeOf(ctx)
+	if err := refuseCall(ctx, r.Life, r.Name); err != nil {
 		return nil, err
 	}
-	r.Life = c.life
 	r.Fleet, r.Values, r.Began = c.fleetFor(r.BestEffort), ctx, time.Now()
 	if r.Fleet == nil {
 		return nil, &failure{verdict: ErrClosed, name: r.Name}
@@ -136,7 +136,7 @@ func (c *Client) leaseCall(ctx context.Context, r *request, obtain func(*Client,
 	lease, failed := obtain(c, wait, r)
 	var err error
 	switch {
-	case failed != nil && c.closed.Load():
+	case failed != nil && r.Life.Err() != nil:
 		err = &failure{verdict: ErrClosed, name: r.Name}
 	case failed != nil:
 		err = failed.endedBy(ctx)

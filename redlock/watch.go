@@ -31,8 +31,9 @@ func (h *liveHold) announce() {
 // expired, or after one MaxTTL. So that a look costs the same beside any queue, it counts
 // no more than 16 waiters of other clients.
 //
-// While there is no majority it yields [ErrNoQuorum] once, and goes on. It ends when ctx
-// does, and after yielding any other error.
+// It outwaits the masters' faults, which can be mended while it runs. While there is no majority
+// it yields [ErrNoQuorum] once, and while they refuse it, as for stale credentials, [ErrConfig]
+// once. It ends when ctx does, and after yielding [ErrClosed] or the ErrConfig of a bad name.
 func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, error] {
 	return func(yield func(LockInfo, error) bool) {
 		announced, stop := c.watchers.Add(c.prefix + name)
@@ -46,11 +47,12 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 			if ctx.Err() != nil {
 				return
 			}
-			if err != nil && !errors.Is(err, ErrNoQuorum) {
+			mastersAtFault := errors.Is(err, ErrNoQuorum) || CauseOf(err) != ""
+			if err != nil && !mastersAtFault {
 				yield(info, err)
 				return
 			}
-			if first || (err == nil) != (shownErr == nil) || !sameHolders(info, shown) {
+			if first || !sameVerdict(err, shownErr) || !sameHolders(info, shown) {
 				more := yield(info, err)
 				if !more {
 					return
@@ -61,10 +63,15 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 			case <-announced:
 			case <-time.After(c.untilNextLook(info, err)):
 			case <-ctx.Done():
-			case <-c.life.Done():
+			case <-c.lifeOf(ctx).Done():
 			}
 		}
 	}
+}
+
+// sameVerdict compares the results of two looks, each of which is nil, ErrNoQuorum or ErrConfig.
+func sameVerdict(a, b error) bool {
+	return (a == nil) == (b == nil) && errors.Is(a, ErrConfig) == errors.Is(b, ErrConfig)
 }
 
 func sameHolders(a, b LockInfo) bool {

@@ -146,6 +146,19 @@ func (h *Hold) Release(now time.Time) Effects {
 	return Effects{Gone: true, Release: true, Spread: h.Remain(now) > h.ttl && !clock.Passed(now, h.valid)}
 }
 
+// GiveUp ends the leases of a client that can wait for them no longer. The vote stays, since their
+// holders may still be at work. But nobody works under an AtLeast that was not delivered, and its
+// vote would keep the name for all that time.
+func (h *Hold) GiveUp(now time.Time) (effects Effects) {
+	if h.state != Gone && h.terms.AtLeast > 0 && !h.delivered {
+		effects = h.Release(now)
+	} else {
+		effects = h.Abandon()
+	}
+	effects.End = Closed
+	return effects
+}
+
 // Abandon leaves the vote on the masters.
 func (h *Hold) Abandon() Effects {
 	effects := Effects{Gone: h.state != Gone}

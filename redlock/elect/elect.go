@@ -12,6 +12,7 @@ import (
 	"iter"
 	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,8 @@ var (
 	// ErrResigned is the cause with which [Elector.Resign] ends the leader's context.
 	ErrResigned = errors.New("elect: resigned")
 )
+
+var errClosing = fmt.Errorf("elect: %w", redlock.ErrClosed)
 
 // After the masters have refused a campaign, the next follows a random pause.
 const shortestPause, longestPause = 100 * time.Millisecond, 500 * time.Millisecond
@@ -91,7 +94,11 @@ func New(client *redlock.Client, name string, opts ...Option) *Elector {
 // Run steps down and returns when lead returns of its own accord, with its result,
 // or when ctx ends, with an error that matches ctx's. It outwaits masters that are
 // down, and those that refuse it, as for stale credentials; a refusal is logged. It
-// returns [redlock.ErrConfig] for a bad name or option, and [redlock.ErrClosed].
+// returns [redlock.ErrConfig] for a bad name or option.
+//
+// A term has no end of its own that [redlock.Client.Shutdown] could wait for. So as soon as the
+// client begins to shut down or close, Run ends lead's context, and returns [redlock.ErrClosed].
+// The lock is kept until lead has returned.
 func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
 	already := e.running.Swap(true)
 	if already {
@@ -101,6 +108,23 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 	if lead == nil {
 		lead = idle
 	}
+
+	ctx, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop(nil)
+	watching.Go(func() {
+		select {
+		case <-e.client.Closing():
+			stop(errClosing)
+		case <-ctx.Done():
+		}
+	})
+	return e.campaign(ctx, lead)
+}
+
+// campaign wins one term after another.
+func (e *Elector) campaign(ctx context.Context, lead func(context.Context) error) error {
 	var logged time.Time
 	for {
 		won, deposed := false, false
@@ -110,6 +134,8 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 			return err
 		}, e.options...)
 		switch {
+		case errors.Is(context.Cause(ctx), errClosing):
+			return closedWith(err)
 		case ctx.Err() != nil && err == nil:
 			return ctx.Err()
 		case ctx.Err() != nil && !errors.Is(err, ctx.Err()):
@@ -126,6 +152,18 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) err
 			return err
 		}
 	}
+}
+
+// closedWith returns the error of a Run whose client is closing. It keeps what the last term
+// has returned, unless that only repeats the end of its context.
+func closedWith(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return errClosing
+	}
+	if errors.Is(err, redlock.ErrClosed) {
+		return err
+	}
+	return fmt.Errorf("%w; its last term returned: %w", errClosing, err)
 }
 
 // refusedByMasters tells a fault that can be mended while the process runs from a bad
@@ -177,8 +215,9 @@ func (e *Elector) Leader(ctx context.Context) (redlock.Holder, error) {
 }
 
 // Watch yields what [Elector.Leader] would: now, and each time that it changes. Leaders
-// announce their terms, so it does not poll. It goes on after [ErrNoLeader] and
-// [redlock.ErrNoQuorum], and ends when ctx does, or after yielding any other error.
+// announce their terms, so it does not poll. Like [Elector.Run] it outwaits masters that
+// are down or refuse it, and yields that error once. It ends when ctx does, and after yielding
+// [redlock.ErrClosed] or the [redlock.ErrConfig] of a bad name.
 func (e *Elector) Watch(ctx context.Context) iter.Seq2[redlock.Holder, error] {
 	return func(yield func(redlock.Holder, error) bool) {
 		for info, err := range e.client.Watch(ctx, e.name) {

@@ -2,7 +2,9 @@ package elect_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"sync/atomic"
 	"testing"
@@ -108,6 +110,49 @@ func TestALeaderKeepsItsTermThroughABriefRefusal(t *testing.T) {
 	a.set(refusal.end...)
 	require.NoError(t, testbed.Await(ctx, func() error { return lease.Extend(ctx) }))
 	require.NoError(t, leader.IsLeader(ctx))
+}
+
+func TestAFollowerOutwaitsARefusal(t *testing.T) {
+	t.Parallel()
+	for kind, refusal := range refusals {
+		t.Run(kind, func(t *testing.T) {
+			a, ctx := newAccount(t)
+			first := stand(ctx, a.Client(), elect.WithID("first"), elect.WithTTL(time.Second))
+			first.nextTerm(t)
+			second := stand(ctx, a.Client(), elect.WithID("second"))
+			follower := a.dial()
+			next, stop := iter.Pull2(elect.New(follower, name).Watch(ctx))
+			defer stop()
+			leader, err, _ := next()
+			require.NoError(t, err)
+			require.Equal(t, "first", leader.Label)
+
+			a.set(refusal.begin...)
+			for !errors.Is(err, redlock.ErrConfig) { // the connections that were ended may show first
+				_, err, _ = next()
+				require.NotEmpty(t, redlock.CauseOf(err), "%v", err)
+			}
+			a.set(refusal.end...)
+			for leader.Label != "second" {
+				first.Resign()
+				var more bool
+				leader, _, more = next()
+				require.True(t, more, "the loop has ended")
+			}
+			second.nextTerm(t)
+		})
+	}
+}
+
+func TestWatchEndsAtABadName(t *testing.T) {
+	r, ctx := newRig(t, 1)
+	var yielded []error
+	for _, err := range elect.New(r.Client(), "").Watch(ctx) {
+		yielded = append(yielded, err)
+	}
+	require.NoError(t, ctx.Err())
+	require.Len(t, yielded, 1)
+	require.ErrorIs(t, yielded[0], redlock.ErrConfig)
 }
 
 // campaigns counts the campaigns that have ended.

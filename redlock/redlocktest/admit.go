@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/faults"
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/quorum"
@@ -15,6 +16,12 @@ import (
 
 // mostSteps is two, and room for those that a running client or another Prepare forestalls.
 const mostSteps = 10
+
+// startPatience is how long a server may take to come up. This package's tests shorten it.
+var startPatience = 10 * time.Second
+
+// startPause is the time between two looks at a server that is not up yet.
+const startPause = 20 * time.Millisecond
 
 // shardState is one shard's ledger on one master.
 type shardState struct {
@@ -77,6 +84,22 @@ func step(f *fleet.Fleet, states []shardState, maxTTL time.Duration) (allAdmitte
 		allAdmitted = allAdmitted && reply.Status == ledger.Done
 	}
 	return allAdmitted, nil
+}
+
+// surveyOnceUp waits for servers that are still starting. A container's port may refuse or drop
+// connections at first, and a server may be loading its data. No wait mends a wrong set-up.
+func surveyOnceUp(f *fleet.Fleet) ([]shardState, error) {
+	deadline := time.Now().Add(startPatience)
+	for {
+		states, err := survey(f)
+		if err == nil || faults.IsConfig(err) {
+			return states, err
+		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("after waiting %v for the servers: %w", startPatience, err)
+		}
+		time.Sleep(startPause)
+	}
 }
 
 // survey asks each master by itself, since a round for all would not wait for a slow one.

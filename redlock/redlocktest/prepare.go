@@ -17,6 +17,7 @@ import (
 // runs unchanged. It takes the arguments that this code gives [redlock.Dial]; the prefix and
 // MaxTTL must be the same. Call it before that code starts, and after each flush. It
 // deletes nothing, and leaves masters alone that vote already, so parallel tests may each call it.
+// It waits up to 10 s for servers that are still starting, as in a new container.
 //
 // Never point it at servers that are in use: it skips the quarantine, without which a lock
 // can have two holders. It runs only under go test, and refuses servers that are new to the

@@ -145,6 +145,49 @@ func TestPrepareClientsTakesAFailoverClient(t *testing.T) {
 	take(t, client, "job")
 }
 
+func TestPrepareWaitsForAServerThatIsStarting(t *testing.T) {
+	t.Parallel()
+	const late = 300 * time.Millisecond
+	// Each returns an address at which no server answers yet, and the function that mends that.
+	ports := map[string]func(*testing.T) (string, func()){
+		"refuses connections": func(t *testing.T) (string, func()) {
+			server := bedtest.Master(t)
+			require.NoError(t, server.Kill())
+			return server.Addr(), func() { assert.NoError(t, server.Restart(testbed.Empty)) }
+		},
+		"drops connections": func(t *testing.T) (string, func()) {
+			proxy := bedtest.Proxy(t, bedtest.Master(t).Addr())
+			proxy.Cut()
+			return proxy.Addr(), proxy.Heal
+		},
+	}
+	calls := map[string]func(*testing.T, string){
+		"Prepare": func(t *testing.T, addr string) { redlocktest.Prepare(t, []string{addr}, long) },
+		"PrepareClients": func(t *testing.T, addr string) {
+			rdb := redis.NewClient(&redis.Options{Addr: addr})
+			defer rdb.Close()
+			redlocktest.PrepareClients(t, []redis.UniversalClient{rdb}, long)
+		},
+	}
+	for fault, port := range ports {
+		for name, prepare := range calls {
+			t.Run(name+" "+fault, func(t *testing.T) {
+				t.Parallel()
+				addr, open := port(t)
+				var opening sync.WaitGroup
+				defer opening.Wait()
+				opening.Go(func() {
+					time.Sleep(late)
+					open()
+				})
+				prepare(t, addr)
+				_, err := dial(t, []string{addr}).TryLock(t.Context(), "job")
+				require.NoError(t, err)
+			})
+		}
+	}
+}
+
 func TestPrepareAfterEachFlush(t *testing.T) {
 	t.Parallel()
 	masters := bedtest.Masters(t, 3)
@@ -275,6 +318,7 @@ func TestPrepareNamesTheCause(t *testing.T) {
 		err := tryPrepare(urls)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), password)
+		assert.Equal(t, want == dead, strings.Contains(err.Error(), "after waiting"), "only a server that may be starting is waited for: %v", err)
 	}
 	assert.Zero(t, servers[0].Admin().DBSize(t.Context()).Val())
 }

@@ -18,7 +18,7 @@ var prepared sync.Map
 
 // surveyIfUnused returns the ledgers, unless they look like those of a live deployment.
 func surveyIfUnused(f *fleet.Fleet) ([]shardState, error) {
-	states, err := survey(f)
+	states, err := surveyOnceUp(f)
 	if err == nil && signOfUse(states) != nil {
 		// A survey is no snapshot, and may have straddled the steps of another Prepare.
 		states, err = survey(f)
