@@ -44,7 +44,8 @@ type Client struct {
 	life             context.Context // ends when the client ends every call
 	open             context.Context // ends when it takes no new work: with life, or earlier by Shutdown
 	endLife, endOpen context.CancelFunc
-	stopping         sync.Once
+	stopping         atomic.Bool
+	stopped          chan struct{}
 
 	mu    sync.Mutex
 	holds map[*liveHold]struct{} // all that are not released
@@ -119,7 +120,7 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
 		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(), sources: sources,
-		holds: map[*liveHold]struct{}{},
+		holds: map[*liveHold]struct{}{}, stopped: make(chan struct{}),
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.open, c.endOpen = context.WithCancel(c.life)

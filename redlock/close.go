@@ -42,7 +42,7 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	waitWhile(grace, c.calling)
 	// A call may outlive the lease that it came from, and have won just before it was ended.
 	waitWhile(ctx, draining)
-	c.stopping.Do(c.stop)
+	c.stop()
 	if c.gaveUp.Load() {
 		return (&failure{verdict: ErrClosed, detail: c.leftBehind}).endedBy(ctx)
 	}
@@ -59,7 +59,7 @@ func (c *Client) Close() error {
 	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
 	waitWhile(grace, func() bool { return (c.calling() || c.working()) && !c.gaveUp.Load() })
-	c.stopping.Do(c.stop)
+	c.stop()
 	return nil
 }
 
@@ -100,7 +100,14 @@ func (c *Client) endCalls() {
 	}
 }
 
+// stop does its work once, and has any other caller wait for that. A sync.Once would have them
+// wait on a mutex, which stops the clock of a test under testing/synctest.
 func (c *Client) stop() {
+	if c.stopping.Swap(true) {
+		<-c.stopped
+		return
+	}
+	defer close(c.stopped)
 	c.leftBehind = c.describeWork()
 	c.gaveUp.Store(c.working())
 	c.eachHold((*liveHold).giveUp)

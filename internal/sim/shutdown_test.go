@@ -97,10 +97,11 @@ func TestShutdownEndsWaitersAndRefusesNewCallsAtOnce(t *testing.T) {
 
 func TestShutdownGivesBackAGrantThatWasOnItsWay(t *testing.T) {
 	runScene(t, 3, longTTL, func(t *testing.T, s *scene) {
-		c := s.client()
+		c := s.distantClient()
 		own := s.lock(c, "own")
-		slowDown(c)
+		moveAway(c, 2*moment)
 		call := s.start(c, job)
+		time.Sleep(time.Millisecond)
 		closed := s.beginShutdown(c)
 		require.ErrorIs(t, call.wait(), redlock.ErrClosed)
 		s.unlock(own)
