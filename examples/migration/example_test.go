@@ -2,6 +2,7 @@ package migration_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -44,6 +45,53 @@ func Example_longExpiryBestEffort() {
 	// Output:
 	// a dead holder would block others for 30m0s
 	// <nil>
+}
+
+func Example_obtain() {
+	ctx := context.Background()
+	client, _, stop := rig.ExampleClients()
+	defer stop()
+	exportUnlessBusy := func(export func(context.Context) error) error {
+		err := client.Do(ctx, "export", export, redlock.WaitAtMost(0), redlock.HoldAtMost(time.Minute))
+		if errors.Is(err, redlock.ErrHeld) {
+			return nil // another process is at it
+		}
+		return err
+	}
+
+	fmt.Println(exportUnlessBusy(func(context.Context) error {
+		fmt.Println("the first exports")
+		return exportUnlessBusy(func(context.Context) error { return errors.New("the second exports too") })
+	}))
+	// Output:
+	// the first exports
+	// <nil>
+}
+
+// exporter is a part of an application that takes locks.
+type exporter struct{ locks *redlock.Client }
+
+func (e *exporter) export(ctx context.Context, account string, write func(context.Context) error) error {
+	return e.locks.Do(ctx, "export:"+account, write)
+}
+
+func Example_oneClient() {
+	client, _, stop := rig.ExampleClients()
+	defer stop()
+	e := &exporter{locks: client}
+	for _, account := range []string{"ann", "bob"} {
+		err := e.export(context.Background(), account, func(ctx context.Context) error {
+			lease, _ := redlock.FromContext(ctx)
+			fmt.Println("holding", lease.Name())
+			return nil
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output:
+	// holding export:ann
+	// holding export:bob
 }
 
 func Example_ownConnections() {

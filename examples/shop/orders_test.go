@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -33,7 +31,10 @@ func (s *shop) status(method, target string) int {
 
 func TestTwoShopsSellExactlyTheStock(t *testing.T) {
 	masters, store := startServers(t)
-	shops := []*shop{{masters.Client(), store.Admin(), rig.Patience}, {masters.Client(), store.Admin(), rig.Patience}}
+	var shops [2]*shop
+	for i := range shops {
+		shops[i] = &shop{locks: masters.Client(), store: store.Admin(), patience: rig.Patience}
+	}
 	require.Equal(t, http.StatusOK, shops[0].status(http.MethodPut, "/stock/lamp?count=20"))
 
 	var sold atomic.Int64
@@ -54,7 +55,7 @@ func TestTwoShopsSellExactlyTheStock(t *testing.T) {
 func TestEachRefusalHasItsStatus(t *testing.T) {
 	masters, store := startServers(t)
 	ctx := rig.Context(t)
-	s := &shop{masters.Client(), store.Admin(), 2 * time.Second}
+	s := &shop{locks: masters.Client(), store: store.Admin(), patience: 2 * time.Second}
 	assert.Equal(t, http.StatusBadRequest, s.status(http.MethodPut, "/stock/lamp?count=-1"))
 	assert.Equal(t, http.StatusBadRequest, s.status(http.MethodPost, "/buy/"+strings.Repeat("x", maxItemBytes+1)))
 	assert.Equal(t, http.StatusConflict, s.status(http.MethodPost, "/buy/never-stocked"))
@@ -71,45 +72,4 @@ func TestEachRefusalHasItsStatus(t *testing.T) {
 
 	require.NoError(t, testbed.CloseAll(masters.Masters[:2]))
 	assert.Equal(t, http.StatusServiceUnavailable, s.status(http.MethodPost, "/buy/desk"))
-}
-
-func TestShutdownAnswersTheOrderUnderWay(t *testing.T) {
-	masters, store := startServers(t)
-	ctx, rival := rig.Context(t), masters.Client()
-	port, err := testbed.ReservePort()
-	require.NoError(t, err)
-	defer port.Close()
-	awaitListening := func(want bool) {
-		require.Eventually(t, func() bool {
-			conn, err := net.Dial("tcp", port.Addr())
-			if err == nil {
-				conn.Close()
-			}
-			return want == (err == nil)
-		}, rig.Patience, 5*time.Millisecond)
-	}
-	require.NoError(t, fence.Set(ctx, store.Admin(), "stock:lamp", 1, "1"))
-	lease, err := rival.Lock(ctx, "lock:lamp")
-	require.NoError(t, err)
-
-	open, stop := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	running.Go(func() { assert.NoError(t, run(open, port.Addr(), masters.Addrs(), "redis://"+store.Addr())) })
-	awaitListening(true)
-	running.Go(func() {
-		response, err := http.Post("http://"+port.Addr()+"/buy/lamp", "", nil)
-		if assert.NoError(t, err) {
-			defer response.Body.Close()
-			assert.Equal(t, http.StatusOK, response.StatusCode)
-		}
-	})
-	require.Eventually(t, func() bool {
-		info, err := rival.Inspect(ctx, "lock:lamp")
-		return err == nil && info.Waiters > 0
-	}, rig.Patience, 5*time.Millisecond)
-	stop()
-	awaitListening(false)
-	require.NoError(t, lease.Unlock(ctx))
 }

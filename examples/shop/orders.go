@@ -8,9 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
-	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/fence"
@@ -19,19 +16,6 @@ import (
 const maxItemBytes = 200
 
 var errSoldOut = errors.New("sold out")
-
-type shop struct {
-	locks    *redlock.Client
-	store    *redis.Client
-	patience time.Duration // how long a customer waits for the lock
-}
-
-func (s *shop) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /buy/{item}", s.buy)
-	mux.HandleFunc("PUT /stock/{item}", s.setStock)
-	return mux
-}
 
 func (s *shop) buy(w http.ResponseWriter, r *http.Request) {
 	s.change(w, r, func(left int) (int, error) {
