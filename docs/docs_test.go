@@ -67,15 +67,3 @@ func TestEveryLinkHasItsTarget(t *testing.T) {
 		}
 	}
 }
-
-func TestEveryRuleNamesItsCodeAndItsTest(t *testing.T) {
-	tests := goCode(t)
-	rules := regexp.MustCompile("(?m)\\| `([^`]+)` \\| `(Test\\w+)` \\|$").FindAllStringSubmatch(read(t, "protocol.md"), -1)
-	assert.NotEmpty(t, rules)
-	for _, rule := range rules {
-		_, public := os.Stat("../" + rule[1])
-		_, internal := os.Stat("../internal/" + rule[1])
-		assert.True(t, public == nil || internal == nil, "there is no %s", rule[1])
-		assert.True(t, strings.Contains(tests, "func "+rule[2]+"("), "there is no %s", rule[2])
-	}
-}

@@ -2,6 +2,9 @@
 // fails. The product has no switch for this: the changed files reach the compiler
 // through go test -overlay.
 //
+// RULES.txt lists the main rules, each with the schedule that goes wrong without it, its
+// code and its test. Begin there to find where a rule lives. To run the mutants:
+//
 //	go test ./internal/mutants -timeout 0 -v -mutants                        # all
 //	go test ./internal/mutants -timeout 0 -v -mutants -run 'Caught/NAME'     # one
 //
