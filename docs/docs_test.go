@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +25,9 @@ func pages(t *testing.T) []string {
 	t.Helper()
 	paths, err := filepath.Glob("*.md")
 	require.NoError(t, err)
-	return append(paths, "../README.md", "../CHANGELOG.md")
+	inFolders, err := filepath.Glob("*/*.md")
+	require.NoError(t, err)
+	return slices.Concat(paths, inFolders, []string{"../README.md", "../CHANGELOG.md"})
 }
 
 func withoutLayout(code string) string { return strings.Join(strings.Fields(code), " ") }

@@ -19,18 +19,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
 // ErrNotRecorded says that the job has succeeded, but may run again, since the lock was lost or no
 // majority confirmed the record. Such an error also matches the verdict of package redlock.
 var ErrNotRecorded = errors.New("the job has succeeded, but that is not recorded, so it may run again")
-
-// rewatchAfter is the pause before a watch that the masters have refused begins anew.
-const rewatchAfter = 500 * time.Millisecond
 
 // Do runs job, unless the occasion that key names is finished. It reports whether this call ran it.
 // A nil error means that the job has succeeded, here or elsewhere.
@@ -126,14 +121,11 @@ func (o *occasion) watch(ctx context.Context, onFinished func()) (stop func() (f
 	})
 }
 
-// awaitRecord reports false if ctx ends first. A watch ends when the masters refuse it, as for stale
-// credentials, while the wait for the lock goes on. So it is begun again.
+// awaitRecord reports false if ctx ends first, or the client closes.
 func (o *occasion) awaitRecord(ctx context.Context) bool {
-	for ; ctx.Err() == nil; server.Sleep(ctx, rewatchAfter) {
-		for info, err := range o.client.Watch(ctx, o.key) {
-			if err == nil && slices.ContainsFunc(info.Holders, isRecord) {
-				return true
-			}
+	for info, err := range o.client.Watch(ctx, o.key) {
+		if err == nil && slices.ContainsFunc(info.Holders, isRecord) {
+			return true
 		}
 	}
 	return false
