@@ -28,8 +28,25 @@ const (
 // if a majority has stored their revocation. That stays in force unless those masters
 // lose their data.
 func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err error) {
+	return c.revoke(ctx, name, (*ledger.Claim).Revoke)
+}
+
+// ForceRevoke is [Client.Revoke] for holders that are known to be dead. It frees the name at
+// once, whatever is left of a TTL or of [HoldAtLeast], and in either mode.
+//
+// That may give a second holder. One that is alive after all goes on with a valid lease until its
+// next renewal, and for longer if the masters lose their data before then. The next holder has a
+// higher token, so a resource that checks tokens stays safe.
+func (c *Client) ForceRevoke(ctx context.Context, name string) (revoked []Holder, err error) {
+	return c.revoke(ctx, name, (*ledger.Claim).ForceRevoke)
+}
+
+// revoking makes the request that revokes a vote, with or without force.
+type revoking func(*ledger.Claim) ledger.Request
+
+func (c *Client) revoke(ctx context.Context, name string, repeat revoking) (revoked []Holder, err error) {
 	err = c.call(ctx, name, func(ctx context.Context) *failure {
-		r := revocation{client: c, name: name}
+		r := revocation{client: c, name: name, repeat: repeat}
 		err := r.begin(ctx)
 		if err != nil {
 			return err
@@ -40,16 +57,18 @@ func (c *Client) Revoke(ctx context.Context, name string) (revoked []Holder, err
 	return revoked, err
 }
 
-// revocation is one call of Revoke.
+// revocation is one call of Revoke or ForceRevoke.
 type revocation struct {
 	client  *Client
 	name    string
+	repeat  revoking
 	holders []Holder
 	votes   []ledger.Vote // that are not yet known to have gone
 }
 
 // begin revokes the votes that it sees. It looks again if one may have been resumed in
-// between, under a new vote.
+// between, under a new vote. It never uses force: a waiter would take the name, and the
+// next look would revoke that one too.
 func (r *revocation) begin(ctx context.Context) *failure {
 	for range mostRevokeRounds {
 		info, seen, err := r.client.look(ctx, r.name, ledger.Exact)
@@ -66,7 +85,7 @@ func (r *revocation) begin(ctx context.Context) *failure {
 		for _, s := range seen {
 			r.votes = append(r.votes, s.Vote)
 		}
-		rounds, err := r.tell(ctx)
+		rounds, err := r.tell(ctx, (*ledger.Claim).Revoke)
 		if err != nil {
 			return err
 		}
@@ -79,12 +98,12 @@ func (r *revocation) begin(ctx context.Context) *failure {
 }
 
 // tell has a majority store the revocation of each vote, in quarantine or not.
-func (r *revocation) tell(ctx context.Context) ([]*fleet.Round, *failure) {
+func (r *revocation) tell(ctx context.Context, request revoking) ([]*fleet.Round, *failure) {
 	f := r.client.fleet
 	var rounds []*fleet.Round
 	for _, vote := range r.votes {
 		claim := ledger.Claim{Layout: f.Layout(), Keys: []string{r.client.prefix + r.name}, Vote: vote}
-		rounds = append(rounds, f.Tell(claim.Revoke(), f.All()))
+		rounds = append(rounds, f.Tell(request(&claim), f.All()))
 	}
 	for _, round := range rounds {
 		if round.Heard(ctx).Outcome() != quorum.Won {
@@ -104,7 +123,7 @@ func (r *revocation) seeThrough(ctx context.Context) *failure {
 		if ctx.Err() != nil || time.Now().After(giveUpAt) {
 			return obstacle
 		}
-		rounds, err := r.tell(ctx)
+		rounds, err := r.tell(ctx, r.repeat)
 		if slices.ContainsFunc(rounds, showsResumption) {
 			return &failure{verdict: ErrHeld, name: r.name, detail: "a master forgot the revocation, and the lease may have been resumed since"}
 		}

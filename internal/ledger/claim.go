@@ -26,6 +26,7 @@ var (
 	releaseTombstone, releaseRemain = fieldAt("release.tombstone"), fieldAt("release.remain")
 	releaseDrop, releaseStore       = fieldAt("release.drop"), fieldAt("release.store")
 	releaseVote, revocationVote     = fieldAt("release.vote"), fieldAt("revocation.vote")
+	revocationForce                 = fieldAt("revocation.force")
 	moveFrom, moveTo                = fieldAt("move.from"), fieldAt("move.to")
 )
 
@@ -140,8 +141,15 @@ func (c *Claim) Release(o ReleaseOptions) Request {
 }
 
 // Revoke makes the vote unrenewable.
-func (c *Claim) Revoke() Request {
-	r := c.request(VerbRevoke, c.begin(new(buffer), VerbRevoke, revocationVote))
+func (c *Claim) Revoke() Request { return c.revocation(false) }
+
+// ForceRevoke also removes the vote, though a lease may still rest on it.
+func (c *Claim) ForceRevoke() Request { return c.revocation(true) }
+
+func (c *Claim) revocation(force bool) Request {
+	b := c.begin(new(buffer), VerbRevoke, revocationVote)
+	revocationForce.putNumber(b, int64(digit(force)))
+	r := c.request(VerbRevoke, b)
 	r.sends = nil
 	return r
 }

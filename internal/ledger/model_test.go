@@ -291,6 +291,11 @@ func (m *model) handOff(released *Claim, token int64) {
 	}
 }
 
+func (m *model) forceRevoke(c *Claim) result {
+	delete(m.of(c)[0].votes, c.Vote.ID)
+	return m.revoke(c)
+}
+
 func (m *model) revoke(c *Claim) result {
 	n := m.of(c)[0]
 	m.shorten(n, c.Vote.ID, c.Vote.TTL)

@@ -161,6 +161,9 @@ func (s *scriptRun) randomOp() (Request, result) {
 		return s.release(b, []ReleaseOptions{{Remain: s.ticks(20)}, {Store: &b.ticket}}[s.IntN(2)], s.IntN(4) == 0)
 	case choice == 18:
 		one := &Claim{Layout: b.Layout, Keys: b.Keys[s.IntN(len(b.Keys)):][:1], Vote: b.Vote}
+		if s.IntN(4) == 0 {
+			return one.ForceRevoke(), m.forceRevoke(one)
+		}
 		return one.Revoke(), m.revoke(one)
 	}
 	heir := &bidder{Claim: &Claim{Layout: b.Layout, Keys: b.Keys, Vote: b.Vote}, ticket: b.ticket, replaces: &b.Vote}

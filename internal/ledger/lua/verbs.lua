@@ -164,14 +164,19 @@ end
 
 -- The tombstone goes even where the vote is absent, or the holder would refill it there. It
 -- outlasts the holder's validity. A swap leaves a tombstone, so the result tells that the hold
--- may have a new vote.
+-- may have a new vote. The vote stays for as long as its lease may be valid, unless force is asked for.
 verbs[${verb.revoke}] = function(op, names)
   if heir then return ${result.cannotVote} end -- its holder renews elsewhere
   local vote, name = parseVote(sub(op, ${revocation.vote})), names[1]
   local node, last = findVote(name, vote), after(vote.ttl)
   local before = find(name.tombstones, vote.id)
   local replaced = not node and before and before.body ~= REVOKED
-  if node and node.deadline > last then put(name.votes, node.id, last, node.body) end
+  if node and sub(op, ${revocation.force}) == '1' then
+    removeVote(name, node)
+    wake(name, { kind = vote.kind, seat = vote.kind == PERMIT and vote.node })
+  elseif node and node.deadline > last then
+    put(name.votes, node.id, last, node.body)
+  end
   putTombstone(name, vote.id, 2 * vote.ttl, REVOKED)
   if replaced then return ${result.absent} end
 end
