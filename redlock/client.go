@@ -80,7 +80,7 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // must go to each node on a connection that is known to be that node's.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
-		if s.access != (master.Access{}) {
+		if s.access.Given() {
 			return master.Source{}, errAccessIsForDial
 		}
 		return master.Borrow(client, s.sentinels, s.bestEffort)

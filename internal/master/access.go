@@ -9,9 +9,12 @@ import (
 // Access is what a client is given beside its URLs, to be let in.
 type Access struct {
 	TLS *tls.Config // nil: as the URL says
-	// Each password is for the URLs that have none in its place.
-	Password, SentinelPassword string
+	// Each password is for the URLs that have none in its place, and is asked for by every new connection. Both may be nil.
+	Password, SentinelPassword func() string
 }
+
+// Given reports whether there is anything beside the URLs.
+func (a Access) Given() bool { return a.TLS != nil || a.Password != nil || a.SentinelPassword != nil }
 
 // secure returns the TLS settings of a URL for which go-redis has made fromURL.
 func (a Access) secure(fromURL *tls.Config) (*tls.Config, error) {
@@ -30,12 +33,15 @@ func (a Access) secure(fromURL *tls.Config) (*tls.Config, error) {
 	return config, nil
 }
 
-// passwordOf returns a URL's own password, which may be empty on purpose, or else the given one.
-func passwordOf(own string, meantEmpty bool, given string) string {
-	if own != "" || meantEmpty {
-		return own
+// login gives a new connection its user and password.
+type login = func() (user, password string)
+
+// loginOf returns nil if a URL's own password counts, which may be empty on purpose.
+func loginOf(user, own string, meantEmpty bool, given func() string) login {
+	if own != "" || meantEmpty || given == nil {
+		return nil
 	}
-	return given
+	return func() (string, string) { return user, given() }
 }
 
 // loginAdvice says where a refused password has come from, and how it is written there.
@@ -46,7 +52,7 @@ func (a Access) loginAdvice(group string) string {
 		advice = "the user and password before the URL's @ are the Sentinels', and the master's go in username= and password=, " +
 			"where + is written as %2B, and ; & # % as %3B %26 %23 %25"
 	}
-	if a.Password != "" || a.SentinelPassword != "" {
+	if a.Password != nil || a.SentinelPassword != nil {
 		advice += "; a password that is given beside the URL counts only where that has none"
 	}
 	return advice

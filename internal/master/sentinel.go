@@ -49,7 +49,8 @@ type sentinelView struct {
 // quorum still shows that there are more.
 func (view sentinelView) knowsGroup() bool { return 1+len(view.others) >= view.quorum }
 
-func sentinelSource(options *redis.FailoverOptions, borrowed redis.UniversalClient) (Source, error) {
+// sentinelSource takes the Sentinels' login, which may be nil, apart from the options, as those have no place for one.
+func sentinelSource(options *redis.FailoverOptions, sentinelLogin login, borrowed redis.UniversalClient) (Source, error) {
 	if options.MasterName == "" || len(options.SentinelAddrs) == 0 {
 		return Source{}, fmt.Errorf("a Sentinel group needs its master's name and an address, as in %s",
 			"redis+sentinel://host:26379?master_name=mymaster")
@@ -60,6 +61,7 @@ func sentinelSource(options *redis.FailoverOptions, borrowed redis.UniversalClie
 	}
 	sentinel, data := common, common
 	sentinel.Username, sentinel.Password = options.SentinelUsername, options.SentinelPassword
+	sentinel.CredentialsProvider = sentinelLogin
 	data.Username, data.Password, data.DB = options.Username, options.Password, options.DB
 	data.CredentialsProvider, data.CredentialsProviderContext = options.CredentialsProvider, options.CredentialsProviderContext
 	data.StreamingCredentialsProvider = options.StreamingCredentialsProvider

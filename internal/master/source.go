@@ -73,7 +73,7 @@ func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Sourc
 	given := client.Options()
 	switch {
 	case sentinels != nil:
-		return sentinelSource(sentinels, client)
+		return sentinelSource(sentinels, nil, client)
 	case given.Addr == "FailoverClient":
 		return Source{}, errors.New("a failover client trusts any one Sentinel, and hides them all: " +
 			"add WithSentinels(client, itsFailoverOptions), or Dial a redis+sentinel:// URL")

@@ -18,6 +18,8 @@ func FuzzParse(f *testing.F) {
 		"redis://user:PW@host?dial_timeout=soon", "redis+cluster://user:PW@host:7000?addr=other:7000",
 		"redis+sentinel://user:PW@host:26379?master_name=m", "redis+sentinel://host:26379?master_name=m&password=PW",
 		"valkeys+sentinel://:PW@host?tls_verify_node_host=true&master_name=m",
+		// These have a password with characters that should have been percent-encoded.
+		"redis://user:1?a=1&PW=2@host", "redis+sentinel://host?master_name=m&password=a&PW=2", "redis://host?auth=a&PW=2",
 	}
 	pieces := []string{"", "/", "?", "#", "%", "%zz", "@", ":", " ", "=", "&", ",", "[", "]", "1", "\n", "://"}
 	rng := rand.New(rand.NewPCG(3, 0))
@@ -51,6 +53,11 @@ func TestParseNamesAMasterByItsAddress(t *testing.T) {
 		" ValkeyS://:pw@host:1":               "host:1",
 		"valkey+cluster://a:1,b:2":            "cluster@a:1",
 		"valkey+sentinel://a:1?master_name=m": "m@a:1",
+
+		"redis://host?family=0":                       "host:6379",
+		"redis://host/1?protocol=3&family=6":          "host:6379",
+		"redis+cluster://a:1?family=4":                "cluster@a:1",
+		"redis+sentinel://a:1?family=0&master_name=m": "m@a:1",
 	} {
 		source, err := Access{}.Parse(address)
 		require.NoError(t, err, address)
@@ -72,6 +79,17 @@ func TestParseNamesThePartToMend(t *testing.T) {
 		"redis+sentinel://host?master_name=m&password=p&w":                "&",
 		"redis+sentinel://host?master_name=m&tls_verify_node_host=true":   "a URL with TLS",
 		"rediss+sentinel://host?master_name=m&tls_verify_node_host=maybe": "true or false",
+
+		"redis://host/one?protocol=3":                       "path is no database number",
+		"redis://host?protocol=3&socket_timeout=5":          `option "socket_timeout"`,
+		"redis://host?dial_timeout=soon":                    `option "dial_timeout"`,
+		"unix:///run/redis.sock?timeout=1":                  `option "timeout"`,
+		"redis+cluster://host?db=1":                         `option "db"`,
+		"redis+sentinel://host?master_name=m&role=master":   `option "role"`,
+		"redis://host?ssl=true":                             "TLS comes from rediss://",
+		"redis://host?skip_verify=true":                     "TLS comes from rediss://",
+		"rediss://:pw@host?ssl_cert_reqs=none":              "--cacert",
+		"redis+sentinel://host?master_name=m&password=p&w=": "part of a password",
 	} {
 		_, err := Access{}.Parse(address)
 		require.ErrorContains(t, err, part, address)

@@ -13,10 +13,8 @@ import (
 // schemes gives go-redis's name for each scheme.
 var schemes = map[string]string{"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss", "unix": "unix"}
 
-var errOptions = errors.New("its path is no database number, or go-redis rejects one of its query options; " + escapeAdvice)
-
-// Parse reads a master's URL or host:port. No error repeats any part of it,
-// since a malformed URL can have its password anywhere.
+// Parse reads a master's URL or host:port. No error repeats any part of it but the name of
+// an option, since a malformed URL can have its password almost anywhere.
 func (a Access) Parse(address string) (Source, error) {
 	address = strings.TrimSpace(address)
 	scheme, rest, found := strings.Cut(address, "://")
@@ -52,41 +50,42 @@ func (a Access) Parse(address string) (Source, error) {
 
 func (a Access) parseURL(address, group string, moreHosts []string) (Source, error) {
 	u, _ := url.Parse(address) // checkURL has passed it
+	u.RawQuery = without(familyOption, u.RawQuery)
 	switch query := u.Query(); {
 	case group == "sentinel":
 		return a.parseSentinels(u, moreHosts)
 	case query.Has("password") || query.Has("username"):
 		return Source{}, errors.New("only a Sentinel URL takes username= and password=: put them before the host, as in redis://user:password@host")
 	case group == "cluster":
-		return a.parseCluster(address, moreHosts)
+		return a.parseCluster(u, moreHosts)
 	}
-	return a.parseServer(address)
+	return a.parseServer(u)
 }
 
-func (a Access) parseServer(address string) (Source, error) {
-	options, err := redis.ParseURL(address)
+func (a Access) parseServer(u *url.URL) (Source, error) {
+	options, err := parseWith(redis.ParseURL, *u)
 	if err != nil {
-		return Source{}, errOptions
+		return Source{}, err
 	}
 	options.TLSConfig, err = a.secure(options.TLSConfig)
 	if err != nil {
 		return Source{}, err
 	}
-	options.Password = passwordOf(options.Password, options.AuthEmptyPassword, a.Password)
+	options.CredentialsProvider = loginOf(options.Username, options.Password, options.AuthEmptyPassword, a.Password)
 	return addressSource(*options, nil), nil
 }
 
-func (a Access) parseCluster(address string, moreHosts []string) (Source, error) {
-	options, err := redis.ParseClusterURL(address)
+func (a Access) parseCluster(u *url.URL, moreHosts []string) (Source, error) {
+	options, err := parseWith(redis.ParseClusterURL, *u)
 	if err != nil {
-		return Source{}, errOptions
+		return Source{}, err
 	}
 	options.TLSConfig, err = a.secure(options.TLSConfig)
 	if err != nil {
 		return Source{}, err
 	}
 	options.Addrs = append(options.Addrs, moreHosts...)
-	options.Password = passwordOf(options.Password, options.AuthEmptyPassword, a.Password)
+	options.CredentialsProvider = loginOf(options.Username, options.Password, options.AuthEmptyPassword, a.Password)
 	return clusterSource(options)
 }
 
@@ -95,9 +94,9 @@ func (a Access) parseSentinels(u *url.URL, moreHosts []string) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	options, err := redis.ParseFailoverURL(u.String())
+	options, err := parseWith(redis.ParseFailoverURL, *u)
 	if err != nil {
-		return Source{}, errOptions
+		return Source{}, err
 	}
 	if ownHosts {
 		options.TLSConfig.ServerName = "" // crypto/tls then takes the host that is dialled
@@ -107,9 +106,9 @@ func (a Access) parseSentinels(u *url.URL, moreHosts []string) (Source, error) {
 		return Source{}, err
 	}
 	options.SentinelAddrs = append(options.SentinelAddrs, moreHosts...)
-	options.Password = passwordOf(options.Password, options.AuthEmptyPassword, a.Password)
-	options.SentinelPassword = passwordOf(options.SentinelPassword, options.SentinelAuthEmptyPassword, a.SentinelPassword)
-	return sentinelSource(options, nil)
+	options.CredentialsProvider = loginOf(options.Username, options.Password, options.AuthEmptyPassword, a.Password)
+	sentinelLogin := loginOf(options.SentinelUsername, options.SentinelPassword, options.SentinelAuthEmptyPassword, a.SentinelPassword)
+	return sentinelSource(options, sentinelLogin, nil)
 }
 
 // cutVerifyNodeHost takes out of a Sentinel URL the option that go-redis knows only for a Cluster.
@@ -123,8 +122,7 @@ func cutVerifyNodeHost(u *url.URL) (set bool, err error) {
 	if err != nil || u.Scheme != "rediss" {
 		return false, errors.New(option + " is true or false, and needs a URL with TLS, such as rediss+sentinel://")
 	}
-	query.Del(option)
-	u.RawQuery = query.Encode()
+	u.RawQuery = without(option, u.RawQuery)
 	return set, nil
 }
 
