@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"sync/atomic"
 	"time"
@@ -26,7 +25,7 @@ func (m *Master) connect(options redis.Options, addr string, newClient func(*red
 	// Every look-up allocates these, and go-redis's larger default would be much of its cost.
 	options.ReadBufferSize, options.WriteBufferSize = cmp.Or(options.ReadBufferSize, 8<<10), cmp.Or(options.WriteBufferSize, 16<<10)
 	// go-redis's own limit must not come first; a dial may include a look-up.
-	options.Dialer, options.DialTimeout = m.dialer(m.baseDialer(options)), -1
+	options.Dialer, options.DialTimeout = m.dialer(m.baseDialer(options), options.TLSConfig != nil), -1
 	return newClient(&options)
 }
 
@@ -51,8 +50,7 @@ func (m *Master) baseDialer(options redis.Options) dialFunc {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		conn, err := dial(ctx, network, addr)
-		_, unconnected := errors.AsType[*net.OpError](err)
-		slow.Store(errors.Is(err, context.DeadlineExceeded) && !unconnected)
+		slow.Store(handshakeTimedOut(err))
 		return conn, err
 	}
 }
@@ -74,15 +72,20 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 // dialer ties connections to the master's life, so that Stop interrupts any call.
 // It reports a failed dial at the first write: go-redis would log it to stderr,
 // and after a few of them take up to a second to notice that the server is back.
-func (m *Master) dialer(dial dialFunc) dialFunc {
+func (m *Master) dialer(dial dialFunc, withTLS bool) dialFunc {
 	return func(_ context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(m.Ctx, network, addr)
+		if withTLS && handshakeTimedOut(err) {
+			err = hintAtPlainText(err)
+		}
 		if err != nil {
 			closed, _ := net.Pipe()
 			return failedConn{closed, server.ExplainTLS(err)}, nil
 		}
 		if secured, ok := conn.(*tls.Conn); ok {
 			conn = tlsConn{secured}
+		} else {
+			conn = &plainConn{Conn: conn}
 		}
 		return ownedConn{conn, context.AfterFunc(m.open, func() { _ = conn.Close() })}, nil
 	}
