@@ -3,8 +3,7 @@
 package main
 
 import (
-	"os"
-	"os/signal"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,10 +49,6 @@ func TestAScriptWithNoInterpreterLineIsTheShells(t *testing.T) {
 func TestAForwardedSignalGoesToTheCommandAlone(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...)
-	// If the tests run under nohup, their children ignore SIGHUP too, unless this process catches it.
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	defer signal.Stop(hangUps)
 	// Had the worker got the signal as well, that would have ended it before the USR2.
 	const drains = `trap 'kill -USR2 $!; wait $!; exit $?' TERM HUP USR1
 		(trap 'kill $!; exit 7' USR2; sleep 60 & echo working; wait) & wait`
@@ -69,4 +64,14 @@ func TestAForwardedSignalGoesToTheCommandAlone(t *testing.T) {
 	p.signal(syscall.SIGTERM)
 	p.exits(143)
 	assert.False(t, anyRunning(pids), "a worker that the command leaves behind outlasted the lock")
+}
+
+func TestUnderNohupAHangUpEndsNeitherRedlockNorTheCommand(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...)
+	p := c.launch(exec.CommandContext(rig.Context(t), "nohup", binary, "run", "job", "-c", "kill -HUP $$; echo held; exec sleep 60"))
+	p.stdout.await(t, "held")
+	p.signal(syscall.SIGHUP)
+	p.signal(syscall.SIGTERM)
+	p.exits(exitSignal + int(syscall.SIGTERM))
 }

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -44,7 +45,19 @@ func TestMain(m *testing.M) {
 		log.Panicf("%v: %s", err, output)
 	}
 	_ = flag.Set("test.parallel", "6") // the tests mostly wait for TTLs; the command line may still override it
+	stopPassingOnIgnoredSignals()
 	m.Run()
+}
+
+// stopPassingOnIgnoredSignals lets the tests signal their children however they were started. nohup
+// ignores HUP, and a script ignores INT for a job in the background. A child inherits that a signal
+// is ignored, but not that it is caught. So this process catches those, and drops them.
+func stopPassingOnIgnoredSignals() {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }
 
 // transcript is output that a test reads while it is written.
