@@ -24,37 +24,59 @@ import (
 // largestFile is far above any bundle of CAs, and stops the reading of a device.
 const largestFile = 16 << 20
 
-// access is the files that get a client let in.
+const sniVar = "REDLOCK_SNI"
+
+// access is what gets a client let in.
 type access struct {
-	caCert, cert, key, password, sentinelPassword fileSetting
+	caCert, cert, key          fileSetting
+	password, sentinelPassword passwordFile
+	sni                        hostName
 }
 
 func (a *access) declare(flags *pflag.FlagSet) {
 	a.caCert.declare(flags, "cacert", "REDLOCK_CACERT", "PEM `file` of the CAs to trust, in place of the system's")
 	a.cert.declare(flags, "cert", "REDLOCK_CERT", "PEM `file` of the client's certificate")
 	a.key.declare(flags, "key", "REDLOCK_KEY", "PEM `file` of that certificate's private key")
+	flags.Var(&a.sni, "sni", "the `host` that the servers' certificates name, if it is not the one in the URL ($"+sniVar+")")
 	a.password.declare(flags, "password-file", "REDLOCK_PASSWORD_FILE", "`file` with the password of masters whose URL has none")
 	a.sentinelPassword.declare(flags, "sentinel-password-file", "REDLOCK_SENTINEL_PASSWORD_FILE", "`file` with the Sentinels' own password")
 }
 
-// options reads the files.
+// options reads the files, and has new connections read those with secrets again.
 func (a *access) options() ([]redlock.Option, error) {
-	password, passwordErr := a.password.readPassword()
-	sentinelPassword, sentinelErr := a.sentinelPassword.readPassword()
-	roots, rootsErr := a.readRoots()
-	own, ownErr := a.readCertificates()
-	opts := []redlock.Option{redlock.WithPassword(password), redlock.WithSentinelPassword(sentinelPassword)}
-	if roots != nil || own != nil {
-		opts = append(opts, redlock.WithTLS(&tls.Config{RootCAs: roots, Certificates: own}))
+	passwordErr, sentinelErr := a.password.open(), a.sentinelPassword.open()
+	config, tlsErr := a.tlsConfig()
+	opts := []redlock.Option{redlock.WithPasswordFunc(a.password.current), redlock.WithSentinelPasswordFunc(a.sentinelPassword.current)}
+	if config != nil {
+		opts = append(opts, redlock.WithTLS(config))
 	}
-	return opts, cmp.Or(passwordErr, sentinelErr, rootsErr, ownErr)
+	return opts, cmp.Or(passwordErr, sentinelErr, tlsErr)
+}
+
+// tlsConfig returns nil if no setting of TLS is given.
+func (a *access) tlsConfig() (*tls.Config, error) {
+	if err := readVariable(sniVar, &a.sni, a.sni.given); err != nil {
+		return nil, err
+	}
+	hasOwn := a.cert.given() || a.key.given()
+	if !a.caCert.given() && !hasOwn && !a.sni.given {
+		return nil, nil
+	}
+	roots, rootsErr := a.readRoots()
+	config := &tls.Config{RootCAs: roots, ServerName: a.sni.name}
+	if err := cmp.Or(a.sni.check(), rootsErr); err != nil || !hasOwn {
+		return config, err
+	}
+	own, err := following(a.readCertificate, &a.cert, &a.key)
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own(), nil }
+	return config, err
 }
 
 // explainQuotes names the likely cause if a master refuses a password that its file has in quotes.
 // They are not removed, because a password may really have them, and then it works as it is.
 func (a *access) explainQuotes(ctx context.Context, client *redlock.Client) {
-	for _, file := range []*fileSetting{&a.password, &a.sentinelPassword} {
-		if file.quoted && isAccessRefused(ctx, client) {
+	for _, file := range []*passwordFile{&a.password, &a.sentinelPassword} {
+		if file.isQuoted() && isAccessRefused(ctx, client) {
 			say("%s: the file has the password in quotes, and they count as part of it", file.name())
 		}
 	}
@@ -80,11 +102,8 @@ func (a *access) readRoots() (*x509.CertPool, error) {
 	return roots, nil
 }
 
-func (a *access) readCertificates() ([]tls.Certificate, error) {
-	switch {
-	case !a.cert.given() && !a.key.given():
-		return nil, nil
-	case !a.cert.given() || !a.key.given():
+func (a *access) readCertificate() (*tls.Certificate, error) {
+	if !a.cert.given() || !a.key.given() {
 		return nil, fmt.Errorf("%s and %s go together; they may name the same file", a.cert.name(), a.key.name())
 	}
 	cert, certErr := a.cert.readPEM()
@@ -96,14 +115,13 @@ func (a *access) readCertificates() ([]tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s must be a certificate and its key, in PEM form and with no passphrase: %w", a.cert.name(), a.key.name(), err)
 	}
-	return []tls.Certificate{pair}, nil
+	return &pair, nil
 }
 
 // fileSetting is a flag that names a file, and its variable.
 type fileSetting struct {
 	flag     *pflag.Flag
 	variable string
-	quoted   bool // the file has been read as a password, and that is in quotes
 }
 
 func (f *fileSetting) declare(flags *pflag.FlagSet, name, variable, usage string) {
@@ -174,17 +192,33 @@ func readBounded(path string) ([]byte, error) {
 	return text, err
 }
 
-// readPassword returns "" if no file is given.
-func (f *fileSetting) readPassword() (string, error) {
-	if !f.given() {
-		return "", nil
+// passwordFile is a fileSetting whose file has a password.
+type passwordFile struct {
+	fileSetting
+	current func() string // nil unless a file is given, and has been opened
+}
+
+func (f *passwordFile) open() (err error) {
+	if f.given() {
+		f.current, err = following(f.readPassword, &f.fileSetting)
 	}
+	return err
+}
+
+func (f *passwordFile) isQuoted() bool {
+	if f.current == nil {
+		return false
+	}
+	password := f.current()
+	return unwrap(password) != password
+}
+
+func (f *passwordFile) readPassword() (string, error) {
 	text, err := f.read()
 	if err != nil {
 		return "", err
 	}
 	password := trim(text)
-	f.quoted = unwrap(password) != password
 	switch {
 	case password == "":
 		return "", fmt.Errorf("%s: the file is empty", f.name())

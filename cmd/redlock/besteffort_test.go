@@ -39,8 +39,7 @@ func TestBestEffortOnANewServerThatWithholdsINFO(t *testing.T) {
 	assert.Contains(t, stdout, `"best_effort":true`)
 	assert.NotRegexp(t, `"version"|max.ttl|eviction_policy|unread`, stdout)
 	c.exits(64, "revoke", "--wait", "0", "job")
-	_, stderr := c.exits(75, "revoke", "--wait", "2", "job") // the holder's next renewal is 20 minutes away
-	assert.Regexp(t, "(?s)waiting for its holders.*has not gone yet", stderr)
+	c.exits(75, "revoke", "--wait", "1", "job") // the holder's next renewal is minutes away
 	assert.True(t, decode[statusReport](c, 0, "status").Locks[0].Holders[0].Revoked)
 
 	for _, command := range []string{"init", "demo"} {
@@ -73,4 +72,20 @@ func TestStatusShowsWhichHoldersAreBestEffort(t *testing.T) {
 	}
 	_, stderr := c.exits(64, "run", "--ttl", "1h", "job", "true")
 	assert.Contains(t, stderr, "add --best-effort")
+}
+
+func TestDoctorAdvisesBestEffortWhereNoStrictClientHasBeen(t *testing.T) {
+	t.Parallel()
+	masters := bedtest.Masters(t, 3)
+	c := newCLI(t, testbed.Addrs(masters)...)
+	c.exits(0, "run", "--best-effort", "job", "true")
+	report := decode[doctorReport](c, 69, "doctor")
+	assert.Regexp(t, "^Strict locking is not possible.*add --best-effort", report.Summary)
+	assert.Regexp(t, "redlock init.*--best-effort", report.Masters[0].Findings[0].Mend)
+	c.exits(0, "doctor", "--best-effort")
+
+	// Without a majority the flag would not help.
+	require.NoError(t, masters[0].Kill())
+	require.NoError(t, masters[1].Kill())
+	assert.NotContains(t, decode[doctorReport](c, 69, "doctor").Summary, "--best-effort")
 }

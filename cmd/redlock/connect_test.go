@@ -116,3 +116,12 @@ func TestEveryErrorIsOneLine(t *testing.T) {
 		assert.Regexp(t, "^redlock: .*"+want+".*\n$", p.stderr.String())
 	}
 }
+
+func TestAURLThatIsSharedWithOtherClients(t *testing.T) {
+	t.Parallel()
+	url := "redis://default:hunter2@" + rig.New(t, 1, usualTTL, testbed.WithPassword("hunter2")).Addrs()[0]
+	newCLI(t, url+"?family=0").exits(0, "run", "job", "true")
+	_, stderr := newCLI(t, url+"/0?family=0&decode_responses=True").exits(64, "run", "job", "true")
+	assert.Contains(t, stderr, `"decode_responses"`)
+	assert.NotContains(t, stderr, "hunter")
+}

@@ -68,11 +68,15 @@ type masterReport struct {
 
 func (d *deployment) diagnose(status redlock.Status) doctorReport {
 	r, duplicates := doctorReport{Majority: status.Majority, BestEffort: d.bestEffort.on}, false
+	unmarked := 0 // best-effort clients leave a master so for ever
 	for _, m := range status.Masters {
 		e := exam{MasterStatus: m, largest: storedMaxTTL(status), own: d.maxTTL, bestEffort: r.BestEffort, findings: []finding{}}
 		e.run()
 		if e.State == redlock.Voting {
 			r.Voting++
+		}
+		if m.Unmarked {
+			unmarked++
 		}
 		duplicates = duplicates || m.Cause == redlock.CauseDuplicate
 		report := masterReport{
@@ -88,6 +92,9 @@ func (d *deployment) diagnose(status redlock.Status) doctorReport {
 	switch {
 	case duplicates:
 		r.exitCode, r.Summary = exitFailure, "Locking is refused while a server is listed twice."
+	case r.Voting < r.Majority && !r.BestEffort && unmarked >= r.Majority:
+		r.exitCode = exitNoQuorum
+		r.Summary = "Strict locking is not possible: " + tally + ". If these masters are only for best-effort locks, add --best-effort."
 	case r.Voting < r.Majority:
 		r.exitCode, r.Summary = exitNoQuorum, "Locking is not possible: "+tally+"."
 	default:

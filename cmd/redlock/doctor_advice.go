@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
-	"syscall"
 
 	"github.com/quorate/quorate/internal/fleet"
 	"github.com/quorate/quorate/redlock"
@@ -26,17 +24,12 @@ var advice = map[redlock.Cause]struct{ check, mend string }{
 	redlock.CauseClockStep:   {"clock", "wait, and set NTP to slew and not to step"},
 	redlock.CauseMoved:       {"quarantine", "wait; `redlock init` returns when it can vote"},
 	redlock.CauseAccess:      {"acl", "check the user and the password, and the ACL in docs/operations.md"},
-	redlock.CauseTLS:         {"tls", "correct --cacert, --cert and --key, the URL, or the server's certificate, as the fault says"},
+	redlock.CauseTLS:         {"tls", "correct --cacert, --cert, --key or --sni, the URL, or the server's certificate, as the fault says"},
 	redlock.CauseScripts:     {"scripts", "allow Lua scripts on it and on any proxy, or list a server that runs them"},
 	redlock.CauseMaxTTL:      {"max-ttl", "set " + maxTTLVar + " to the stored value, wherever redlock runs"},
 	redlock.CauseMasterList:  {"master-list", "give all clients the same list of masters"},
 	redlock.CauseDuplicate:   {"duplicate", "take one of the two addresses off every client's list"},
 	redlock.CauseSetup:       {"configuration", "correct this master's address or set-up"},
-}
-
-// hungUp reports whether something listens at the address, and ends connections with no reply.
-func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 func timedOut(err error) bool {

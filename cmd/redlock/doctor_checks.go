@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/internal/master"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -62,13 +63,14 @@ func (e *exam) checkVote() {
 	switch quarantined := e.Cause == redlock.CauseQuarantine; {
 	case e.Err == nil:
 	case quarantined && e.Unmarked:
-		e.find("quarantine", fault, "it is new or has lost its data, and its quarantine has not begun", "run `redlock init`")
+		e.find("quarantine", fault, "no strict client has used it since it started or lost its data, so its quarantine has not begun",
+			"run `redlock init`; or if it is only for best-effort locks, add --best-effort")
 	case quarantined && e.QuarantineLeft == 0:
 		e.State = redlock.Voting // the next client that locks admits it
 	case e.Cause == redlock.CauseAccess && len(e.deniedCommands(false)) > 0:
 		e.find("acl", fault, reason(e.Err), "ACL SETUSER <user> +"+strings.Join(e.deniedCommands(false), " +"))
-	case hungUp(e.Err):
-		e.find("reachability", fault, "it takes a connection, and then closes it: "+reason(e.Err),
+	case master.HungUp(e.Err):
+		e.find("reachability", fault, "it takes a connection, and then closes it",
 			"use rediss:// if this port speaks TLS; if it is a proxy, see that its server is up, and that it passes INFO, EVAL and EVALSHA on")
 	case e.Cause == redlock.CauseUnreachable && timedOut(e.Err):
 		e.find("reachability", fault, reason(e.Err),

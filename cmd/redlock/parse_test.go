@@ -39,13 +39,16 @@ func FuzzSplitMasters(f *testing.F) {
 }
 
 func TestDurationsAreSecondsOrGoDurations(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0": 0, ".5": time.Second / 2, " 2 ": 2 * time.Second, "1M 30S": 90 * time.Second} {
+	for text, want := range map[string]time.Duration{
+		"0": 0, ".5": time.Second / 2, " 2 ": 2 * time.Second, "1M 30S": 90 * time.Second,
+		"6d": 144 * time.Hour, "1.5 D": 36 * time.Hour, "0.1d": 144 * time.Minute, "1w2d3h4m": 219*time.Hour + 4*time.Minute,
+	} {
 		var d duration
 		assert.NoError(t, d.Set(text))
 		assert.Equal(t, duration{want, true}, d)
 	}
-	for _, text := range []string{"", "-1", "-1s", "NaN", "1e99", "99999999999999", "soon"} {
-		assert.Error(t, new(duration).Set(text), text)
+	for _, text := range []string{"", "-1", "-1s", "NaN", "1e99", "99999999999999", "soon", "d", "-1d", "1d30", "1.2.3d", "6 days", "1mo", "999999w"} {
+		assert.ErrorContains(t, new(duration).Set(text), "ms, s, m, h, d and w", text)
 	}
 }
 

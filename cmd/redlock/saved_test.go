@@ -3,7 +3,6 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -39,7 +38,7 @@ func TestSettingsAreReadAsTheyWereMeant(t *testing.T) {
 	url, password := "rediss://"+m.TLSAddr(), fileWith(t, "hunter2")
 	settings := map[string]string{
 		"masters": url, "max-ttl": "10", "address-lag": "30s", "round-timeout": "2", "best-effort": "false",
-		"cacert": ca.CertFile, "cert": own.CertFile, "key": own.KeyFile, "password-file": password,
+		"cacert": ca.CertFile, "cert": own.CertFile, "key": own.KeyFile, "password-file": password, "sni": byIP,
 	}
 	for form, w := range wrappings {
 		t.Run(form, func(t *testing.T) {
@@ -137,11 +136,6 @@ func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
 	ca := bedtest.CA(t)
 	own := bedtest.Issue(t, ca)
 	m := rig.New(t, 1, usualTTL, testbed.WithMutualTLS(ca, byIP), testbed.WithPassword(password)).Masters[0]
-	textOf := func(path string) string {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		return string(text)
-	}
 	crlf := strings.NewReplacer("\n", "\r\n").Replace
 	utf16 := func(order unicode.Endianness) func(string) string {
 		return func(text string) string {
@@ -157,8 +151,8 @@ func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
 		"CRLF": crlf, "BOM": marked, "spaces": indented, "UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
 	} {
 		t.Run(form, func(t *testing.T) {
-			bundle := fileWith(t, save(textOf(bedtest.CA(t).CertFile)+textOf(ca.CertFile)))
-			pair := fileWith(t, save(textOf(own.CertFile)+textOf(own.KeyFile)))
+			bundle := fileWith(t, save(textOf(t, bedtest.CA(t).CertFile)+textOf(t, ca.CertFile)))
+			pair := fileWith(t, save(textOf(t, own.CertFile)+textOf(t, own.KeyFile)))
 			newCLI(t, "rediss://"+m.TLSAddr()).exits(0, "run", "--cacert", bundle, "--cert", pair, "--key", pair,
 				"--password-file", fileWith(t, save(password+"\n")), "job", "true")
 		})

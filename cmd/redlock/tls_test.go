@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -90,6 +91,7 @@ func TestTLSAndPasswordsWithSentinel(t *testing.T) {
 	require.NoError(t, group.Servers[0].Present(t.Context(), bedtest.Issue(t, ca, byName)))
 	filed.at(scheme+rest).exits(0, "run", "job", "true")
 	filed.at(scheme+rest+ownHosts).refused("tls", "another host")
+	filed.at(scheme+addrs[0]+"?master_name="+testbed.SentinelMasterName).exits(0, "run", "--sni", byName, "job", "true")
 
 	url := "rediss+sentinel://:" + ofSentinels + "@" + rest
 	c.at(url+"&password=hunter%2B2").exits(0, "run", "job", "true")
@@ -109,6 +111,7 @@ func TestTLSWithACluster(t *testing.T) {
 	url := "valkeys+cluster://" + nodes[0].Front.Addr()
 	c := certified(t, ca).with(prefixVar+"="+prefix, "REDLOCK_PASSWORD_FILE="+fileWith(t, "hunter2")).at(url)
 	c.exits(0, "run", "job", "true")
+	c.at(named(url)).exits(0, "run", "--sni", byIP, "job", "true")
 	c.with("REDLOCK_CACERT=").refused("tls", "not trusted.*--cacert")
 	c.with("REDLOCK_CERT=", "REDLOCK_KEY=").refused("tls", "refuses this client.*--cert and --key")
 	c.with("REDLOCK_PASSWORD_FILE=").refused("acl", "NOAUTH.*follows a colon")
@@ -160,5 +163,42 @@ func TestBadCertificateFilesNameTheirCause(t *testing.T) {
 		_, stderr := c.with(setting).exits(64, "doctor")
 		assert.Contains(t, stderr, want)
 		assert.NotContains(t, stderr, "BEGIN")
+	}
+}
+
+func TestACertificateThatNamesAnotherHost(t *testing.T) {
+	t.Parallel()
+	const certifiedHost = "redis.example" // it is never dialled
+	ca := bedtest.CA(t)
+	m := rig.New(t, 1, usualTTL, testbed.WithMutualTLS(ca, certifiedHost)).Masters[0]
+	c := certified(t, ca).at("rediss://" + m.TLSAddr())
+	c.refused("tls", "another host.*--sni")
+	c.exits(0, "run", "--sni", certifiedHost, "job", "true")
+	c.with(sniVar+"=Redis.Example.").exits(0, "run", "job", "true")
+
+	c.with(sniVar+"=other.example").refused("tls", "valid for redis.example, not other.example")
+	c.with(sniVar+"="+certifiedHost, "REDLOCK_CACERT=").refused("tls", "not trusted")
+	_, stderr := newCLI(t, m.Addr()).exits(64, "doctor", "--sni", certifiedHost)
+	assert.Contains(t, stderr, "plain text")
+	for _, noHost := range []string{"", certifiedHost + ":6379", "rediss://:hunter2@" + certifiedHost, "a.example,b.example", "a.example # ours"} {
+		_, stderr := c.exits(64, "doctor", "--sni", noHost)
+		assert.Contains(t, stderr, "--sni must be one host name")
+		assert.NotContains(t, stderr, "hunter")
+	}
+}
+
+func TestAURLWhoseSchemeDoesNotFitThePort(t *testing.T) {
+	t.Parallel()
+	m := bedtest.Master(t, testbed.WithTLS())
+	runs := map[*process]string{}
+	for _, form := range []string{"%s://%s", "%s+cluster://%s", "%s+sentinel://%s?master_name=m"} {
+		for _, mode := range []string{"--best-effort=false", "--best-effort"} {
+			runs[newCLI(t, fmt.Sprintf(form, "redis", m.TLSAddr())).start("run", "-n", mode, "job", "true")] = "use rediss://"
+			runs[newCLI(t, fmt.Sprintf(form, "rediss", m.Addr())).start("run", "-n", mode, "job", "true")] = "redis://"
+		}
+	}
+	for run, advice := range runs {
+		_ = run.cmd.Wait()
+		assert.Contains(t, run.stderr.String(), advice, run.cmd.Env[len(run.cmd.Env)-1])
 	}
 }

@@ -13,7 +13,7 @@ import (
 const (
 	caAdvice         = "give the CA that signed it (WithTLS, or --cacert)"
 	clientCertAdvice = "give a client certificate that is valid, and signed by a CA that the server trusts (WithTLS, or --cert and --key)"
-	hostAdvice       = "use a host that the certificate names; " +
+	hostAdvice       = "use a host that the certificate names, or say which name to expect (ServerName in WithTLS, or --sni); " +
 		"if Sentinels or Cluster nodes each have their own, add tls_verify_node_host=true to the URL"
 )
 
