@@ -74,7 +74,7 @@ func (e *exam) checkVote() {
 			"use rediss:// if this port speaks TLS; if it is a proxy, see that its server is up, and that it passes INFO, EVAL and EVALSHA on")
 	case e.Cause == redlock.CauseUnreachable && timedOut(e.Err):
 		e.find("reachability", fault, reason(e.Err),
-			advice[e.Cause].mend+"; raise --round-timeout if it is far away, and use redis:// if this port has no TLS")
+			advice[e.Cause].mend+"; raise --round-timeout if it is far away")
 	default:
 		e.find(advice[e.Cause].check, fault, reason(e.Err), advice[e.Cause].mend)
 	}

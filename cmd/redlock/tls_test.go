@@ -197,6 +197,12 @@ func TestAURLWhoseSchemeDoesNotFitThePort(t *testing.T) {
 			runs[newCLI(t, fmt.Sprintf(form, "rediss", m.Addr())).start("run", "-n", mode, "job", "true")] = "redis://"
 		}
 	}
+	for _, command := range []string{"ready", "init"} {
+		runs[newCLI(t, "redis://"+m.TLSAddr()).start(command, "-w", "0")] = "use rediss://"
+		runs[newCLI(t, "rediss://"+m.Addr()).start(command, "-w", "0")] = "redis://"
+	}
+	stdout, _ := newCLI(t, "rediss://"+m.Addr()).exits(69, "doctor")
+	assert.Contains(t, stdout, "redis://")
 	for run, advice := range runs {
 		_ = run.cmd.Wait()
 		assert.Contains(t, run.stderr.String(), advice, run.cmd.Env[len(run.cmd.Env)-1])

@@ -43,7 +43,7 @@ func (r *Round) Ballots() []Ballot { return r.ballots }
 // Cause returns why a master did not say yes, or nil.
 func (r *Round) Cause(index int) error {
 	if r.tally.Open().Has(index) {
-		return ErrNoAnswer
+		return r.fleet.masters[index].ExplainSilence(ErrNoAnswer)
 	}
 	return r.ballots[index].Err
 }

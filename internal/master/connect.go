@@ -73,11 +73,11 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 // It reports a failed dial at the first write: go-redis would log it to stderr,
 // and after a few of them take up to a second to notice that the server is back.
 func (m *Master) dialer(dial dialFunc, withTLS bool) dialFunc {
+	if withTLS {
+		dial = m.handshakes.watched(dial)
+	}
 	return func(_ context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(m.Ctx, network, addr)
-		if withTLS && handshakeTimedOut(err) {
-			err = hintAtPlainText(err)
-		}
 		if err != nil {
 			closed, _ := net.Pipe()
 			return failedConn{closed, server.ExplainTLS(err)}, nil

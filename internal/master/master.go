@@ -45,6 +45,8 @@ type Master struct {
 	// open ends the master's own connections, and so any call that hangs on one.
 	open     context.Context
 	closeAll context.CancelFunc
+
+	handshakes handshakes
 }
 
 // Start readies a master. It does no I/O, and runs no goroutine, before it is used.

@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync/atomic"
@@ -42,8 +43,33 @@ func handshakeTimedOut(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) && !unconnected
 }
 
-func hintAtPlainText(err error) error {
-	return hinted{err, "it takes a connection, and leaves the TLS handshake unanswered; use redis:// if this port has no TLS"}
+const plainTextHint = "use redis:// if this port has no TLS"
+
+// handshakes is what a master knows of its dials with TLS.
+type handshakes struct{ tried, succeeded atomic.Bool }
+
+// watched returns a dial with TLS that notes its outcome, and adds a hint if the server leaves it unanswered.
+func (h *handshakes) watched(dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		h.tried.Store(true)
+		conn, err := dial(ctx, network, addr)
+		if err == nil {
+			h.succeeded.Store(true)
+		}
+		if handshakeTimedOut(err) {
+			return nil, hinted{err, "it takes a connection, and leaves the TLS handshake unanswered; " + plainTextHint}
+		}
+		return conn, err
+	}
+}
+
+// ExplainSilence adds the hint to the error of a round that has ended without this master. A
+// round has about as long as a handshake, and may be the first to run out of time.
+func (m *Master) ExplainSilence(err error) error {
+	if !m.handshakes.tried.Load() || m.handshakes.succeeded.Load() {
+		return err
+	}
+	return fmt.Errorf("%w, and no TLS handshake has succeeded yet; %s", err, plainTextHint)
 }
 
 // hinted is a network error in words that say what may be behind it.
