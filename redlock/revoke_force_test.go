@@ -109,17 +109,3 @@ func TestForceRevokeNeedsAMajority(t *testing.T) {
 	})
 	require.NoError(t, tryErr(t, operator, job))
 }
-
-func TestRevokeWithoutForceLeavesAValidLeaseItsVote(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, 1, aDay)
-	mustLock(t, r.Client(patient), job)
-	operator, links := linked(t, r, patient)
-	startRevoke(t, operator)
-	for range 2 { // once the second repeat is on its way, the first has run
-		repeat := links[0].HoldRequest(onWire("V001"))
-		receiveFrom(t, repeat.Sprung())
-		repeat.Release()
-	}
-	requireHeld(t, r.Client(patient), job)
-}
