@@ -26,7 +26,6 @@ var (
 	releaseTombstone, releaseRemain = fieldAt("release.tombstone"), fieldAt("release.remain")
 	releaseDrop, releaseStore       = fieldAt("release.drop"), fieldAt("release.store")
 	releaseVote, revocationVote     = fieldAt("release.vote"), fieldAt("revocation.vote")
-	revocationForce                 = fieldAt("revocation.force")
 	moveFrom, moveTo                = fieldAt("move.from"), fieldAt("move.to")
 )
 
@@ -51,7 +50,7 @@ func (c *Claim) begin(room *buffer, verb Verb, vote field) []byte {
 }
 
 func (c *Claim) request(verb Verb, wire []byte) Request {
-	listed := c.Vote.Kind != Exclusive || verb == VerbRevoke
+	listed := c.Vote.Kind != Exclusive || verb == VerbRevoke || verb == VerbForceRevoke
 	return Request{Verb: verb, listed: listed, Shard: c.Layout.Shard(c.Keys[0]), Keys: c.Keys, wire: string(wire), sends: &c.sends}
 }
 
@@ -143,15 +142,13 @@ func (c *Claim) Release(o ReleaseOptions) Request {
 }
 
 // Revoke makes the vote unrenewable.
-func (c *Claim) Revoke() Request { return c.revocation(false) }
+func (c *Claim) Revoke() Request { return c.revocation(VerbRevoke) }
 
 // ForceRevoke also removes the vote, though a lease may still rest on it.
-func (c *Claim) ForceRevoke() Request { return c.revocation(true) }
+func (c *Claim) ForceRevoke() Request { return c.revocation(VerbForceRevoke) }
 
-func (c *Claim) revocation(force bool) Request {
-	b := c.begin(new(buffer), VerbRevoke, revocationVote)
-	revocationForce.putNumber(b, int64(digit(force)))
-	r := c.request(VerbRevoke, b)
+func (c *Claim) revocation(verb Verb) Request {
+	r := c.request(verb, c.begin(new(buffer), verb, revocationVote))
 	r.sends = nil
 	return r
 }

@@ -33,7 +33,7 @@ var shapes = [][2]string{
 	{"renewal", "header least:16 vote"},
 	{"release", "header tombstone:1 remain:11 token:16 drop:ticket store:ticket vote"},
 	{"move", "header from:rank to:rank"},
-	{"revocation", "header force:1 vote"},
+	{"revocation", "header vote"},
 	{"bequest", "header stand:16 revoked:1 rest:0"},                      // the rest is a version, a space and a vote
 	{"handOff", "id sign:1 vote:id proposal:16 token:16 time:16 rest:0"}, // the rest is limits and identity
 	{"inspected", "left:16 revoked:1 vote"},

@@ -32,7 +32,7 @@ func TestScriptAgreesWithAModel(t *testing.T) {
 		})
 	}
 	require.Greater(t, handOffs, 50)
-	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va", "B"} {
+	for _, outcome := range []string{"A", "Am", "Ah", "Ab", "N", "Nf", "Nh", "Nb", "S", "Sg", "T", "Tg", "R", "Ra", "V", "Va", "F", "B"} {
 		require.True(t, seen[outcome], "no operation had the verb and result %q", outcome)
 	}
 }
@@ -161,7 +161,7 @@ func (s *scriptRun) randomOp() (Request, result) {
 		return s.release(b, []ReleaseOptions{{Remain: s.ticks(20)}, {Store: &b.ticket}}[s.IntN(2)], s.IntN(4) == 0)
 	case choice == 18:
 		one := &Claim{Layout: b.Layout, Keys: b.Keys[s.IntN(len(b.Keys)):][:1], Vote: b.Vote}
-		if s.IntN(4) == 0 {
+		if b.Vote.Token%4 == 0 && !s.comparing {
 			return one.ForceRevoke(), m.forceRevoke(one)
 		}
 		return one.Revoke(), m.revoke(one)

@@ -13,6 +13,8 @@ const (
 	VerbMove     Verb = 'B'
 	VerbRevoke   Verb = 'V'
 	VerbAnnounce Verb = 'O'
+
+	VerbForceRevoke Verb = 'F'
 )
 
 // These travel in place of a verb where the script may try a shortcut, for one name or for several.
@@ -43,7 +45,7 @@ const (
 // Upkeep reports whether the verb is one of the script for upkeep.
 func (v Verb) Upkeep() bool {
 	switch v {
-	case VerbAcquire, VerbSwap, VerbRaise, VerbRenew, VerbRelease, VerbMove, VerbRevoke, VerbAnnounce:
+	case VerbAcquire, VerbSwap, VerbRaise, VerbRenew, VerbRelease, VerbMove, VerbRevoke, VerbForceRevoke, VerbAnnounce:
 		return false
 	}
 	return true
@@ -54,7 +56,7 @@ var verbNames = map[string]Verb{
 	"acquire": VerbAcquire, "acquireOne": acquireOne, "acquireAll": acquireAll,
 	"release": VerbRelease, "releaseOne": releaseOne, "releaseAll": releaseAll,
 	"renew": VerbRenew, "renewOne": renewOne,
-	"swap": VerbSwap, "raise": VerbRaise, "move": VerbMove, "revoke": VerbRevoke, "announce": VerbAnnounce,
+	"swap": VerbSwap, "raise": VerbRaise, "move": VerbMove, "revoke": VerbRevoke, "forceRevoke": VerbForceRevoke, "announce": VerbAnnounce,
 
 	"probe": VerbProbe, "inspect": VerbInspect, "list": VerbList, "sweep": VerbSweep,
 	"stamp": VerbStamp, "admit": VerbAdmit, "limits": VerbLimits, "notes": VerbNotes,

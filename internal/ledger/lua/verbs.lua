@@ -165,13 +165,13 @@ end
 -- The tombstone goes even where the vote is absent, or the holder would refill it there. It
 -- outlasts the holder's validity. A swap leaves a tombstone, so the result tells that the hold
 -- may have a new vote. The vote stays for as long as its lease may be valid, unless force is asked for.
-verbs[${verb.revoke}] = function(op, names)
+local function revoke(op, names)
   if heir then return ${result.cannotVote} end -- its holder renews elsewhere
   local vote, name = parseVote(sub(op, ${revocation.vote})), names[1]
   local node, last = findVote(name, vote), after(vote.ttl)
   local before = find(name.tombstones, vote.id)
   local replaced = not node and before and before.body ~= REVOKED
-  if node and sub(op, ${revocation.force}) == '1' then
+  if node and sub(op, ${header.verb}) == ${verb.forceRevoke} then
     removeVote(name, node)
     wake(name, { kind = vote.kind, seat = vote.kind == PERMIT and vote.node })
   elseif node and node.deadline > last then
@@ -187,3 +187,4 @@ verbs[${verb.announce}] = function(_, names) redis.pcall('PUBLISH', WAKE .. 'wat
 verbs[${verb.acquire}], verbs[${verb.acquireOne}], verbs[${verb.acquireAll}] = acquire, acquire, acquire
 verbs[${verb.release}], verbs[${verb.releaseOne}], verbs[${verb.releaseAll}] = release, release, release
 verbs[${verb.renew}], verbs[${verb.renewOne}] = renew, renew
+verbs[${verb.revoke}], verbs[${verb.forceRevoke}] = revoke, revoke
