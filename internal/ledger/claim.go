@@ -50,7 +50,7 @@ func (c *Claim) begin(room *buffer, verb Verb, vote field) []byte {
 }
 
 func (c *Claim) request(verb Verb, wire []byte) Request {
-	listed := c.Vote.Kind != Exclusive || verb == VerbRevoke
+	listed := c.Vote.Kind != Exclusive || verb == VerbRevoke || verb == VerbForceRevoke
 	return Request{Verb: verb, listed: listed, Shard: c.Layout.Shard(c.Keys[0]), Keys: c.Keys, wire: string(wire), sends: &c.sends}
 }
 
@@ -142,8 +142,13 @@ func (c *Claim) Release(o ReleaseOptions) Request {
 }
 
 // Revoke makes the vote unrenewable.
-func (c *Claim) Revoke() Request {
-	r := c.request(VerbRevoke, c.begin(new(buffer), VerbRevoke, revocationVote))
+func (c *Claim) Revoke() Request { return c.revocation(VerbRevoke) }
+
+// ForceRevoke also removes the vote, though a lease may still rest on it.
+func (c *Claim) ForceRevoke() Request { return c.revocation(VerbForceRevoke) }
+
+func (c *Claim) revocation(verb Verb) Request {
+	r := c.request(verb, c.begin(new(buffer), verb, revocationVote))
 	r.sends = nil
 	return r
 }

@@ -86,7 +86,7 @@ func borrowServer(client *redis.Client, sentinels *redis.FailoverOptions) (Sourc
 	}
 	switch {
 	case sentinels != nil:
-		return sentinelSource(sentinels, lent)
+		return sentinelSource(sentinels, nil, lent)
 	case given.Addr == "FailoverClient":
 		return Source{}, errors.New("a failover client trusts any one Sentinel, and hides them all: " +
 			"add WithSentinels(client, itsFailoverOptions), or Dial a redis+sentinel:// URL")
