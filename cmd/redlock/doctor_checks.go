@@ -70,7 +70,7 @@ func (e *exam) checkVote() {
 	case e.Cause == redlock.CauseAccess && len(e.deniedCommands(false)) > 0:
 		e.find("acl", fault, reason(e.Err), "ACL SETUSER <user> +"+strings.Join(e.deniedCommands(false), " +"))
 	case master.HungUp(e.Err):
-		e.find("reachability", fault, "it takes a connection, and then closes it",
+		e.find("reachability", fault, "it takes a connection, and then closes it ("+reason(e.Err)+")",
 			"use rediss:// if this port speaks TLS; if it is a proxy, see that its server is up, and that it passes INFO, EVAL and EVALSHA on")
 	case e.Cause == redlock.CauseUnreachable && timedOut(e.Err):
 		e.find("reachability", fault, reason(e.Err),
