@@ -12,7 +12,7 @@ import (
 
 	"github.com/quorate/quorate/bench/internal/locks"
 	"github.com/quorate/quorate/bench/internal/servers"
-	released "github.com/quorate/quorate/internal/compat/release"
+	released "github.com/quorate/quorate/internal/testbed/compat/release"
 )
 
 func TestComparisonRunsOnRealServers(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/compat/release"
-	"github.com/quorate/quorate/internal/compat/testdata/driver"
+	"github.com/quorate/quorate/internal/testbed/compat/release"
+	"github.com/quorate/quorate/internal/testbed/compat/testdata/driver"
 	"github.com/quorate/quorate/internal/testbed/rig"
 	"github.com/quorate/quorate/redlock/fence"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// A client that only looks has no heartbeat, and so comes to rest at once. internal/sim shows
+// A client that only looks has no heartbeat, and so comes to rest at once. internal/testbed/sim shows
 // that any other does after a minute.
 func TestClientAtRestIsCollectedThoughItWasNeverClosed(t *testing.T) {
 	t.Parallel()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorate/quorate/internal/compat/release"
+	"github.com/quorate/quorate/internal/testbed/compat/release"
 )
 
 // releasedLua is the folder of the script that release.Latest runs. It reads the same requests

@@ -1,6 +1,3 @@
-// Package testbed starts real Redis servers on loopback and injects faults into
-// them and into the links between them. It returns errors rather than failing a
-// test, so that programs can use it too; package bedtest wraps it for tests.
 package testbed
 
 import (

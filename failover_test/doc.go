@@ -1,2 +1,0 @@
-// Package failover holds the tests that kill, pause and cut off real containers.
-package failover

@@ -1,0 +1,123 @@
+package search
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/testbed/sim"
+)
+
+// routing is how clients find the server that stands for a master.
+type routing int
+
+const (
+	ipAddress routing = iota
+	hostName
+	statedLag // an address, whose clients all give WithAddressLag
+	sentinels
+)
+
+// reach is which masters the clients reach before any fault.
+type reach int
+
+const (
+	whole    reach = iota
+	split          // each of the first two has a bare majority, so that one master keeps them apart
+	flapping       // each has a bare majority that keeps changing
+	drifting       // each is cut off from one master after another, for up to several leases
+)
+
+// addressLag is the lag that clients state, and that the routes then keep to.
+const addressLag = 2 * time.Second
+
+// world is a small deployment, and the kinds of fault that are tried on it.
+type world struct {
+	name    string
+	masters int
+	servers int // of each master, with its primary
+	routing routing
+	faults  []*fault
+	reach   reach
+	// mixed leaves it to the very first client to state the lag.
+	mixed bool
+	// busy has the habits that clients follow all the time. Without it, the seed chooses a few.
+	busy []habit
+	// tokensAhead is set if in every case only the marks make tokens rise.
+	tokensAhead bool
+	// changesLists makes the first fault of every case a change of the list of masters.
+	changesLists bool
+	// share is its part of the search's effort.
+	share int
+}
+
+var (
+	losses       = []*fault{restart, restore, reboot, flush, crash}
+	network      = []*fault{cut, slow, heal, lateRequest, lateReply, lose, redeploy}
+	clocks       = []*fault{leap, skip, setBack}
+	limits       = []*fault{raise, outgrow, lower, misconfigure}
+	failovers    = []*fault{takeOver, promote, failOver, gather, revive, isolate, rejoin, refuse}
+	anyRoute     = []*fault{poach, stray, disband}
+	listChanges  = []*fault{swap, add, remove, reorder, alias, repeat, overreach}
+	deploys      = slices.Concat(listChanges, losses, []*fault{rollOut, rollBack, shift, cut, heal, lateRequest, lateReply, redeploy})
+	groupDeploys = []*fault{swap, add, remove, rollOut, rollBack, shift, heal, flush, takeOver, failOver, isolate}
+	everywhere   = slices.Concat(losses, network, clocks)
+	plainMasters = slices.Concat(everywhere, limits, []*fault{replace, moveBack})
+	groups       = slices.Concat(everywhere, failovers)
+)
+
+var worlds = []*world{
+	{name: "lone", masters: 1, servers: 1, faults: plainMasters, share: 3},
+	{name: "lone-named", masters: 1, servers: 1, routing: hostName, faults: with(everywhere, replace, displace), share: 1},
+	{name: "lone-lag", masters: 1, servers: 1, routing: statedLag, faults: with(everywhere, replace, refuse), share: 1},
+	{name: "lone-busy", masters: 1, servers: 1, busy: habits, faults: with(network, restore, flush, leap, skip, setBack), share: 2},
+	{name: "lone-queued", masters: 1, servers: 1, busy: waiting, faults: with(plainMasters, slow), share: 2},
+	{name: "two", masters: 2, servers: 1, faults: with(network, shift, foreign), share: 1},
+	{name: "three", masters: 3, servers: 1, faults: with(plainMasters, shift), share: 2},
+	{name: "three-split", masters: 3, servers: 1, reach: split, faults: with(plainMasters, shift), share: 3},
+	{name: "three-flapping", masters: 3, servers: 1, reach: flapping, faults: with(losses, leap, replace), share: 4},
+	{name: "three-busy", masters: 3, servers: 1, reach: flapping, busy: habits, faults: with(network, flush), share: 2},
+	{name: "three-queued", masters: 3, servers: 1, busy: waiting, tokensAhead: true, faults: with(network, shift, flush), share: 1},
+	{name: "three-marks", masters: 3, servers: 1, reach: flapping, busy: turns, tokensAhead: true, faults: with(network, shift), share: 1},
+	{name: "one-list", masters: 1, servers: 1, changesLists: true, faults: deploys, share: 1},
+	{name: "three-lists", masters: 3, servers: 1, changesLists: true, faults: deploys, share: 1},
+	{name: "three-lists-drifting", masters: 3, servers: 1, changesLists: true, reach: drifting, faults: deploys, share: 4},
+	{name: "four-lists-drifting", masters: 4, servers: 1, changesLists: true, reach: drifting, faults: deploys, share: 2},
+	{name: "pair", masters: 1, servers: 2, faults: with(groups, anyRoute...), share: 3},
+	{name: "trio", masters: 1, servers: 3, faults: with(groups, anyRoute...), share: 4},
+	{name: "trio-named", masters: 1, servers: 3, routing: hostName, faults: with(groups, poach, stray, replace, migrate), share: 1},
+	{name: "trio-lag", masters: 1, servers: 3, routing: statedLag, faults: with(groups, replace), share: 2},
+	{name: "trio-mixed", masters: 1, servers: 3, routing: statedLag, mixed: true, faults: with(network, takeOver, failOver), share: 1},
+	{name: "quartet", masters: 1, servers: 4, faults: with(failovers, poach, crash), share: 1},
+	{name: "sentinel-lists", masters: 3, servers: 2, routing: sentinels, changesLists: true, faults: groupDeploys, share: 1},
+	{name: "sentinel", masters: 1, servers: 3, routing: sentinels, faults: with(groups, resetSentinel, monitor, raise), share: 6},
+}
+
+func with(faults []*fault, more ...*fault) []*fault { return slices.Concat(faults, more) }
+
+// faultsAt returns the kinds that may come after so many others.
+func (w *world) faultsAt(step int) []*fault {
+	if w.changesLists && step == 0 {
+		return slices.DeleteFunc(slices.Clone(w.faults), func(f *fault) bool { return !slices.Contains(listChanges, f) })
+	}
+	return w.faults
+}
+
+// callsRoll reports whether a primary has only its replicas to show that it was not deposed.
+// Routes may then lead anywhere, and stay stale for good.
+func (w *world) callsRoll() bool {
+	return w.servers > 1 && (w.routing == ipAddress || w.routing == hostName)
+}
+
+// config lets the seed choose MaxTTL. A short one makes a case cheap. But only under a long
+// one does a lease outlast the window of a failover, so that its holder can reclaim.
+func (w *world) config(seed uint64) sim.Config {
+	maxTTL := 2 * time.Second
+	if seed%3 == 0 && w.busy == nil && !w.changesLists {
+		maxTTL = 10 * time.Second
+	}
+	return sim.Config{
+		Seed: seed, Masters: w.masters, GroupSize: w.servers, MaxTTL: maxTTL, Uptime: time.Hour,
+		HostNames: w.routing == hostName, Sentinels: w.routing == sentinels,
+		PageSize: 16, // so that even a small ledger has several pages
+	}
+}
