@@ -17,7 +17,7 @@ func TestProofReadsEveryPageOfARecord(t *testing.T) {
 	sized := func(text string) string { return fmt.Sprintf("%04d%s", len(text), text) }
 	page := func(next string) string {
 		vote := ledger.Vote{ID: ids.Next(), Kind: ledger.Shared, TTL: time.Second}
-		return sized("0 - 0 "+next) + sized(fmt.Sprintf("%016d0%s", 1, vote.Encode()))
+		return sized("0 - 0 -1 "+next) + sized(fmt.Sprintf("%016d0%s", 1, vote.Encode()))
 	}
 	read := func(pages ...string) (votes, bool) {
 		answers := append([]string{sized("0") + sized("job")}, pages...)
