@@ -71,11 +71,17 @@ func (c *conn) sendCommands(commands []command) {
 }
 
 func (c *conn) fateOf(commands []command) Fate {
-	index := slices.IndexFunc(commands, func(cmd command) bool { return len(cmd.scriptKeys()) > 0 })
+	index := slices.IndexFunc(commands, command.callsLedger)
 	if c.world.decide == nil || index < 0 {
 		return Fate{}
 	}
 	return c.world.decide(Script{Client: c.link.client, Master: c.link.master, Server: c.server, Verbs: commands[index].verbs()})
+}
+
+// callsLedger tells the ledger's scripts from a best-effort greeting, which has a key and no argument.
+func (c command) callsLedger() bool {
+	keys := len(c.scriptKeys())
+	return keys > 0 && len(c) > 3+keys
 }
 
 // verbs returns the first letter of each request. The arguments before the requests are the
