@@ -15,5 +15,5 @@
 //     it has seen. Package fence does that for Redis and SQL.
 //   - Give every client of a deployment the same masters, prefix and MaxTTL.
 //
-// docs/guarantees.md states the assumptions about clocks and servers.
+// docs/reference/guarantees.md states the assumptions about clocks and servers.
 package redlock

@@ -80,7 +80,7 @@ func Explain(err error) error {
 	switch refused := refusal.MatchString(msg); {
 	case refused && ofScript.MatchString(msg):
 		return faults.Faultf(faults.CauseScripts, "it does not run the Lua script that every lock needs (%s): "+
-			"allow EVAL and EVALSHA, and the commands of the ACL in docs/operations.md, on the server and any proxy before it", msg)
+			"allow EVAL and EVALSHA, and the commands of the ACL in docs/guides/deploying.md, on the server and any proxy before it", msg)
 	case refused:
 		return faults.Misconfigured("the server refuses this client: %s", msg)
 	}

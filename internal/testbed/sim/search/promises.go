@@ -8,7 +8,7 @@ import (
 )
 
 // This file keeps the search to what Quorate promises. Each rule in it stands for a line under
-// "Never do this" in docs/guarantees.md or docs/replication.md, or for a condition on tokens.
+// "Never do this" in docs/reference/guarantees.md or docs/guides/replicas.md, or for a condition on tokens.
 
 // hindrances may keep a client from seeing something in time.
 var hindrances = []*fault{cut, shift, slow, refuse, lateRequest, lateReply, lose}
