@@ -14,9 +14,9 @@ func BestEffort() LockOption { return func(r *request) { r.BestEffort = true } }
 // client then sends no INFO, and [New] takes any [redis.UniversalClient].
 func WithBestEffort() Option { return func(s *settings) { s.bestEffort = true } }
 
-// fleetFor returns the fleet that carries a lock's requests, or nil if the client is closed.
-// A strict client has a second one, from its first best-effort lock on. So no strict vote
-// ever travels in a batch whose server goes unchecked.
+// fleetFor returns the fleet that carries a lock's requests, or nil if the client is closed. A
+// best-effort batch does not check which server ran it, so a strict vote must never travel in one. A
+// strict client therefore starts a second fleet at its first best-effort lock.
 func (c *Client) fleetFor(bestEffort bool) *fleet.Fleet {
 	if bestEffort == c.bestEffort {
 		return c.fleet
@@ -31,7 +31,7 @@ func (c *Client) fleetFor(bestEffort bool) *fleet.Fleet {
 	return c.bestEffortFleet
 }
 
-// fleets is final once the client is closed.
+// fleets returns those that have been started. None is added once the client is closed.
 func (c *Client) fleets() []*fleet.Fleet {
 	c.mu.Lock()
 	defer c.mu.Unlock()

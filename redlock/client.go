@@ -37,10 +37,10 @@ type Client struct {
 	health   health
 
 	calls            atomic.Int64 // under way; Close waits for them
-	functions        atomic.Int64 // that Do is running; and for those
+	functions        atomic.Int64 // that Do is running; Close waits for those too
 	closed           atomic.Bool
-	gaveUp           atomic.Bool     // it has stopped before all of those returned
-	leftBehind       string          // what that was, for the error of Shutdown; set before gaveUp
+	gaveUp           atomic.Bool     // the client has stopped while work was still under way
+	leftBehind       string          // what work that was, for the error of Shutdown; set before gaveUp
 	life             context.Context // ends when the client ends every call
 	open             context.Context // ends when it takes no new work: with life, or earlier by Shutdown
 	endLife, endOpen context.CancelFunc
@@ -154,8 +154,9 @@ func (c *Client) defaultTTL() time.Duration {
 	return min(c.maxTTL, cmp.Or(c.fleet.TTLCap(), c.maxTTL))
 }
 
-// refuseCall says why a call cannot begin, or returns nil. The call must be counted
-// first, so that Close either waits for it or is seen by it.
+// refuseCall says why a call cannot begin, or returns nil. The call must have been added to
+// Client.calls first. Otherwise Close could come between this check and the count, and not wait for
+// it.
 func refuseCall(ctx, life context.Context, name string) *failure {
 	switch {
 	case life.Err() != nil:
@@ -166,7 +167,8 @@ func refuseCall(ctx, life context.Context, name string) *failure {
 	return nil
 }
 
-// call runs a slow call that is no acquire, under a context that closing ends too.
+// call runs a call that asks the masters but returns no lease, such as Inspect. Its context also ends
+// when the client closes.
 func (c *Client) call(ctx context.Context, name string, run func(context.Context) *failure) error {
 	c.calls.Add(1)
 	defer c.calls.Add(-1)
@@ -188,8 +190,9 @@ func (c *Client) call(ctx context.Context, name string, run func(context.Context
 	}
 }
 
-// track records a hold, unless the life of its call has ended. Closing ends that life before it
-// looks at the holds, so it either sees this one or has it refused.
+// track records a hold, and reports false if the client is closing and has ended the call's life. A
+// grant may arrive just as the client closes. Closing ends that life before it goes through the holds,
+// so it either finds this hold, or the hold is refused here and given back.
 func (c *Client) track(life context.Context, h *liveHold) (open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

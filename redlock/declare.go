@@ -34,8 +34,8 @@ func (c *Client) SetServers(ctx context.Context, n int) error {
 //
 // A server that has been running for long, and is new to Quorate, may have taken its host name from
 // another that still serves the clients whose DNS is late. So its first quarantine is 30 s longer.
-// This starts the quarantines that are due, and spares them those 30 s. If another server does
-// run, two clients may then hold one lock.
+// DeclareNew starts the quarantines that are due, and takes those 30 s off. If the declaration is
+// wrong and another server does run, two clients may hold one lock.
 func (c *Client) DeclareNew(ctx context.Context) error {
 	if c.bestEffort {
 		return configError("a best-effort client waits for no quarantine: use a strict one")

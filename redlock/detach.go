@@ -36,9 +36,9 @@ func (h *handle) remainAt(clusterTime int64) time.Duration {
 	return time.Duration(max(micros, 0)) * time.Microsecond
 }
 
-// Detach ends the lease without releasing the lock, and returns a string with which
-// any process can [Client.Resume] it before [Lease.Until] as it was. Nothing renews
-// the lock in between. Later calls of Unlock and Close leave it alone.
+// Detach ends the lease without releasing the lock, and returns a string with which any process can
+// [Client.Resume] it. Nothing renews the lock in between, so it must be resumed before the time that
+// [Lease.Until] then returns. Later calls of Unlock and Close leave the lock alone.
 func (l *Lease) Detach() (_ string, err error) {
 	l.ensureWholeTTL()
 	h := l.hold
@@ -64,7 +64,8 @@ func (l *Lease) Detach() (_ string, err error) {
 	return handlePrefix + base64.RawURLEncoding.EncodeToString(encoded), nil
 }
 
-// ensureWholeTTL renews a lease that has only the short validity of a hand-off.
+// ensureWholeTTL renews a lease that has only the short validity of a hand-off. Otherwise whoever
+// resumes it would have far less time than the TTL promises.
 func (l *Lease) ensureWholeTTL() {
 	var short bool
 	l.hold.look(func(time.Time) { short = l.hold.life.HandedOff() })
@@ -88,12 +89,15 @@ func (h *liveHold) handle(first string, now time.Time) handle {
 	return detached
 }
 
-// Resume takes over a detached lease, with a full TTL and a higher token. It
-// returns [ErrLost] if the lease has expired, been revoked or been resumed already.
-// While there is no majority it keeps trying, until ctx ends or for one TTL; after
-// that [ErrNoQuorum] the lock may have been released.
-// Of the options, TTL, HoldAtMost, ManualRenewal and Label apply; and BestEffort must be
-// as it was.
+// Resume takes over a detached lease, with a full TTL and a higher token. Of several calls for one
+// lease, at most one succeeds. It returns [ErrLost] if the lease has expired, been revoked or been
+// resumed already.
+//
+// While there is no majority it keeps trying, until ctx ends or for one TTL. It then returns
+// [ErrNoQuorum], and the lock may have been released.
+//
+// Of the options, [TTL], [HoldAtMost], [ManualRenewal] and [Label] apply. [BestEffort] must be given
+// if, and only if, the lease was taken with it.
 func (c *Client) Resume(ctx context.Context, detached string, opts ...LockOption) (*Lease, error) {
 	stored, old, err := c.parseHandle(detached)
 	if err != nil {

@@ -64,7 +64,7 @@ func (e *QuarantineError) Error() string {
 	return faults.OfServer(e.server, fault).Error()
 }
 
-// public returns a master's error as callers see it.
+// public returns a master's error as callers see it, with the exported type for a quarantine.
 func public(err error) error {
 	fault, ok := errors.AsType[*faults.QuarantineError](err)
 	if !ok {
@@ -77,15 +77,16 @@ func public(err error) error {
 	return quarantine
 }
 
-// failure is the error of every call. It has no Unwrap: a master's network
-// timeout would then match context.DeadlineExceeded.
+// failure is the type of every error that a call returns. It has Is and As, but no Unwrap. With that,
+// one master's network timeout would match context.DeadlineExceeded, and the caller would think that
+// its own context had ended.
 type failure struct {
 	verdict  error
 	name     string       // of the lock, if the call had one
 	detail   string       // may be empty
 	round    *fleet.Round // may be nil
 	heldHere *Holder      // if the holder is of this client, and no master was asked
-	cause    error        // of the detail, if it is the masters' together
+	cause    error        // behind detail, if the fault is in the list of masters and not in one of them
 	// Set if the caller's context ended the wait.
 	ctxErr, ctxCause error
 }
@@ -138,7 +139,8 @@ func (f *failure) Error() string {
 		parts = append(parts, quote(f.name))
 	}
 	causes := f.causes()
-	// The caller has only stopped waiting, and nothing speaks against the masters.
+	// If the caller's context ended and no master is at fault, "no majority" would send the reader
+	// looking for an outage. The message then gives only the context's cause.
 	blameless := f.is(ErrNoQuorum) && f.ctxErr != nil && CauseOf(causes) == ""
 	if holder, known := f.holder(); known {
 		parts = append(parts, f.verdict.Error()+" by "+quote(holder.Label))

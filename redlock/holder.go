@@ -98,13 +98,13 @@ func (all *seenVotes) add(addr string, vote ledger.StoredVote) {
 	}
 	s.Stage = stage
 	s.Revoked = s.Revoked || vote.Revoked
-	if downgraded { // though some may have missed that
+	if downgraded { // a master that still shows a writer has missed the downgrade
 		s.Kind = ledger.Shared
 	}
 }
 
-// holder describes the vote. Its grant seems to lie in the future if a clock has been set back
-// since, or if its client dates no votes.
+// holder describes the vote. Its grant may seem to lie in the future, if a clock has been set back
+// since, or an older client has stored no date and the token is ahead. It is then shown as now.
 func (s *seenVote) holder(left time.Duration, now time.Time) Holder {
 	since := time.UnixMicro(min(s.Granted(), now.UnixMicro()))
 	return Holder{
@@ -114,11 +114,12 @@ func (s *seenVote) holder(left time.Duration, now time.Time) Holder {
 	}
 }
 
-// holders picks the votes that stand on need masters. Of two that exclude each
-// other, the one on fewer masters is a try that is about to fail.
+// holders picks the votes that stand on at least need masters. Of two that exclude each other, it
+// keeps the one on more masters, because the other is a try that is about to fail.
 //
-// The record of a success counts on any number of masters. It is never a try, so one master's word
-// is enough. And two records that have each lost their majority may together keep every caller out.
+// The record that Finish leaves is shown even if only one master has it. It is never a mere try, so
+// one master proves that the work was done. Besides, two records that have each lost their majority
+// may together keep every caller out, and the name must not look free then.
 func holders(votes []*seenVote, need int, now time.Time) (list []Holder) {
 	slices.SortStableFunc(votes, func(a, b *seenVote) int { return len(b.masters) - len(a.masters) })
 	seats := map[int]bool{}

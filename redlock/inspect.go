@@ -30,9 +30,12 @@ type LockInfo struct {
 	// OtherPrefix is set if a master's foreign key is in fact the lock of a Quorate client with
 	// another prefix. It is that prefix, which may be empty.
 	OtherPrefix *string
-	// Waiters counts each of this client's waiting goroutines. Of every other client it counts
-	// one for all that want the name alone, and up to 64 readers and permits. A waiter for
-	// several names counts only at the one that has last refused it.
+	// Waiters is the number of tickets on the master that has the most, plus the calls that wait
+	// for just this name inside this client. It may be far below the number of waiting goroutines.
+	//
+	// A client queues its calls itself. It has one ticket for all that want the name alone, and none
+	// for them while one of its Lock or Do calls holds it. It has up to 64 for readers and permits. Calls for
+	// several names have their ticket only at the name that has last refused them.
 	Waiters int
 	Masters []MasterView
 }
@@ -49,7 +52,7 @@ type MasterView struct {
 	Waiters int
 }
 
-// Inspect says who holds a name and how many wait for it. It changes nothing on the
+// Inspect says who holds a name, and counts the waiters that it can see. It changes nothing on the
 // masters. Without a majority the answer is unknown, and the error [ErrNoQuorum].
 func (c *Client) Inspect(ctx context.Context, name string) (LockInfo, error) {
 	return c.inspect(ctx, name, ledger.Walked)
@@ -93,7 +96,8 @@ func (c *Client) look(ctx context.Context, name string, way ledger.Reading) (Loc
 	if len(info.Masters)-unknown < c.fleet.Majority() {
 		return info, nil, roundFailure(name, failed)
 	}
-	// A vote may have won if the masters that have no say would complete it.
+	// A vote is shown as a holder if it would have a majority together with the masters that gave no
+	// answer.
 	need := max(fewest-unknown, 1)
 	behind := c.engine.Unticketed(key)
 	now := c.fleet.Now(c.fleet.Layout().Shard(key))

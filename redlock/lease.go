@@ -23,7 +23,7 @@ type Lease struct {
 	token   int64
 	since   time.Time
 	values  context.Context // of the call that took it
-	guarded bool
+	guarded bool            // its work runs under Do, so Close waits for it
 
 	// Under hold.mu:
 	cause   error           // why it ended
@@ -69,10 +69,12 @@ func (l *Lease) Until() time.Time {
 	return l.hold.life.Until()
 }
 
-// TTL returns how long the last grant or renewal was valid for, drift aside. That is
-// the TTL that was asked for, or the MaxTTL that the masters store if that is less.
-// A lock that was handed to a waiter is granted for 3 s at most, and renewed after 20 ms.
-// [Lease.Extend] renews it at once.
+// TTL returns how long the last grant or renewal was valid for, drift aside. It is not the time that
+// is left; for that, see [Lease.Until].
+//
+// It is the TTL that was asked for, or the MaxTTL that the masters store if that is less. But a lock
+// that was handed to a waiter is granted for 3 s at most, in case that waiter has died. The client
+// renews it to the full TTL after 20 ms, and [Lease.Extend] does so at once.
 func (l *Lease) TTL() time.Duration {
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
@@ -144,7 +146,8 @@ func (l *Lease) Extend(ctx context.Context) error {
 	return l.unusable(cause)
 }
 
-// unusable gives the cause of a lease's end the verdict that a call needs.
+// unusable returns the error for a call on a lease that has ended. ErrReleased is not one of the
+// verdicts that every error must match, so ErrLost is added to it.
 func (l *Lease) unusable(cause error) error {
 	if errors.Is(cause, ErrReleased) {
 		return fmt.Errorf("redlock: %q: %w: %w", l.name, ErrLost, cause)
@@ -181,7 +184,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	verdict := cause
 	switch {
 	case downgraded:
-		verdict = l.admitReaders(ctx, turnOf, valid)
+		verdict = l.letReadersIn(ctx, turnOf, valid)
 	case wasValid && sent.round != nil:
 		verdict = l.awaitRelease(ctx, sent, valid)
 	}
@@ -196,7 +199,8 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	return verdict
 }
 
-// awaitRelease returns the verdict on the release of a lease that was valid until then.
+// awaitRelease waits for the masters' answers to a release, and returns Unlock's error. The lease
+// would have been valid until the time valid.
 func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time) error {
 	// Twice the timeout leaves room to send it again after a reply that never came.
 	round := sent.round.Await(ctx, 2**l.hold.client.roundTimeout)
@@ -215,7 +219,11 @@ func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time)
 	return nil
 }
 
-// goneEarly returns ErrLost if a majority lacked the vote of a lease that is valid until then.
+// goneEarly returns ErrLost if a majority lacked the vote while the lease should still be valid.
+//
+// Suppose that a step of the masters' clocks ends Alice's votes early, and Bob wins. Her release is
+// her last chance to learn of that. If it said nothing, Do would return nil for work that was not
+// alone. Once the time valid has passed, the votes may simply have expired, which shows nothing.
 func (l *Lease) goneEarly(lacking quorum.Set, valid time.Time) error {
 	if lacking.Len() < l.hold.Fleet.Majority() || clock.Passed(time.Now(), valid) {
 		return nil

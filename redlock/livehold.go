@@ -12,14 +12,15 @@ import (
 	"github.com/quorate/quorate/internal/invariant"
 )
 
-// liveHold carries out a hold's life. It has one Lease, several at once after re-entry, or
-// several in turn after hand-over. It has a timer, and no goroutine.
+// liveHold is a vote that has won, while this client has it. Package hold decides what happens to it,
+// and liveHold carries that out, with a timer and no goroutine. It usually has one Lease. It has
+// several at once after re-entry, and several in turn after hand-overs.
 type liveHold struct {
 	client *Client
 	acquire.Vote
 	grantedAt int64 // in cluster time
 
-	renewing atomic.Pointer[fleet.Round] // the watchdog's, while it is open
+	renewing atomic.Pointer[fleet.Round] // the timer's renewal, while it is under way
 
 	// mu guards the rest, the claim's token and kind, and the state of the leases. It is never
 	// held while a request is submitted: the reply may come at once.
@@ -50,14 +51,15 @@ func (c *Client) begin(call *acquire.Call, grant *acquire.Grant) (*Lease, *failu
 	return lease, nil
 }
 
-// release is one that is on its way. Either field may be nil.
+// release is a release that has been sent, for Unlock to wait on. Either field may be nil.
 type release struct {
 	round  *fleet.Round
 	spread <-chan struct{} // closed once HoldAtLeast has reached the masters that answer
 }
 
-// step is the one way to move a hold on. It locks, ends the leases if their time has
-// passed, lets event step the hold's life, unlocks, and acts on the effects.
+// step is the only way to change a hold. Under mu it first ends the leases if their time has passed,
+// so that no event takes them to be valid just because the timer is late. It then runs the event.
+// Requests and reports follow once mu is free, since they may call back into the hold.
 func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	h.mu.Lock()
 	now := time.Now()
@@ -107,6 +109,7 @@ func (h *liveHold) passOn(now time.Time) (effects hold.Effects) {
 		if !inTime {
 			return nil
 		}
+		// The new lease excludes the one before it, and so needs a higher token.
 		h.Claim.Vote.Token++
 		return h.newLease(next, now)
 	}
@@ -116,7 +119,8 @@ func (h *liveHold) passOn(now time.Time) (effects hold.Effects) {
 	return h.life.Release(now)
 }
 
-// finish acts for a hold that is gone, and so no longer changes.
+// finish sends the release of a hold that has ended, if there is to be one, and passes its turn on. It
+// needs no mu, because such a hold no longer changes.
 func (h *liveHold) finish(effects hold.Effects, now time.Time) (sent release) {
 	c, remain := h.client, h.life.Remain(now)
 	if effects.Spread {

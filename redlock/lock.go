@@ -70,7 +70,8 @@ func (c *Client) lock(ctx context.Context, r *request, name string, opts []LockO
 	return lease.deliver(ctx)
 }
 
-// obtain gets the lock from the caller's context, or else from the engine.
+// obtain re-enters a lease that the caller's context comes from, if there is one on these names.
+// Otherwise it has the engine try or wait for the lock.
 func (c *Client) obtain(ctx context.Context, r *request) (*Lease, *failure) {
 	lease, err := c.reenter(r)
 	switch {

@@ -15,12 +15,13 @@ import (
 // Observer is told what a client does; package redlockotel has one. Its methods
 // are called from many goroutines, and must return quickly.
 type Observer interface {
-	// Waited is called as Lock, TryLock, Do or Resume has its lease or fails, with
-	// the caller's context.
+	// Waited is called when Lock, TryLock, Do or Resume gets its lease or fails, with the caller's
+	// context. This is the call that tells of a lease's beginning. It also comes if there was no wait.
 	Waited(ctx context.Context, event WaitEvent)
-	// Held is called once per lease when it ends, with the values of the context
-	// that it was taken with. For a lease that is unlocked, that is as Unlock returns,
-	// since the release may show that it had been lost.
+	// Held is called when a lease ends, not when it begins. It comes once for each lease, and says for
+	// how long it was held. The context has the values of the one that the lock was taken with. For a
+	// lease that is unlocked, the call comes as Unlock returns, since the release may show that the
+	// lease had been lost.
 	Held(ctx context.Context, event HoldEvent)
 	// MasterChanged is called with a master's first known state and each change.
 	MasterChanged(event MasterEvent)
@@ -66,7 +67,7 @@ func (c *Client) noteHealth(index int, fault error) {
 	c.notePair(index)
 	was := c.health.last[index]
 	now := MasterEvent{Addr: c.fleet.Masters()[index].Name, State: stateOf(fault), Cause: Cause(faults.CauseOf(fault)), Err: public(fault)}
-	// A wait goes through several causes, of which the first says enough.
+	// One quarantine may be reported under several causes in turn, and only the first is passed on.
 	if now.State == was.State && (now.Cause == was.Cause || now.State == Quarantined) {
 		return
 	}

@@ -51,16 +51,18 @@ type settings struct {
 	access       master.Access
 }
 
-// WithTTL sets how long a lease lasts without a renewal, and so how long a lock
-// stays taken after its holder dies. The default is MaxTTL: the client's, or the one
-// that the masters store if that is less.
+// WithTTL sets how long a lease lasts without a renewal, and so how long a lock stays taken after its
+// holder dies. It does not limit a live holder; [HoldAtMost] does. The default is MaxTTL: the
+// client's, or the one that the masters store if that is less.
 func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = &d } }
 
-// WithMaxTTL sets the longest TTL in the deployment, which is also about how long a
-// master that may have lost its data gives no vote. The default is 10 s. Give all
-// clients of the same masters and prefix the same. One with less than the masters store
-// gets [ErrConfig], and one with more has its leases renewed as often as the stored
-// value needs; see [Client.SetMaxTTL].
+// WithMaxTTL sets the longest TTL in the deployment, which is also about how long a master that may
+// have lost its data gives no vote. The default is 10 s. It is also the default TTL, so raising it
+// makes a dead holder block others for longer, unless [WithTTL] is given.
+//
+// Give the same value to all clients of the same masters and prefix. A client with less than the
+// masters store gets [ErrConfig]. One with more works, but no grant is valid for longer than the
+// stored value, so it renews more often. [Client.SetMaxTTL] changes the stored value.
 func WithMaxTTL(d time.Duration) Option { return func(s *settings) { s.maxTTL = d } }
 
 // WithPrefix puts prefix before every key and channel. Clients with different
@@ -136,8 +138,9 @@ func newSettings(opts []Option) (*settings, error) {
 	return s, nil
 }
 
-// guessedMaxTTL is what the client stores on masters that have no MaxTTL. While it is
-// being raised, clients keep their TTL, and this one then shuts none of the others out.
+// guessedMaxTTL is the MaxTTL that the client stores on masters that have none. While MaxTTL is being
+// raised, some clients have the new value and some the old, but all keep their TTL. Storing the new
+// value then would shut the old clients out, so this goes by the TTL.
 func (s *settings) guessedMaxTTL() time.Duration {
 	return max(*cmp.Or(s.ttl, &s.maxTTL), min(s.maxTTL, DefaultMaxTTL))
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// reenter looks among the leases that the caller's context comes from for one on
-// the same names. Waiting for a lock that the caller holds could never end well,
-// so that is a new lease on the same hold, or an error. With none, both are nil.
+// reenter looks for a lease on these names among those that the caller's context comes from. A caller
+// that waited for its own lock would wait for ever. So if there is such a lease, the result is a new
+// lease on the same hold, or an error. If there is none, both results are nil.
 func (c *Client) reenter(r *request) (*Lease, *failure) {
 	for outer, ok := FromContext(r.Values); ok; outer, ok = FromContext(outer.values) {
 		h := outer.hold
@@ -57,8 +57,9 @@ func (h *liveHold) join(outer *Lease, r *request, covered bool, now time.Time) (
 	return nil, &failure{verdict: ErrConfig, name: r.Name, detail: problem}
 }
 
-// downgrade makes a writer's vote a reader's, if only readers are left of its leases. The
-// vote stands throughout, so no writer gets in between. It also returns the line whose turn
+// downgrade turns a writer's vote into a reader's, once only read leases are left of it. The vote
+// stands throughout, so no writer gets in between, and no later request turns it back. Under
+// HoldAtLeast it stays a writer's, which must keep everybody out. It also returns the line whose turn
 // the hold had, or nil. It is called under mu.
 func (h *liveHold) downgrade(now time.Time) (done bool, turnOf *acquire.Line) {
 	keepsOthersOut := func(l *Lease) bool { return l.kind != ledger.Shared || l.cause != nil }
@@ -70,9 +71,12 @@ func (h *liveHold) downgrade(now time.Time) (done bool, turnOf *acquire.Line) {
 	return true, turnOf
 }
 
-// admitReaders tells the masters of a downgrade, by a renewal. The next local waiter takes
-// its place on them first, so that no later reader passes it. The write was valid until then.
-func (l *Lease) admitReaders(ctx context.Context, turnOf *acquire.Line, valid time.Time) error {
+// letReadersIn tells the masters of a downgrade, by a renewal. The next waiter of this client stores
+// its ticket first, so that no later reader passes it.
+//
+// The write lease would have been valid until the time valid. If the renewal finds the vote gone from
+// a majority before then, the write is ErrLost, as it would be at a release.
+func (l *Lease) letReadersIn(ctx context.Context, turnOf *acquire.Line, valid time.Time) error {
 	h := l.hold
 	if placing := turnOf.Vacate(); placing != nil {
 		placing.Linger()

@@ -11,7 +11,7 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// renewal is one that is ready to be sent.
+// renewal is a request to renew a hold, built under mu and sent once that is free.
 type renewal struct {
 	request ledger.Request
 	lease   *fleet.Lease
@@ -28,13 +28,14 @@ func (h *liveHold) revoke() {
 	h.step(func(time.Time) hold.Effects { return h.life.Lose(hold.Revoked) })
 }
 
-// renew sends the watchdog's renewal, and does not wait.
+// renew sends the renewal that the hold's timer has asked for, and does not wait.
 func (h *liveHold) renew(r renewal) {
 	round := h.Fleet.Renew(r.request, r.lease, time.Until(r.lease.Valid), func(round *fleet.Round) {
 		h.renewing.CompareAndSwap(round, nil)
 		h.renewed(round, r.start, false)
 	})
 	h.renewing.Store(round)
+	// The round may have ended before it was stored, and its callback then had nothing to clear.
 	if round.Sealed() {
 		h.renewing.CompareAndSwap(round, nil)
 	}
@@ -71,7 +72,8 @@ func (h *liveHold) renewAndWait(ctx context.Context, extended *Lease) *fleet.Rou
 	return round
 }
 
-// renewed takes the outcome of a renewal that began at start.
+// renewed passes the outcome of a renewal to the hold. The new validity runs from start, when the
+// round began, because a master may have begun to count the TTL at any time after that.
 func (h *liveHold) renewed(round *fleet.Round, start time.Time, byHolder bool) {
 	f := h.Fleet
 	outcome := hold.Renewal{

@@ -43,8 +43,9 @@ func WaitAtMost(d time.Duration) LockOption {
 	return func(r *request) { r.waitAtMost, r.waitGiven = d, true }
 }
 
-// HoldAtMost ends the lease with [ErrLost] d after it was granted, if it has not
-// been unlocked by then. It guards against a holder that hangs.
+// HoldAtMost ends the lease with [ErrLost] d after it was granted, if it has not been unlocked by
+// then. It guards against a holder that hangs, so the lock is released at that moment, without waiting
+// for the work to stop. Work that goes on may overlap with the next holder's.
 func HoldAtMost(d time.Duration) LockOption {
 	return func(r *request) { r.AtMost, r.atMostGiven = d, true }
 }
@@ -56,8 +57,8 @@ func HoldAtMost(d time.Duration) LockOption {
 // if it had been granted when the client was closed or the context ended.
 func HoldAtLeast(d time.Duration) LockOption { return func(r *request) { r.AtLeast = d } }
 
-// ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. Where the
-// masters give less validity than that at once, it is renewed until then.
+// ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. If the masters grant
+// less than that TTL at a time, the client still renews the lease until the TTL is over.
 func ManualRenewal() LockOption { return func(r *request) { r.Manual = true } }
 
 // Reentrant lets the call succeed at once if its context comes from a lease on the
@@ -66,12 +67,12 @@ func ManualRenewal() LockOption { return func(r *request) { r.Manual = true } }
 // its write, lets other readers in. Without this option such a call is [ErrConfig].
 func Reentrant() LockOption { return func(r *request) { r.reentrant = true } }
 
-// Shared asks for a read lock, which admits other shared holds and nothing else.
-// Once a writer waits, new readers wait behind it.
+// Shared asks for a read lock. Any number of readers may hold a name together, but no writer or permit
+// beside them. Once a writer waits, new readers wait behind it.
 func Shared() LockOption { return func(r *request) { r.setKind(ledger.Shared) } }
 
-// Permits asks for one of a semaphore's n permits. To change its size, deploy another
-// n: while its users differ in that, it has no more holders than the largest.
+// Permits asks for one of a semaphore's n permits. To change its size, deploy another n. While callers
+// disagree on n, the semaphore has no more holders than the largest n in use.
 func Permits(n int) LockOption {
 	return func(r *request) {
 		r.setKind(ledger.Permit)

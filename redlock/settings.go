@@ -7,6 +7,8 @@ import (
 	"github.com/quorate/quorate/internal/master"
 )
 
+// Package redlocktest needs a client's connections, to prepare new masters for a test. A method would
+// make those part of the public API, so they are passed through a variable of an internal package.
 func init() {
 	master.SourcesOf = func(client io.Closer) []master.Source { return client.(*Client).sources }
 }

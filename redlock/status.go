@@ -68,8 +68,9 @@ type MasterStatus struct {
 	Latency        time.Duration
 	ClockOffset    time.Duration // how far its clock is ahead of this machine's
 	MaxTTL         time.Duration // as stored; 0 if it has none yet
-	// Unmarked says that its quarantine has not begun. QuarantineLeft is then the
-	// whole of it; at 0, the next client that locks ends it.
+	// Unmarked says that the master needs a quarantine, which no client has started yet.
+	// QuarantineLeft is then its whole length. Once a quarantine has no time left, the next client
+	// that locks ends it.
 	Unmarked       bool
 	QuarantineLeft time.Duration
 	EvictionPolicy string   // empty if it has no memory limit
@@ -105,7 +106,7 @@ func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 		s.RunID, s.Version, s.EvictionPolicy = id.RunID, id.Version, id.EvictionPolicy
 		s.Latency, s.ClockOffset, s.Denied = exam.Latency, exam.ClockOffset, exam.Denied
 		s.Unmarked = exam.Standing == ledger.Unstamped
-		if !s.Unmarked && !c.bestEffort { // else they are a snapshot's, or were not read
+		if !s.Unmarked && !c.bestEffort { // otherwise the limits are from a snapshot, or were not read
 			s.MaxTTL = exam.MaxTTL
 		}
 		s.Err = cmp.Or(c.fleet.BadList(), s.Err)

@@ -9,9 +9,12 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 )
 
-// agent asks the masters on behalf of a line until it has won once, or no call is left for it. Its
-// rounds belong to no caller: one who gives up cuts none short, and the grant goes to the next. The
-// exception is the first round, if the caller runs that itself in Engine.Wait.
+// agent asks the masters on behalf of a line, until it has won once or no call is left for it.
+//
+// Under overload, callers give up all the time. If each took its round with it, the masters would be
+// busy with votes that are withdrawn as soon as they are granted. So a round belongs to the agent:
+// when its caller gives up, the round goes on, and the grant goes to the next call with the same
+// terms. The exception is the first round, if the caller runs that itself in Engine.Wait.
 //
 //	          ,--> queued ---.
 //	asking --+                +--> asking, or finished
@@ -20,17 +23,20 @@ type agent struct {
 	bidder
 	line *Line
 
-	// assigned is the call whose turn the agent has, under Engine.mu. It is nil once none is left.
-	// The bidder's call follows it at the next step.
+	// assigned is the call that the line wants this agent to ask for, or nil once none is left. Other
+	// goroutines change it, under Engine.mu. The agent's own goroutine works with bidder.call instead,
+	// which follow brings up to date before each step.
 	assigned *Call
-	served   *Call // that its grant went to
+	// served is the call that got the agent's grant, or nil until then.
+	served *Call
 
 	refused bid // its last bid, while it is queued
-	// admitted says that the masters have taken this client's credentials during the wait. If they
-	// refuse them later, the credentials are being rotated, and the wait goes on.
-	admitted bool
-	// advanced says that its last attempt found a quarantine due to start or end. It sees to that
-	// and asks again at once, but not twice in a row.
+	// authenticated says that the masters have accepted this client's credentials. If they refuse them
+	// later in the wait, the credentials are probably being rotated, so the wait goes on.
+	authenticated bool
+	// advanced says that the last attempt found a quarantine that is due to start or end. Masters do
+	// neither by themselves, so the agent does it and asks again at once. It pauses if that happens
+	// twice in a row, so that a quarantine which it cannot advance causes no busy loop.
 	advanced bool
 
 	// These are made once it has to wait.
@@ -49,11 +55,11 @@ const (
 	finished
 )
 
-// newAgent is called under Engine.mu, with a turn that is taken for it.
+// newAgent returns an agent for a call. The caller holds Engine.mu, and has taken a turn for it.
 func (l *Line) newAgent(call *Call, now time.Time) *agent {
 	a := &agent{bidder: l.engine.newBidder(call), line: l}
 	l.assign(a, call)
-	a.standing = l.standingOf(call, now)
+	a.priority = l.priorityOf(call, now)
 	return a
 }
 
@@ -64,7 +70,8 @@ func (a *agent) prepareToWait() {
 	}
 }
 
-// run is the agent's goroutine. Each step begins by following the line.
+// run is the agent's goroutine. Callers come and go meanwhile, so each step begins by finding out
+// which call the agent now stands for.
 func (a *agent) run(next state) {
 	defer close(a.done)
 	defer a.stop()
@@ -83,15 +90,16 @@ func (a *agent) run(next state) {
 
 // follow brings the ticket in line with the call whose turn it is, and returns the state to go on in.
 func (a *agent) follow(current state) state {
-	call, standing := a.review()
+	call, priority := a.review()
 	if call == nil {
 		a.withdraw(nil)
 		return finished
 	}
 	sameTerms := call.Terms == a.call.Terms
-	// Once the masters have given the ticket its turn, they wait for it. A later rank would throw that away.
-	if !a.woken || standing.rankedAt.Equal(a.standing.rankedAt) {
-		a.takeStanding(standing)
+	// Once the masters have woken the ticket, they keep the name free for it. Moving it back to a
+	// later call's rank would waste that turn, so a woken ticket keeps its rank.
+	if !a.woken || priority.rankedAt.Equal(a.priority.rankedAt) {
+		a.takePriority(priority)
 	}
 	if sameTerms {
 		a.call = call
@@ -104,9 +112,10 @@ func (a *agent) follow(current state) state {
 	return asking
 }
 
-// ask makes one attempt.
+// ask makes one attempt, and returns the state that its outcome leads to.
 func (a *agent) ask(ctx context.Context) state {
-	// A waiter that cannot win must not keep others behind it.
+	// A waiter that reaches only a minority cannot win, and its ticket would block those masters for
+	// waiters that can. So after such an attempt it sends its rank, but has no ticket stored.
 	use := offeringTicket
 	if a.last != nil && a.last.Verdict == NoQuorum {
 		use = rankingTicket
@@ -118,11 +127,12 @@ func (a *agent) ask(ctx context.Context) state {
 	}
 
 	a.prepareToWait()
-	if failure.Verdict == Misconfigured && a.admitted && refusesCredentials(failure.Round) {
+	if failure.Verdict == Misconfigured && a.authenticated && refusesCredentials(failure.Round) {
 		failure.Verdict = NoQuorum // they are being rotated
 	}
 	if failure.Verdict == Misconfigured {
-		// The next call takes over the vote and the ticket. If there is none, follow gives them back.
+		// The fault may lie with this call alone, so only this call fails. The next one takes over the
+		// vote and the ticket. If there is none, follow gives them back.
 		if b.claim != nil {
 			a.offered, a.stored = b.claim, true
 		}
@@ -132,7 +142,7 @@ func (a *agent) ask(ctx context.Context) state {
 	}
 	a.report(ctx, failure)
 	if failure.Verdict == Held {
-		a.admitted, a.advanced, a.refused = true, false, b
+		a.authenticated, a.advanced, a.refused = true, false, b
 		a.keepOffer(b)
 		a.planNextAsk(b.round, a.split.judge(b.round, a.call.Fleet.Majority(), a.terms.Limit, a.seat), false)
 		return queued

@@ -13,32 +13,37 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// maxRounds bounds the acquires that start while there are more calls than this.
-// More would only lengthen the masters' queues, until every round timed out.
+// maxRounds is how many bids may be in flight at once, when the client has more calls than that. More
+// would only lengthen the masters' queues, until every round timed out.
 const maxRounds = 1024
 
-// bid is a vote that has been asked for.
+// bid is a vote that has been asked for, with what is needed to judge the answers.
 type bid struct {
-	claim       *ledger.Claim // nil if it never was; else it is granted, or given back
+	// claim is nil if no master was asked. Otherwise it must become a Grant, or be given back.
+	claim       *ledger.Claim
 	round       *fleet.Round
 	start       time.Time // no master was asked before this
 	clusterTime int64     // at start
 	above       int64     // the client's highest token by then
-	mark        int64     // to which the round has raised the token marks
+	mark        int64     // the highest token that the round has reserved on the masters
 	handed      bool      // it was won by a hand-off
 	life        hold.Hold // once it has won
 }
 
 func (v *bid) clusterTimeAt(t time.Time) int64 { return v.clusterTime + t.Sub(v.start).Microseconds() }
 
-// attempt is one try at a majority.
+// attempt asks the masters once for the call's names. If it fails and the bid has a claim, some
+// masters may have granted that, and the caller must give it back.
 func (b *bidder) attempt(ctx context.Context, use ticketUse) (bid, *Failure) {
 	f := b.call.Fleet
 	v, failure := b.bid(ctx, func(claim *ledger.Claim, clusterTime int64) (*fleet.Round, int64) {
-		// Hand-over has a block of one token per microsecond, so that no token gets
-		// ahead of cluster time by more than its window.
+		// A hand-over gives a new token without asking the masters, so they must know of it
+		// beforehand, or the next client's token could be lower. If calls wait behind this one, it
+		// therefore reserves a block of tokens, by raising the masters' marks to the end of the block.
+		// The block has one token for each microsecond of the window, so that tokens stay close to
+		// cluster time.
 		mark := claim.Vote.Token
-		if b.terms.Kind == ledger.Exclusive && b.terms.AtLeast == 0 && b.standing.followed {
+		if b.terms.Kind == ledger.Exclusive && b.terms.AtLeast == 0 && b.priority.followed {
 			mark = max(mark, clusterTime+hold.HandOverWindow.Microseconds())
 		}
 		claim.Offers = use == offeringTicket && b.mayOffer()
@@ -51,7 +56,9 @@ func (b *bidder) attempt(ctx context.Context, use ticketUse) (bid, *Failure) {
 	if failure != nil {
 		return v, failure
 	}
-	// Only a winner takes the name for longer than its TTL.
+	// HoldAtLeast may be far longer than the TTL. If the acquire asked for all of it, a loser that
+	// died before giving its votes back would block those masters for that long. So only a winner asks
+	// for it, in a second round. That round counts no master that is in quarantine.
 	if b.terms.AtLeast > b.terms.TTL {
 		kept := b.put(ctx, v.claim.Renew(b.terms.AtLeast), f.All())
 		if kept.Outcome() != quorum.Won {
@@ -61,11 +68,12 @@ func (b *bidder) attempt(ctx context.Context, use ticketUse) (bid, *Failure) {
 	return b.confirm(v)
 }
 
-// bid asks for a vote in the round that first runs, and settles its token.
+// bid asks for a vote, and settles its token. The function first runs the opening round, which is an
+// acquire or a swap. A second round follows if the token has to be raised, or the win was slow.
 func (b *bidder) bid(ctx context.Context, first func(_ *ledger.Claim, clusterTime int64) (_ *fleet.Round, mark int64)) (bid, *Failure) {
 	if b.calls.Load() > maxRounds {
-		admitted := b.admitRound(ctx)
-		if !admitted {
+		mayStart := b.awaitRoundSlot(ctx)
+		if !mayStart {
 			return bid{}, &Failure{Verdict: NoQuorum, Detail: "the masters are behind with this client's calls"}
 		}
 		defer func() { <-b.rounds }()
@@ -85,18 +93,28 @@ func (b *bidder) bid(ctx context.Context, first func(_ *ledger.Claim, clusterTim
 	}
 	won := time.Now()
 
-	// The proposal is the token if it is above the marks of a majority. If not, the
-	// token goes above them, and that must stand on a majority whose marks were seen.
+	// The proposed token comes from the masters' clocks. Suppose that Alice took hers from fast
+	// clocks, and Bob follows with slow ones: his proposal is then below her token. So each master
+	// that grants reports its mark, which no earlier token there is above. The proposal is the token
+	// only if it is above the marks of the whole majority. Otherwise the token is the highest mark
+	// plus one, and a second round must store it on a majority, where the next holder will meet it.
 	highest := v.round.HighestMark()
 	if highest >= proposal {
 		v.claim.Vote.Token = highest + 1 // with no block beyond the one reserved already
 		v.claim.Vote.Date(clusterTime)
 	}
-	// During a slow win, a master may have forgotten its vote, and a holder reclaimed it.
+	// A slow win may rest on a vote that no longer exists. Alice holds on A and B. Bob gets the vote
+	// of C, which then restarts, and Alice puts her vote there (a reclaim). Her vote on B expires,
+	// Bob's delayed request arrives there, and he counts B and C. A reclaim counts only if Alice's old
+	// votes outlast a prompt win, so a prompt win is safe. Any other needs the second round, which C
+	// would fail. Time that a master's clock has skipped counts as time that the round took. The same
+	// goes for a win on a server whose look-up is old, since another may have taken its place.
 	prompt := !clock.Passed(won, start.Add(safety.PromptWin-v.round.Skipped())) && v.round.NamedLately(won)
 	if highest < proposal && prompt {
 		return v, nil
 	}
+	// Only the masters that said yes are asked, because only their marks are known to be below the
+	// token.
 	raised := b.put(ctx, v.claim.Raise(), v.round.Tally().Yes)
 	if raised.Outcome() != quorum.Won || !raised.NamedLately(won) {
 		return v, RoundFailure(raised)
@@ -104,7 +122,12 @@ func (b *bidder) bid(ctx context.Context, first func(_ *ledger.Claim, clusterTim
 	return v, nil
 }
 
-// confirm makes the last checks of a bid that has its majority and its token.
+// confirm makes the last checks of a bid that has its majority and its token, and begins its hold.
+//
+// Suppose that Alice's grants take longer than a TTL to arrive. If her lease ran from their arrival,
+// she would begin her work when her votes have expired and Bob has the name. No master began to count
+// before she asked, so validity runs from the start of the round. It is checked after everything else,
+// since any earlier step may have been slow.
 func (b *bidder) confirm(v bid) (bid, *Failure) {
 	if failure := BadList(b.call.Fleet); failure != nil {
 		return v, failure
@@ -113,6 +136,7 @@ func (b *bidder) confirm(v bid) (bid, *Failure) {
 		v.assertWon()
 	}
 	grant := GrantOf(v.round, v.start, b.terms.TTL)
+	// A vote that was handed off stands for less than the TTL, and the lease must not outlast it.
 	if v.handed && grant.TTL > ledger.HandOffLife {
 		grant.Until, _ = v.round.ValidUntil(v.start, ledger.HandOffLife)
 		grant.HandedOff = true
@@ -132,7 +156,9 @@ func (v *bid) assertWon() {
 	invariant.Assert(token > v.above, "a token is above all that the client had before")
 }
 
-// nextClaim goes on with the one that is on offer, if any, as a release may have granted it.
+// nextClaim returns the claim for the next request. If the ticket offers a vote, a release may have
+// granted that one unseen. A vote with a new id would then be refused because of our own, so the
+// offered claim is used again. Otherwise the vote gets a new id, which no late release can match.
 func (b *bidder) nextClaim(token int64) *ledger.Claim {
 	t := &b.terms
 	if claim := b.offered; claim != nil {
@@ -153,7 +179,8 @@ func (b *bidder) put(ctx context.Context, request ledger.Request, whom quorum.Se
 
 func (b *bidder) roundTimeout() time.Duration { return min(b.RoundTimeout, b.terms.TTL) }
 
-func (b *bidder) admitRound(ctx context.Context) bool {
+// awaitRoundSlot waits until fewer than maxRounds bids are in flight. It reports false if it gave up.
+func (b *bidder) awaitRoundSlot(ctx context.Context) bool {
 	select {
 	case b.rounds <- struct{}{}:
 		return true
@@ -191,7 +218,9 @@ func (b *bidder) refusal(round *fleet.Round) *Failure {
 		return failure
 	}
 	if round.Outcome() == quorum.Refused {
-		// A call that has met a holder has waited for one, even if it ends just as the name changes hands.
+		// Held tells the caller that somebody else has the name, so split votes must not pass for
+		// that. But a call that has once met a real holder did wait for one. It may still end with
+		// Held, even if its last round fell just when the name was changing hands.
 		rival := strongestRival(round)
 		b.metHolder = b.metHolder || rival.masters >= f.Majority()
 		return &Failure{Verdict: Held, Round: round, undecided: !b.metHolder && !rival.mayHaveWon(round)}

@@ -12,14 +12,16 @@ import (
 // bidder makes attempts for a call, and keeps its place between them. One goroutine uses it at a time.
 type bidder struct {
 	*Engine
-	call  *Call
-	terms Terms // the call's, as far as the masters allow its default TTL
-	seat  int   // of a semaphore, for the next attempt
+	call *Call
+	// terms are the call's, but a default TTL is lowered to what the masters allow.
+	terms Terms
+	seat  int // of a semaphore, for the next attempt
 
-	standing standing
+	priority priority
 	ticket   *ledger.Ticket // made at first need
 	stored   bool           // a master may have the ticket, so a change of rank must move it there
-	// offered is the claim of the last attempt, while its ticket offers it, or it is yet to be given back.
+	// offered is the claim of the last attempt, if masters may still have or grant its vote: either
+	// the ticket offers it for a hand-off, or it has yet to be given back. Otherwise it is nil.
 	offered    *ledger.Claim
 	withdrawal *fleet.Round // the last release of its votes or ticket
 
@@ -37,12 +39,13 @@ type bidder struct {
 }
 
 func (e *Engine) newBidder(call *Call) bidder {
-	b := bidder{Engine: e, standing: standing{rankedAt: call.Began}, inboxSince: e.Inboxes.Position()}
+	b := bidder{Engine: e, priority: priority{rankedAt: call.Began}, inboxSince: e.Inboxes.Position()}
 	b.bidFor(call)
 	return b
 }
 
-// bidFor takes up a call with terms of its own.
+// bidFor turns the bidder to a call with other terms, and forgets what it had learned under the old
+// ones.
 func (b *bidder) bidFor(call *Call) {
 	b.call, b.terms, b.seat, b.split = call, call.Terms, 0, splitWatch{}
 	if call.Kind == ledger.Permit {
@@ -50,11 +53,12 @@ func (b *bidder) bidFor(call *Call) {
 	}
 }
 
-// note makes what an attempt ran into the bidder's last failure, and reports whether it has done so.
-// Known says that an earlier obstacle is on record, which a round that was cut short may not replace.
+// note keeps an attempt's failure as the one to tell a caller that gives up, and reports whether it
+// did. The argument known says that an earlier failure is on record.
 func (b *bidder) note(ctx context.Context, obstacle *Failure, known bool) bool {
-	// A round that was cut short says less than the one before it. After a split, the masters
-	// that it did not hear would make any rival look like a possible holder.
+	// When a caller's deadline cuts a round short, the masters seem not to have answered. Reporting
+	// that would blame them for a lock that was simply held, so the earlier failure is kept. It is
+	// also kept after split votes, where the unheard masters would make any rival look like a holder.
 	stillSplit := b.last != nil && b.last.undecided && !b.metHolder
 	if (obstacle.Verdict != Held || stillSplit) && ctx.Err() != nil && known {
 		return false

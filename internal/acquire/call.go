@@ -11,8 +11,9 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// Terms are what a hold is like. A vote that was asked for one call serves another only if
-// their terms are equal.
+// Terms are the options that decide what a hold is like. A vote that was asked for one call may serve
+// another only if their terms are equal, or that caller would get a TTL, a label or even a mode that
+// it did not ask for.
 type Terms struct {
 	Kind  ledger.Kind
 	Limit int // of a semaphore
@@ -33,13 +34,15 @@ type Call struct {
 	Fleet      *fleet.Fleet // for its mode
 	Began      time.Time
 	Life       context.Context // ends when the client, in closing, has no more room for this call
-	// The lease keeps these two. Close waits for a guarded one to be unlocked.
+	// Values and Guarded are only passed on to the lease. Values is the caller's context, whose values
+	// the lease keeps. Guarded says that the work runs under Do, so Close waits for it to return.
 	Values  context.Context
 	Guarded bool
 
 	deadline time.Time // or zero
 
-	// Under Engine.mu, while the call is in a line. It has either an element or an agent, until it is served.
+	// The rest is under Engine.mu while the call is in a line. Until it is served, a call either waits
+	// in a queue and has an element, or is being asked for and has an agent.
 	element *list.Element
 	agent   *agent
 	ready   chan struct{} // made when its goroutine begins to wait, and signalled with the outcome
@@ -73,8 +76,8 @@ func (c *Call) outlasts(other *Call) bool {
 	return c.deadline.IsZero() || c.deadline.After(other.deadline)
 }
 
-// lineKey is the same for all calls with the same names. That of several names
-// has the reserved namespace in it, and so is no single name's.
+// lineKey returns a string that is the same for all calls with the same names. For several names it
+// begins with the reserved namespace, so that it cannot equal any single name.
 func (c *Call) lineKey() string {
 	if len(c.Keys) == 1 {
 		return c.Keys[0]

@@ -10,19 +10,20 @@ import (
 
 // What an agent learns from its line, and tells it. Each of these is one step under Engine.mu.
 
-// review passes over the agent's call if that is late, and returns the one whose turn it is, or nil.
-func (a *agent) review() (*Call, standing) {
+// review returns the call that the agent should ask for, or nil if none is left. If its present call
+// has become late, and another has more time, that one takes its place.
+func (a *agent) review() (*Call, priority) {
 	l, now := a.line, time.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.assigned == nil {
-		return nil, standing{}
+		return nil, priority{}
 	}
 	l.measureMargin(a.assigned)
 	if better := l.better(a, now); better != nil {
 		l.assign(a, better)
 	}
-	return a.assigned, l.standingOf(a.assigned, now)
+	return a.assigned, l.priorityOf(a.assigned, now)
 }
 
 // deliver gives a bid that has won to the call whose turn it is by now.
@@ -31,13 +32,16 @@ func (a *agent) deliver(won bid) state {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.assigned == nil || a.assigned.Terms != a.call.Terms {
-		// Follow gives the vote back. A master that has refused it has the ticket instead.
+		// No call can use this vote any more, so agent.follow gives it back. A master that refused the
+		// vote has stored the ticket instead.
 		a.offered, a.stored = won.claim, true
 		return asking
 	}
 	if better := l.better(a, now); better != nil && better.Terms == a.call.Terms {
 		l.assign(a, better)
 	}
+	// An exclusive hold keeps the turn until it ends. A reader or permit passes it on at once, since
+	// the next one may hold the name beside it.
 	if grant.Kind == ledger.Exclusive {
 		grant.Turn = l
 	} else if next := l.passTurn(&l.sharers); next != nil {
@@ -48,7 +52,7 @@ func (a *agent) deliver(won bid) state {
 	return finished
 }
 
-// reject has the agent's call leave with a failure that is its own, and no news for the others.
+// reject fails the agent's present call, and no other. The fault may lie in that call's options.
 func (a *agent) reject(failure *Failure) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -68,18 +72,20 @@ func (a *agent) report(ctx context.Context, failure *Failure) {
 	}
 }
 
-// standingOf returns where a call stands among all clients' waiters. A late one has no claim to
-// its place any more, but may still get a name that nobody else wants.
-func (l *Line) standingOf(call *Call, now time.Time) standing {
+// priorityOf returns the rank and the life that a call's ticket should have. A late call ranks as if
+// it had begun at its deadline. That puts it behind all other waiters, but it still gets a name that
+// nobody else wants.
+func (l *Line) priorityOf(call *Call, now time.Time) priority {
 	q, _ := l.queueOf(call)
-	s := standing{rankedAt: call.Began, usefulUntil: call.lateAt(l.margin), followed: q.calls.Len() > 0}
+	p := priority{rankedAt: call.Began, usefulUntil: call.lateAt(l.margin), followed: q.calls.Len() > 0}
 	if l.isLate(call, now) {
-		s.rankedAt, s.usefulUntil = call.deadline, call.deadline
-	} else if s.followed && !call.deadline.IsZero() {
-		// A grant would also serve the newest call.
+		p.rankedAt, p.usefulUntil = call.deadline, call.deadline
+	} else if p.followed && !call.deadline.IsZero() {
+		// If this call gives up, its grant can go to the newest one, so the ticket stays useful for
+		// longer.
 		if newest := q.calls.Back().Value.(*Call); newest.Terms == call.Terms && newest.outlasts(call) {
-			s.usefulUntil = newest.lateAt(l.margin)
+			p.usefulUntil = newest.lateAt(l.margin)
 		}
 	}
-	return s
+	return p
 }

@@ -18,11 +18,12 @@ type Failure struct {
 	Verdict Verdict
 	Detail  string       // may be empty
 	Round   *fleet.Round // may be nil
-	Cause   error        // of the detail, if it is the masters' together
+	Cause   error        // behind Detail, if the fault is in the list of masters and not in one of them
 	Holder  Lease        // if the holder is of this client, and no master was asked
 
-	// undecided is set on a Held that shows only split votes. A call goes on after it as after
-	// any refusal, but never returns it: whoever is told Held skips the work, as another's.
+	// undecided is set on a Held whose round showed only split votes, so that perhaps nobody has won.
+	// A call goes on after it as after any refusal, but final turns it into NoQuorum. A caller that is
+	// told Held may skip its work as another's, and here nobody may be doing that work.
 	undecided bool
 }
 
@@ -38,7 +39,8 @@ func RoundFailure(round *fleet.Round) *Failure {
 	return f
 }
 
-// BadList returns a failure while no majority of the masters can be relied on, or else nil.
+// BadList returns a failure if the client's list of masters is unsafe to count on, as when two of its
+// addresses lead to one server. Otherwise it returns nil.
 func BadList(f *fleet.Fleet) *Failure {
 	if err := f.BadList(); err != nil {
 		return &Failure{Verdict: Misconfigured, Detail: err.Error(), Cause: err}
@@ -48,7 +50,8 @@ func BadList(f *fleet.Fleet) *Failure {
 
 func (f *Failure) quarantineDue() bool { return f.Round != nil && f.Round.QuarantineDue() }
 
-// final returns what a caller is told whose last obstacle this was. That may be nil.
+// final returns what to tell a caller that gives up after this failure. The receiver is nil if no
+// attempt has ended yet.
 func (f *Failure) final() *Failure {
 	switch {
 	case f == nil:

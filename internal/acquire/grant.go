@@ -17,14 +17,14 @@ type Grant struct {
 	Turn *Line
 }
 
-// Vote is one on the masters, with all that its release needs.
+// Vote is a vote that the masters have granted, with all that is needed to release it.
 type Vote struct {
 	Terms
 	Claim *ledger.Claim
 	Fleet *fleet.Fleet
 
-	ticket *ledger.Ticket // with which it was asked for
-	stored bool           // a master that gave no vote may still have that
+	ticket *ledger.Ticket // that its acquire carried
+	stored bool           // a master that gave no vote may still have the ticket
 }
 
 func (b *bidder) grant(won bid) Grant {
@@ -32,15 +32,15 @@ func (b *bidder) grant(won bid) Grant {
 	return Grant{Vote: vote, Life: won.life, GrantedAt: won.clusterTimeAt(won.life.Granted())}
 }
 
-// Release takes a vote back, but leaves it standing for remain. The turn may be nil. If it is
-// not, it passes to the next in its line.
+// Release takes a vote back. If remain is positive, as under HoldAtLeast, the vote stays on the
+// masters for that much longer. If the hold has a line's turn, that passes to the next call.
 func (e *Engine) Release(vote *Vote, remain time.Duration, turn *Line) *fleet.Round {
 	options := ledger.ReleaseOptions{Remain: remain, Drop: vote.ticket, Stale: vote.stored}
 	next, followed := turn.succeed(), false
 	if next != nil {
-		// The next waiter takes its place in the same step, so that the masters hand the name
-		// to no one who began to wait after it. Its acquire travels in the same batch, and so
-		// the name changes hands in one round trip.
+		// The next call of this line has had no ticket so far. The release stores one for it, or the
+		// masters would hand the name to another client's waiter that began later. Its acquire then
+		// travels in the same batch, so that the name changes hands in one round trip.
 		options.Store = next.takePlace()
 		followed = options.Store != nil && next.call.Fleet == vote.Fleet && len(e.rounds) < maxRounds/2
 		defer func() { go next.run(asking) }()

@@ -9,10 +9,12 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// mostSharers bounds the readers and permits of one line that have an agent, and so a ticket.
+// mostSharers is how many readers and permits of one line have an agent, and so a ticket. It bounds
+// what one client adds to a master's queue. The rest wait without a ticket, and meanwhile a later
+// waiter of another client may pass them.
 const mostSharers = 64
 
-// leastMargin is what a caller should have left beside three round trips, when its turn comes.
+// leastMargin is the part of Line.margin that is left for the caller's work.
 const leastMargin = 20 * time.Millisecond
 
 // Line is the calls of one client that wait for the same names. It exists while it has an
@@ -24,11 +26,12 @@ type Line struct {
 	writers, sharers queue
 	waiters          int // in both queues, with or without an agent
 
-	// A call is late once it has less than this left. If the turn went to such calls, a line with
-	// more callers than it can serve would serve none: its oldest is always about to give up.
+	// A call is late once its deadline is less than margin away, and is then passed over. When more
+	// callers come than a name can serve, the oldest is always about to give up. If the turn went to
+	// that one, it would be wasted every time, and nobody would be served.
 	margin   time.Duration
 	obstacle *Failure // what an agent last ran into
-	holder   Lease    // if a call of this line has won since then
+	holder   Lease    // the lease of a call of this line that has won since then, or nil
 }
 
 // queue is the calls of a line that need the name alone, or those that can share it. A turn is the
@@ -52,8 +55,9 @@ func (e *Engine) hasWriter(lineKey string) bool {
 	return l != nil && l.writers.turns > 0
 }
 
-// join puts a call into its line, which is nil if that has too many waiters. If there is a turn
-// for the call, it returns an agent, which the caller must start. The refusal may be nil.
+// join puts a call into its line, and returns the line, or nil if MaxWaiters calls are in it already.
+// If a turn is free, it also returns an agent, which the caller must start. The refusal is that of the
+// call's own first try, or nil if it made none.
 func (e *Engine) join(call *Call, refusal *Failure) (*Line, *agent) {
 	key := call.lineKey()
 	e.mu.Lock()
@@ -78,7 +82,7 @@ func (e *Engine) join(call *Call, refusal *Failure) (*Line, *agent) {
 	}
 	q.turns++
 	a := l.newAgent(call, call.Began)
-	a.admitted = refusal != nil && refusal.Verdict == Held
+	a.authenticated = refusal != nil && refusal.Verdict == Held
 	return l, a
 }
 
@@ -101,7 +105,8 @@ func (l *Line) await(ctx context.Context, call *Call) *Outcome {
 	if !left {
 		return &call.outcome
 	}
-	// An agent belongs to the last call that it has asked for, so no goroutine outlives the calls.
+	// The last call to leave waits for the agent to withdraw and end, so that no goroutine, vote or
+	// ticket is left behind when the last caller has returned.
 	if stopped != nil {
 		<-stopped.done
 		stopped.linger()
@@ -139,8 +144,8 @@ func (l *Line) leave(call *Call) (rejection *Failure, stopped *agent, left bool)
 	return call.outcome.Failure, a, true
 }
 
-// measureMargin sets the margin by the present distance of the masters. A call with no deadline
-// is spared the cost.
+// measureMargin sets the margin to three round trips and leastMargin, so that a call which is not late
+// has time to get the name and use it. A call with no deadline is never late, and skips this.
 func (l *Line) measureMargin(call *Call) {
 	if !call.deadline.IsZero() {
 		l.margin = 3*call.Fleet.RoundTrip(call.Shard) + leastMargin
@@ -203,7 +208,7 @@ func (l *Line) passTurn(q *queue) *agent {
 	}
 	now := time.Now()
 	a := l.newAgent(l.next(q, now), now)
-	a.admitted = a.call.Fleet.TTLCap() > 0
+	a.authenticated = a.call.Fleet.TTLCap() > 0
 	a.prepareToWait()
 	return a
 }
@@ -215,6 +220,8 @@ func (l *Line) endTurn(q *queue) {
 	}
 }
 
+// lastObstacle returns why a call that gives up was not served. Most calls never ask a master
+// themselves, so they are told what the line last saw.
 func (l *Line) lastObstacle() *Failure {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
@@ -224,7 +231,8 @@ func (l *Line) lastObstacle() *Failure {
 	return l.obstacle
 }
 
-// Unticketed returns how many calls wait for a key alone, and have no ticket on the masters.
+// Unticketed returns how many calls wait inside this client for just this key, with no agent and so
+// with no ticket. Calls for several names are in other lines, and are not counted.
 func (e *Engine) Unticketed(key string) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -12,12 +12,13 @@ import (
 const (
 	// A waiter that cannot count on being woken asks again after this long.
 	shortestPoll, longestPoll = 100 * time.Millisecond, 250 * time.Millisecond
-	// firstGrace is how long a waiter whom a minority woke waits for the rest.
+	// firstGrace is how long a waiter that a minority has woken waits for the rest; see
+	// enoughHaveWoken.
 	firstGrace = 2 * time.Millisecond
 )
 
-// planNextAsk sets the end of the pause after a refused round. A try waits only for split votes
-// to be given back.
+// planNextAsk decides when to ask again after a refused round. A waiter expects to be woken, and sets
+// a long pause. A try waits for no holder, so it pauses only for rivals to give split votes back.
 func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
 	if b.inbox == nil {
 		b.inbox = b.Inboxes.Open(b.ticket.ID, b.inboxSince)
@@ -41,12 +42,15 @@ func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
 func (b *bidder) pauseInQueue(refused *fleet.Round, next prospect) time.Duration {
 	window := b.offerWindow()
 	pause := min(Jitter(), window)
-	// A release wakes the next waiter, but an expiry does not. So behind a holder the waiter
-	// asks only to keep its ticket and its offer fresh, and when that holder would expire.
+	// A release wakes the next waiter, but an expiry sends no message. So a waiter that is behind a
+	// holder, and is subscribed, asks when that holder would expire. It also asks after 70 to 90% of
+	// the offer's window, so that its ticket and its offer never lapse. Any other waiter has to poll:
+	// it has no subscription, or what is in its way is another waiter or another library's lock.
 	if left, held := holderLeft(refused); held && next.settled && b.call.Fleet.Listening() {
 		pause = min(window*7/10+rand.N(window/5+1), left+time.Millisecond)
 	}
-	// A ticket that lapses early is replaced once any hand-off to it must have been heard.
+	// A ticket has a short life when its call is about to be late. The waiter then asks as it expires,
+	// to store it again for whichever call has the turn by then.
 	return min(pause, b.ticket.Life)
 }
 
@@ -93,8 +97,11 @@ func (b *bidder) awaitVacancy(ctx context.Context, refused *fleet.Round, other <
 	return true
 }
 
-// enoughHaveWoken takes a wake-up. Asking before the release has reached a majority would split
-// the votes. But the other masters may never send theirs, so the pause is cut to a grace.
+// enoughHaveWoken is called at each wake-up, and reports whether it is time to ask.
+//
+// A release reaches the masters at different moments. A waiter that asked at the first wake-up would
+// be refused by the others, so it waits until a majority has woken it or had granted its vote. But the
+// other messages may be lost. So the first one cuts the pause to a short time, the grace.
 func (b *bidder) enoughHaveWoken(refused *fleet.Round) bool {
 	woken := b.inbox.Masters()
 	enough := (woken | refused.Tally().Yes).Len() >= b.call.Fleet.Majority()
@@ -102,7 +109,8 @@ func (b *bidder) enoughHaveWoken(refused *fleet.Round) bool {
 	case enough && b.graced:
 		b.grace /= 2
 	case !enough && !b.graced && woken != 0:
-		// It doubles, or a minority with room would keep waking the waiter in vain.
+		// The grace doubles each time, and halves when a majority follows within it. Otherwise a
+		// minority on which the name is free would keep the waiter asking in vain.
 		b.grace, b.graced = min(max(firstGrace, 2*b.grace), longestPoll), true
 		if end := time.Now().Add(b.grace); end.Before(b.askAt) {
 			b.askAt = end

@@ -9,8 +9,13 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// Resume exchanges a detached vote for a new one. remainAt returns what is left of its HoldAtLeast
-// at a cluster time.
+// Resume exchanges a detached vote for a new one. remainAt returns what is left of its HoldAtLeast at
+// a cluster time.
+//
+// Two processes may resume the same lease, and a mere renewal would succeed for both. So a master
+// swaps in a new vote, with a new token, only where the detached one stands, and leaves a tombstone
+// for the old. Of several swaps, at most one can then have a majority. A master in quarantine does not
+// count, as it would for a holder's renewal, because the caller has no valid lease to show.
 func (e *Engine) Resume(ctx context.Context, call *Call, old ledger.Vote, remainAt func(clusterTime int64) time.Duration) *Outcome {
 	e.calls.Add(1)
 	defer e.calls.Add(-1)
@@ -50,8 +55,8 @@ func (e *Engine) Resume(ctx context.Context, call *Call, old ledger.Vote, remain
 	return &Outcome{Failure: failure}
 }
 
-// swap repeats one and the same exchange while it is undecided. Where it has gone
-// through unseen the old vote is no more, so giving up may give up the lock.
+// swap repeats the same exchange until it is won or lost. A master whose answer never came may have
+// swapped the votes already. Giving up then releases the new vote, and with it the lock.
 func (b *bidder) swap(ctx context.Context, claim *ledger.Claim, old ledger.ID) *fleet.Round {
 	for {
 		round := b.put(ctx, claim.Swap(old), b.call.Fleet.All())

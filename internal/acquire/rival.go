@@ -38,8 +38,9 @@ func strongestRival(round *fleet.Round) (strongest rival) {
 	return strongest
 }
 
-// mayHaveWon reports whether the masters that had no say in the round could complete the rival's
-// majority. While another list of masters is in use, some of those are not even asked.
+// mayHaveWon reports whether the rival could have a majority, if it also had the votes of all masters
+// that gave no answer. While another list of masters is in use, the rival may have votes on masters
+// that this client does not ask, so any rival may have won.
 func (r rival) mayHaveWon(round *fleet.Round) bool {
 	tally := round.Tally()
 	unheard := tally.N - (tally.Yes | tally.No).Len()

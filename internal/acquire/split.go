@@ -33,19 +33,25 @@ type prospect struct {
 	clearing bool
 }
 
-// splitWatch tells a held lock from split votes, over a contender's rounds.
+// splitWatch tells a held lock from split votes, over the rounds of one bidder.
+//
+// Callers that ask at the same instant may each win some masters, so that all are refused and nobody
+// holds the name. One refusal looks the same in both cases, but a try must go on after a split and
+// stop at a holder. It has met a holder once one rival is in the way on a majority, or stays in the
+// way for long and may have a majority with the masters that do not answer.
 type splitWatch struct {
-	began   time.Time // at the first refusal, so that the time to connect is not counted
-	splits  int       // rounds that showed neither a holder nor a free seat
-	blocker string    // may have had a majority in every round since first
-	first   time.Time
-	rounds  int
-	retries int
+	began   time.Time    // at the first refusal, so that the time to connect is not counted
+	splits  int          // rounds that showed neither a holder nor a free seat
+	blocker string       // the rival that may have had a majority in each of the last rounds
+	first   time.Time    // when the first of those rounds ended
+	rounds  int          // how many they are
+	retries int          // pauses that backoff has given
 	taken   map[int]bool // a semaphore's seats that a majority has shown to be one rival's
 }
 
-// worthTrying reports whether a call that waits for no holder goes on. While there is
-// a free seat it is losing only to others who win, and so has more time; also while clearing.
+// worthTrying reports whether a try goes on after a refusal. It has more time while a semaphore has a
+// free seat, or expired readers are being removed, because each such round is progress: the seat went
+// to another caller, or some readers went.
 func (s *splitWatch) worthTrying(next prospect, roundTimeout time.Duration) bool {
 	switch {
 	case next.settled:
@@ -60,7 +66,8 @@ func (s *splitWatch) worthTrying(next prospect, roundTimeout time.Duration) bool
 // once a majority has refused, and the rest would show whether one rival has a majority too.
 func (s *splitWatch) needsAllAnswers() bool { return s.splits >= hastySplits }
 
-// judge looks at a refused round, which asked for seat if limit is a semaphore's.
+// judge says what a refused round means for the next. For a semaphore, limit is its size and seat is
+// the one that was asked for. Otherwise limit is 0.
 func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospect {
 	if s.began.IsZero() {
 		s.began = time.Now()
@@ -99,7 +106,8 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospe
 	if s.splits > 0 && !showsVote(round) {
 		held = false
 	}
-	// Where a majority has room, though not in the same seat, tries may be under way.
+	// A semaphore is not full while a majority has some free seat, even if not the same one. Other
+	// tries may be about to give theirs back.
 	if held && full >= majority {
 		*s = splitWatch{}
 		return prospect{settled: true, seat: -1}
@@ -124,8 +132,10 @@ func (s *splitWatch) follow(round *fleet.Round, strongest rival) {
 	}
 }
 
-// bestSeat picks at random among the seats that are free on the most masters, and
-// with the open ones on a majority. It returns -1 if there is none.
+// bestSeat returns the seat to ask for next, or -1 if none could win. Each of rooms is one master's
+// seats, with '0' where one is free. Open is the number of masters that showed none, and may have any
+// seat free. Among the seats that are free on the most masters it picks at random, so that
+// simultaneous callers spread out.
 func (s *splitWatch) bestSeat(rooms []string, majority, open int) int {
 	best, most, ties := -1, max(majority-open, 1), 0
 	for seat := 0; len(rooms) > 0 && seat < len(rooms[0]); seat++ {

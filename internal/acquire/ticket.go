@@ -7,12 +7,13 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// ticketLife is how long a ticket stands that is not stored again, since its waiter may be dead.
+// ticketLife is how long a ticket lasts unless its waiter stores it again. It bounds how long a waiter
+// that is frozen or cut off holds up the queue.
 const ticketLife = 1500 * time.Millisecond
 
-// standing is what a ticket says of its bearer.
-type standing struct {
-	rankedAt time.Time
+// priority is what a call's ticket says of it: how it ranks, and for how long it wants the name.
+type priority struct {
+	rankedAt time.Time // when the call began, or its deadline once it is late
 	// usefulUntil is when a grant would come too late, or zero. The ticket expires then, so
 	// that the masters pass it over without being told.
 	usefulUntil time.Time
@@ -23,19 +24,19 @@ type standing struct {
 type ticketUse uint8
 
 const (
-	withoutTicket ticketUse = iota // it ranks behind every waiter
-	rankingTicket
-	storingTicket  // where it is refused
-	offeringTicket // likewise, with an offer of the vote if the terms allow that
+	withoutTicket  ticketUse = iota // it ranks behind every waiter
+	rankingTicket                   // it has its rank, but no master stores the ticket
+	storingTicket                   // a master that refuses it stores the ticket
+	offeringTicket                  // likewise, with an offer of the vote if the terms allow that
 )
 
 // refreshTicket makes the ticket if there is none, and gives it the life that it should have from now on.
 func (b *bidder) refreshTicket(now time.Time, clusterTime int64) {
 	if b.ticket == nil {
-		b.ticket = &ledger.Ticket{Time: clusterTime - now.Sub(b.standing.rankedAt).Microseconds(), ID: b.IDs.Next()}
+		b.ticket = &ledger.Ticket{Time: clusterTime - now.Sub(b.priority.rankedAt).Microseconds(), ID: b.IDs.Next()}
 	}
 	b.ticket.Kind, b.ticket.Limit, b.ticket.Life = b.terms.Kind, b.terms.Limit, min(ticketLife, b.terms.TTL)
-	if until := b.standing.usefulUntil; !until.IsZero() {
+	if until := b.priority.usefulUntil; !until.IsZero() {
 		b.ticket.Life = min(b.ticket.Life, max(until.Sub(now), 0)+time.Millisecond)
 	}
 }
@@ -53,10 +54,11 @@ func (b *bidder) ticketFor(use ticketUse) *ledger.Ticket {
 	return b.ticket
 }
 
-// takeStanding moves the ticket, if the bearer has another rank now.
-func (b *bidder) takeStanding(s standing) {
-	by := s.rankedAt.Sub(b.standing.rankedAt)
-	b.standing = s
+// takePriority gives the bidder another call's priority. If the rank changes, a stored ticket is moved
+// on the masters too, or a new call would inherit the place of one that has given up.
+func (b *bidder) takePriority(p priority) {
+	by := p.rankedAt.Sub(b.priority.rankedAt)
+	b.priority = p
 	if by == 0 || b.ticket == nil {
 		return
 	}

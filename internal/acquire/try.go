@@ -10,9 +10,12 @@ import (
 // a thousand would make every request on the name slow.
 const maxTieBreakers = 32
 
-// try waits for no holder, and leaves the outcome in the call. It goes on only while simultaneous
-// tries have split the votes, and once after starting or ending a quarantine. If the call is not
-// final it goes on to wait, and is judged as a waiter.
+// try takes the names if they are free, and leaves the outcome in the call. It waits for no holder,
+// and asks again in only two cases. One is that it has just started or ended a quarantine. The other
+// is that simultaneous tries have split the votes: each then takes a ticket, and since all masters
+// order tickets alike, the earliest wins.
+//
+// Final is false for the first try of a reader or permit that will go on to wait.
 func (b *bidder) try(ctx context.Context, final bool) {
 	defer b.closeInbox()
 	f, breaksTie, advanced := b.call.Fleet, false, false

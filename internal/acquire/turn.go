@@ -6,9 +6,10 @@ import (
 	"github.com/quorate/quorate/internal/fleet"
 )
 
-// An exclusive hold keeps its line's turn, since nobody in that line could win meanwhile. These
-// are the ways in which it passes the turn on; the other one is Engine.Release. A hold that has no
-// turn calls them on a nil line, and they do nothing.
+// An exclusive hold keeps its line's turn, since no call in that line could win meanwhile. So the
+// writers behind it ask no master, and have no ticket. The hold passes the turn on by HandOver,
+// Vacate or Engine.Release. A hold that has no turn, such as a try's, calls these methods on a nil
+// line, and they do nothing.
 
 // HeldBy tells those who give up waiting who had the lock.
 func (l *Line) HeldBy(holder Lease) {

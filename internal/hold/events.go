@@ -17,9 +17,12 @@ func (h *Hold) Look(now time.Time) Effects {
 	return h.Lose(Expired)
 }
 
-// Lose ends the leases for good, unless they have ended.
+// Lose ends the leases for good, unless they have ended. It does not release the vote, because a
+// holder needs time to notice and stop, and a rival must not begin meanwhile.
 func (h *Hold) Lose(why End) Effects {
-	h.valid = h.promised // a holder that was told that time may be at work until then
+	// Shorten may have moved the end forward, but a holder that had read the earlier Until may work
+	// until then. So the vote is kept for that long.
+	h.valid = h.promised
 	if h.state == Draining {
 		h.state = Closing
 	}
@@ -30,7 +33,8 @@ func (h *Hold) Lose(why End) Effects {
 	return Effects{End: why}
 }
 
-// Shorten takes time off the validity, because a master's clock has skipped that much.
+// Shorten takes time off the validity, because a master's clock has stepped ahead by that much. The
+// vote expires early there, and without this a rival could win while the holder is still at work.
 func (h *Hold) Shorten(now time.Time, by time.Duration) Effects {
 	if !h.stands() {
 		return Effects{}
@@ -41,8 +45,10 @@ func (h *Hold) Shorten(now time.Time, by time.Duration) Effects {
 	return effects
 }
 
-// Tick is the watchdog. It depends on no master, so a lease ends on time whatever the
-// network does. If the last renewal is only slow, another would just add to the load.
+// Tick is called by the hold's timer, which is also called the watchdog. It asks for a renewal when
+// one is due, and ends the leases when their time is up. It depends on no master, so a holder that is
+// cut off still stops on time. onlySlow says that the last renewal is still under way and has met no
+// fault, in which case another would just add to the load.
 func (h *Hold) Tick(now time.Time, onlySlow bool) Effects {
 	effects := h.Look(now)
 	switch {
@@ -58,7 +64,7 @@ func (h *Hold) Tick(now time.Time, onlySlow bool) Effects {
 	return effects
 }
 
-// Renewal is the outcome of one.
+// Renewal is the outcome of a round that tried to renew the hold.
 type Renewal struct {
 	Won, Refused bool      // by a majority; neither if there was none
 	Grant        Grant     // if it was won
@@ -66,8 +72,11 @@ type Renewal struct {
 	ByHolder     bool      // it is an Extend, not the watchdog's
 }
 
-// Renewed takes the outcome of a renewal. A majority that answers after the old
-// validity has ended revives nothing.
+// Renewed takes the outcome of a renewal.
+//
+// Suppose that Alice's validity runs out while the answers are on their way. She may have been told
+// that her lease has ended, and must not find it valid again. So the time is checked first, and a late
+// majority revives nothing.
 func (h *Hold) Renewed(now time.Time, r Renewal) Effects {
 	effects := h.Look(now)
 	switch {
@@ -124,8 +133,9 @@ func (h *Hold) Close() Effects {
 	return Effects{}
 }
 
-// HandOver keeps an unused hold for another lease, with the next token and no round
-// trip. It reports false if it is too late for that.
+// HandOver keeps an unused hold for another lease, with the next token and no round trip. It reports
+// false if the window has passed, or the tokens that the acquire reserved are used up. The masters
+// know of no token beyond those, so the next client could get the same one.
 func (h *Hold) HandOver(now time.Time) (effects Effects, ok bool) {
 	if h.state != Held || h.spareTokens == 0 || now.Sub(h.granted) >= HandOverWindow {
 		return Effects{}, false
@@ -139,16 +149,19 @@ func (h *Hold) HandOver(now time.Time) (effects Effects, ok bool) {
 	return effects, true
 }
 
-// Release gives an unused hold back to the masters. A quarantine covers only the TTL, so
-// what remains beyond that must outlast the loss of a master.
+// Release gives an unused hold back to the masters.
+//
+// Under AtLeast the name may have to stay taken for much longer than a TTL. If only a bare majority
+// knew that, one restart would free the name as soon as its quarantine was over. So the remaining time
+// is then first spread to every master.
 func (h *Hold) Release(now time.Time) Effects {
 	h.state = Gone
 	return Effects{Gone: true, Release: true, Spread: h.Remain(now) > h.ttl && !clock.Passed(now, h.valid)}
 }
 
-// GiveUp ends the leases of a client that can wait for them no longer. The vote stays, since their
-// holders may still be at work. But nobody works under an AtLeast that was not delivered, and its
-// vote would keep the name for all that time.
+// GiveUp ends the leases of a client that is closing and can wait for them no longer. Their holders
+// may still be at work, so the vote is left to expire. The exception is a hold with AtLeast that has
+// not reached its caller: nobody works under it, and it would block the name for all that time.
 func (h *Hold) GiveUp(now time.Time) (effects Effects) {
 	if h.state != Gone && h.terms.AtLeast > 0 && !h.delivered {
 		effects = h.Release(now)
@@ -159,7 +172,7 @@ func (h *Hold) GiveUp(now time.Time) (effects Effects) {
 	return effects
 }
 
-// Abandon leaves the vote on the masters.
+// Abandon ends the hold without a release. The vote stays until it expires, or is resumed.
 func (h *Hold) Abandon() Effects {
 	effects := Effects{Gone: h.state != Gone}
 	h.state = Gone

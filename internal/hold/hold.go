@@ -1,15 +1,31 @@
-// Package hold is the life of a vote that has won, from its grant to its release, as
-// named states. It reads no clock and does no I/O: each event takes the time, and
-// returns what its caller must do.
+// Package hold decides what happens to a vote that has won, from its grant to its release: when to
+// renew it, when its leases end, and when to give it back.
+//
+// A hold is one client's possession of a name. A lease is what a caller has of it. Most holds have one
+// lease, but re-entry adds more, and a hand-over passes the hold to the next caller's. A lease is
+// guarded if its work runs under Client.Do, so that Close can wait for that work.
+//
+// The package reads no clock and does no I/O. Each event is a method that takes the time, and returns
+// the Effects that its caller must carry out. That caller is redlock/livehold.go.
 //
 //	        ,-- a loss --> Lost ------ the client closes --.
 //	Held --+                                                +--> Closing
 //	        `-- the client closes --> Draining -- a loss --'
 //
-// A loss is the end of validity, a majority's refusal, a revocation, or a suspension of the process.
+// A loss is the end of validity or of AtMost, a majority's refusal, a revocation, or a suspension of
+// the process. From any state, a hold becomes Gone when it is released or abandoned. It is released
+// when no lease needs it, or when its validity or AtMost has run out.
 //
-// A hold is Gone once it is released or abandoned. It is released from any state when no
-// lease needs it, or its validity has ended.
+// # Invariants
+//
+//   - A hold never returns to an earlier state, so a lease that has ended is never valid again.
+//   - Only a renewal that a majority answers while the hold is valid extends it.
+//   - Validity ends within a TTL of the start of the round that gave it, less the drift.
+//
+// # Reading order
+//
+// This file has the states and the times. events.go and keep.go have the events that change them, and
+// invariants.go asserts the rules above.
 package hold
 
 import (
@@ -19,10 +35,12 @@ import (
 	"github.com/quorate/quorate/internal/invariant"
 )
 
-// HandOverWindow is how long after its grant a hold may pass between local waiters.
+// HandOverWindow is how long after its grant a hold may pass from one caller of a client to the next,
+// with no round trip. It is short because those callers overtake the waiters of other clients.
 const HandOverWindow = 2 * time.Millisecond
 
-// renewSoon is how long after its grant a hold is renewed whose votes are out of date, or were handed off.
+// renewSoon is how long after its grant a hold is first renewed in two cases. After a hand-off, its
+// votes stand for less than the TTL. After a hand-over, they still show the earlier lease's token.
 const renewSoon = 10 * HandOverWindow
 
 const longestRetryPause = 250 * time.Millisecond
@@ -30,8 +48,9 @@ const longestRetryPause = 250 * time.Millisecond
 // State is where a hold is in its life.
 type State uint8
 
-// The states. In Lost, Draining and Closing the leases have ended, and the vote stays because
-// their holders may still be at work.
+// The states. In Lost, Draining and Closing the leases have ended, but their holders may still be at
+// work. So the vote stays until they unlock, or its validity runs out. AtMost is the exception: it
+// exists for holders that hang, so Tick has the vote released as soon as that time is up.
 const (
 	Held     State = iota // its leases are valid, and it is renewed
 	Lost                  // it waits for every lease to be unlocked
@@ -61,8 +80,10 @@ type Effects struct {
 	Renew      bool // send a renewal, and pass its outcome to Renewed
 	Reschedule bool // call Tick after UntilTick
 	Release    bool // take the vote back
-	Spread     bool // first, bring Remain to every master
-	Gone       bool // the hold has just become so
+	// Spread asks that the time in Remain be stored on every master before the release; see
+	// Hold.Release.
+	Spread bool
+	Gone   bool // the hold has just ended: stop its timer, and forget it
 }
 
 // Terms are those of a hold that bear on its life.
@@ -87,16 +108,19 @@ type Hold struct {
 	drift clock.Drift
 	state State
 
-	granted   time.Time
-	valid     time.Time // the end of validity, which only a counted renewal puts off
-	promised  time.Time // the latest that valid has been; it differs only after Shorten
-	asked     time.Time // where the TTL of the grant or the last Extend ends
+	granted time.Time
+	valid   time.Time // the end of validity, which only a counted renewal puts off
+	// promised is the latest that valid has ever been, and so the latest that a holder may have been
+	// told. The two differ only after Shorten.
+	promised time.Time
+	// asked is when the TTL of the grant, or of the last Extend, runs out. A manual hold ends then.
+	asked     time.Time
 	cutoff    time.Time // of AtMost, or zero
 	keepUntil time.Time // of AtLeast, which binds only once the hold is delivered
 	delivered bool
 	renewAt   time.Time
 	ttl       time.Duration // of the last grant
-	handedOff bool          // as the last grant
+	handedOff bool          // the last grant was a hand-off
 
 	leases, guarded int32 // not yet unlocked; and of those, the ones that Close waits for
 	spareTokens     int32 // reserved for hand-over
@@ -158,7 +182,8 @@ func (h *Hold) UntilTick(now time.Time) time.Duration {
 // stands reports whether nothing has shown that the vote is lost.
 func (h *Hold) stands() bool { return h.state == Held || h.state == Draining }
 
-// A manual hold is renewed only where the masters' limits or clocks have cut its TTL short.
+// renews reports whether the hold needs another renewal. It needs none if AtMost ends it first. A
+// manual hold needs one only if the masters gave it less validity than the TTL that it asked for.
 func (h *Hold) renews() bool {
 	return h.stands() && h.Until().Equal(h.valid) && (!h.terms.Manual || h.valid.Before(h.asked))
 }

@@ -32,7 +32,8 @@ var (
 // buffer is room on the stack for a request with a label of the usual length.
 type buffer [256]byte
 
-// shortcut returns the letter that lets the script try its shortcut for these many names.
+// shortcut returns the letter under which the script tries a shortcut: one for a single name, and the
+// other for several.
 func (c *Claim) shortcut(one, several Verb) Verb {
 	if len(c.Keys) == 1 {
 		return one
@@ -71,8 +72,8 @@ func (c *Claim) bid(verb Verb, mark int64, ticket *Ticket) Request {
 	return c.request(verb, b)
 }
 
-// Acquire asks for the vote, and raises the token mark to mark where it is
-// granted. Where it is refused, the ticket is stored. The ticket may be nil.
+// Acquire asks for the vote. A master that grants it raises the names' token marks to mark, which is
+// the vote's token or more. One that refuses it stores the ticket, unless that is nil or has no life.
 func (c *Claim) Acquire(mark int64, ticket *Ticket) Request {
 	c.queued = ticket != nil && ticket.Life > 0
 	r := c.bid(VerbAcquire, mark, ticket)
@@ -83,8 +84,8 @@ func (c *Claim) Acquire(mark int64, ticket *Ticket) Request {
 // Granted reports whether any master's answer has shown that it may have the vote.
 func (c *Claim) Granted() bool { return c.sends.stood.Load() != 0 }
 
-// Swap asks for the vote in exchange for another, where that one still stands. The
-// other's id travels as the ticket's.
+// Swap asks for this vote in exchange for the one with the id old, where that one still stands. A swap
+// needs no ticket, so the old id travels in the ticket's field.
 func (c *Claim) Swap(old ID) Request {
 	return c.bid(VerbSwap, c.Vote.Token, &Ticket{ID: old, Kind: c.Vote.Kind})
 }
@@ -92,8 +93,8 @@ func (c *Claim) Swap(old ID) Request {
 // Raise lifts the token mark to the vote's token, where the vote still stands.
 func (c *Claim) Raise() Request { return c.bid(VerbRaise, c.Vote.Token, nil) }
 
-// Renew extends the vote by its TTL, or by atLeast if that is longer, and puts
-// it back where it is absent.
+// Renew has the vote stand for its TTL from now, or for atLeast if that is longer. Where the vote is
+// absent and nothing is in its way, it is put back, and the result is Refilled.
 func (c *Claim) Renew(atLeast time.Duration) Request {
 	letter := VerbRenew
 	if atLeast <= c.Vote.TTL {
@@ -104,7 +105,8 @@ func (c *Claim) Renew(atLeast time.Duration) Request {
 	return c.request(VerbRenew, c.Vote.appendLabel(b))
 }
 
-// Keep is a renewal for a holder that has unlocked. It is sent even after the claim's release.
+// Keep is the renewal that stores the rest of HoldAtLeast when a holder unlocks. It is not recorded in
+// the claim's sends, so unlike any other request it still goes out after the claim's release.
 func (c *Claim) Keep(atLeast time.Duration) Request {
 	kept := Claim{Layout: c.Layout, Keys: c.Keys, Vote: c.Vote}
 	kept.Vote.Stage = max(c.Vote.Stage, Kept)
@@ -141,7 +143,8 @@ func (c *Claim) Release(o ReleaseOptions) Request {
 	return r
 }
 
-// Revoke makes the vote unrenewable.
+// Revoke has the masters refuse every renewal of the vote. The vote itself stays for up to one TTL,
+// because its holder may be at work until then.
 func (c *Claim) Revoke() Request { return c.revocation(VerbRevoke) }
 
 // ForceRevoke also removes the vote, though a lease may still rest on it.

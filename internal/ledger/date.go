@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// A vote has no field for the time of its grant. A token is proposed from cluster time, so
-// the two usually have the same digits, and those are stored once. But tokens never fall, and
-// after a clock has been fast they stay ahead for long. The time is then stored behind the
-// label, where it travels with the vote, and where clients that know nothing of it show it as text.
+// Inspect shows since when a lock has been held, but a vote has no field for that. Usually the token
+// serves, because it is proposed from cluster time. But tokens never fall, so after a clock has been
+// fast they stay ahead of the time for long. The date of the grant is then appended to the label.
+// That needs no new format: older clients simply show it as part of the label.
 const (
 	dateSign   = " " + Namespace + "since:"
 	dateDigits = 16
@@ -19,17 +19,19 @@ const (
 	dateSlack = time.Second
 )
 
-// Date sets when the vote was granted, in cluster time. It follows each choice of a token.
+// Date records when the vote was granted, in cluster time. Call it after each change of the token,
+// since the date is stored only if the token is too far from it.
 func (v *Vote) Date(granted int64) {
-	_, lookalike := cutDate(v.Label) // which would be taken for the date, if none followed it
+	// A user's label may itself end like a date. A real one must then follow, or it would be misread.
+	_, lookalike := cutDate(v.Label)
 	v.date = 0
 	if v.Token-granted > dateSlack.Microseconds() || lookalike != 0 {
 		v.date = granted
 	}
 }
 
-// Granted returns the cluster time of the grant, to within a second. If a client that dates
-// no votes has stored this one, the grant may have been earlier.
+// Granted returns the cluster time of the grant, to within a second. Older clients store no date, so
+// for their votes it returns the token, which may be later than the grant.
 func (v *Vote) Granted() int64 { return cmp.Or(v.date, v.Token) }
 
 func (v *Vote) appendLabel(b []byte) []byte {

@@ -1,5 +1,3 @@
-// Package ledger is what a server stores and is told: keys, votes, requests and
-// results, and the Lua that Redis runs. It does no I/O.
 package ledger
 
 import (
@@ -7,11 +5,15 @@ import (
 	"strings"
 )
 
-// shapes gives every text that is read by position. Go encodes by it, and the Lua's
-// ${shape.field} is filled in from it. A field is name:width, or the name of an earlier
-// shape, or name:shape. The last may be name:0, and runs to the end.
+// shapes defines every text that is read by position. Go encodes by this table, and the Lua's
+// ${shape.field} is replaced by that field's positions, so the two cannot disagree.
 //
-// Numbers are decimal, with leading zeros. Times and tokens are in microseconds.
+// A field is name:width, or name:shape for an earlier shape, or just that shape's name. The last field
+// may be name:0, and then runs to the end. For example, a vote's id has 22 characters and its kind
+// follows, so sub(text, ${vote.kind}) becomes sub(text, 23, 23).
+//
+// Numbers are decimal, with leading zeros. Points in time and tokens are in microseconds. The
+// durations ttl, life, least, remain and stand are in milliseconds.
 var shapes = [][2]string{
 	// These are stored, so a change to one is a new format.
 	{"id", "client:12 count:10"},
@@ -25,7 +27,9 @@ var shapes = [][2]string{
 	{"sweep", "due:16 cursor:0"},
 	{"sized", "size:4 text:0"},
 
-	// These are only sent.
+	// These are only sent, and may change. A bid is an acquire, a swap or a raise. A bequest copies an
+	// old primary's vote to the new one. The last two are a message to a waiter, and part of an
+	// answer.
 	{"ticket", "rank kind:1 limit:4 life:4"},
 	{"request", "verb:1 keys:3 arguments:0"},
 	{"header", "verb:1 keys:3"},

@@ -6,16 +6,17 @@ import (
 	"time"
 )
 
-// Group is a ledger's record of its primary and that one's replicas. Replication brings it to
-// each replica, so a promoted one knows how many servers there were. Package safety has the rules.
+// Group is a ledger's record of a primary and its replicas. Replication brings the record to each
+// replica, so one that is promoted knows how many servers there were. A roll call is a write to the
+// primary, followed by a WAIT that counts the replicas which have it. Package safety has the rules.
 type Group struct {
 	Size int           // one more than the most replicas that ever answered together
 	Lag  time.Duration // the largest that any client has stated
-	// Edition counts how often an operator has lowered those two. What a client remembers of
-	// an earlier edition no longer holds.
+	// Edition counts how often an operator has lowered Size and Lag. Clients remember both, and would
+	// raise them again, so a client drops what it remembers of an earlier edition.
 	Edition int
 
-	// The rest is of the server on which a roll call last passed.
+	// The rest describes the server on which a roll call last passed.
 	Marker      string // empty if there was none
 	Attachments int64  // how often a replica had attached to it
 	Member      bool   // it was a replica in this group before it became the primary

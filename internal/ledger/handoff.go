@@ -6,11 +6,13 @@ import (
 	"time"
 )
 
-// HandOffLife is how long a vote stands that a release has granted, unless its TTL is less.
-// A dead waiter blocks the name that long, and a live one can lose a renewal or two.
+// HandOffLife is how long a vote stands that a release has granted to a waiter, unless its TTL is
+// less. It is short because the waiter may be dead, and then blocks the name for that long. It is
+// still long enough for a live waiter to lose a renewal or two.
 const HandOffLife = 3 * time.Second
 
-// HandOff is a server's word that a release has granted the vote that a ticket offered.
+// HandOff is the message by which a server tells a waiter that a release has granted the vote that its
+// ticket offered.
 type HandOff struct {
 	Vote     ID
 	Proposal int64 // of the acquire that made the offer

@@ -21,8 +21,9 @@ const (
 	slotBuckets     = 8
 )
 
-// Layout says where things are stored. All clients of a deployment must agree
-// on it, and on every function in this file.
+// Layout says where things are stored. All clients of a deployment, of whatever version, must agree on
+// it and on every function in this file. One that looked in another field would miss the others' votes
+// or tokens.
 type Layout struct {
 	Prefix  string
 	Cluster bool
@@ -89,7 +90,8 @@ func (l Layout) WakeChannel(client string) string { return l.Prefix + Namespace 
 // WatchChannel returns the channel on which keys are announced. No client id is as short.
 func (l Layout) WatchChannel() string { return l.WakeChannel("watchers") }
 
-// appendBucket appends the field of the token mark that covers a key.
+// appendBucket appends the name of the field that has a key's token mark. Keys that share a bucket
+// share a mark, which is safe: it can only make a token higher than it had to be.
 func (l Layout) appendBucket(b []byte, key string) []byte {
 	bucket := uint32(2166136261) // FNV-1a, inline because hash/fnv would copy the key
 	for i := range len(key) {
@@ -125,7 +127,8 @@ func slotOf(key string) int {
 	return int(crc) % Slots
 }
 
-// slotTags holds the smallest integer that hashes to each slot.
+// slotTags holds the smallest integer that hashes to each slot. As the hash tag in a ledger's key, it
+// puts that ledger into the same slot as its names.
 var slotTags = sync.OnceValue(func() *[Slots]int32 {
 	var tags [Slots]int32
 	var found [Slots]bool

@@ -31,7 +31,9 @@ type Entry struct {
 	Addresses []Tag // by which clients know it, the oldest first
 }
 
-// Note is a ledger's record of one list of masters.
+// Note is a ledger's record that some clients use a certain list of masters. While a master is being
+// swapped, clients with different lists could each win a majority of their own. The notes tell each
+// client of the other lists, so that it can win those as well; see internal/safety/lists.go.
 type Note struct {
 	Entries []Entry
 	// Used is when a client last said that it has this list, in microseconds by the ledger's

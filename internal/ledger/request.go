@@ -10,10 +10,10 @@ import (
 type Request struct {
 	Verb   Verb
 	offers bool // it is an acquire whose vote may be granted after a refusal
-	listed bool // its vote is of a kind that stands beside others
+	listed bool // it works on a name's lists, and so costs more; see Weight
 	// Of a release:
-	stores, drops bool // it has a ticket to store, or to drop, wherever the vote is
-	corrects      bool // where the acquire was refused, it left the tickets otherwise than is wanted now
+	stores, drops bool // it has a ticket to store or to drop, even on masters that were never asked
+	corrects      bool // it drops a ticket that the acquire stored, or stores one that it did not
 
 	Shard int
 	Keys  []string
@@ -49,8 +49,9 @@ func List(shard int, cursor uint64) Request {
 	return ledgerRequest(VerbList, shard, strconv.FormatUint(cursor, 10))
 }
 
-// Stamp starts or amends a quarantine, if the ledger is still as it was seen. It replaces the
-// notes if those ruled the client out.
+// Stamp starts a quarantine, or amends the one that runs, if the ledger is still as it was seen. It
+// writes the server's marker, the length of the quarantine and the limits. If another list of masters
+// ruled this client out, it also replaces the notes.
 func Stamp(shard int, seen State, terms QuarantineTerms) Request {
 	arguments := fmt.Sprintf("%s %d %s %s %d", seen.Version, terms.Length.Microseconds(), terms.wire(), terms.Basis, strangerFlag*digit(terms.Stranger))
 	return ledgerRequest(VerbStamp, shard, fmt.Sprint(arguments, " ", digit(seen.OtherList > 0)))
@@ -61,12 +62,14 @@ func RestartQuarantine(shard int, window time.Duration) Request {
 	return ledgerRequest(VerbRestart, shard, strconv.FormatInt(window.Microseconds(), 10))
 }
 
-// Shorten takes the time that a Stranger waits off the quarantine that was seen.
+// Shorten takes the extra wait of an unfamiliar server off the quarantine that was seen; see
+// QuarantineTerms.Stranger.
 func Shorten(shard int, seen State, by time.Duration) Request {
 	return ledgerRequest(VerbShorten, shard, fmt.Sprintf("%s %d", seen.Version, by.Microseconds()))
 }
 
-// Admit ends the quarantine that was seen, and puts a floor under all tokens.
+// Admit ends the quarantine that was seen, if its time is over. The ledger may have forgotten tokens,
+// so it is given a floor, which all its later tokens must be above.
 func Admit(shard int, seen State, floor int64) Request {
 	return ledgerRequest(VerbAdmit, shard, fmt.Sprintf("%s %016d 0", seen.Version, floor))
 }
@@ -79,9 +82,10 @@ func AdmitProven(shard int, seen State, floor int64) Request {
 // leastRetirement is how long a retired ledger keeps out clients that know only quarantines.
 const leastRetirement = time.Minute
 
-// Retire has an admitted ledger give no more votes, in favour of the server with the
-// marker heir. It is done if that has happened before. After wait, the ledger may be
-// stamped anew. See ParseState for the answer.
+// Retire stops an old primary's ledger from voting, so that its votes can be copied to the new
+// primary, the heir, with none added meanwhile. The heir is named by its marker. Retiring again for
+// the same heir succeeds, and for another is Gone. After wait, the ledger may be stamped anew. See
+// ParseState for the answer.
 func Retire(shard int, heir string, wait time.Duration) Request {
 	return ledgerRequest(VerbRetire, shard, fmt.Sprintf("%s %d %d", heir, wait.Microseconds(), max(wait, leastRetirement).Microseconds()))
 }
@@ -90,8 +94,9 @@ func Retire(shard int, heir string, wait time.Duration) Request {
 // It is Blocked while another is.
 func ClaimCopy(shard int) Request { return ledgerRequest(VerbCopy, shard, "") }
 
-// Inherit has a vote stand on a key for its Left at least, if the ledger is still as it was
-// seen and the vote was not released there. With no Left it removes the vote.
+// Inherit copies an old primary's vote to its heir, where it then stands for at least its Left. It
+// does nothing if the ledger is no longer as it was seen, or the vote has been released there. With no
+// Left it removes the vote.
 func Inherit(layout *Layout, key string, seen State, vote StoredVote) Request {
 	wire := fmt.Sprintf("%c001%016d%d%s %s", VerbInherit, ceilMillis(vote.Left), digit(vote.Revoked), seen.Version, vote.Encode())
 	return Request{Verb: VerbInherit, Shard: layout.Shard(key), Keys: []string{key}, wire: wire}

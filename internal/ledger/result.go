@@ -38,9 +38,11 @@ type Result struct {
 	Text string
 }
 
-// Blocker returns what a Blocked result ran into. For a semaphore, seats has a character
-// per seat, '0' where it is free; it is empty if a Blocked result has no room, or a
-// grant no company.
+// Blocker returns what a Blocked result ran into: the id of a vote, the rank of a ticket, the kind of
+// the holders if they share the name, ForeignLock or ExpiredReaders.
+//
+// For a semaphore, seats has a character for each seat, which is '0' if that is free. It is given with
+// a refusal if another seat could be had, and with a grant if other permits are held.
 func (r Result) Blocker() (who, seats string) {
 	firstLine, _, _ := strings.Cut(r.Text, "\n")
 	who, seats, _ = strings.Cut(firstLine, " ")
@@ -61,8 +63,9 @@ type Output struct {
 	results []string
 }
 
-// ParseOutput sorts a script's results, which come in any order, to its n requests. As
-// no result means "done", one that finds no place spoils them all.
+// ParseOutput matches a script's results, which come in any order, to its n requests. A request that
+// was simply done has no result. So a result with a bad position fails the whole reply: if it were
+// ignored, a refusal would read as a grant.
 func ParseOutput(values []string, n int) (Output, error) {
 	if len(values) < 2 || len(values)%2 != 0 {
 		return Output{}, ErrMalformed

@@ -7,15 +7,28 @@ import (
 	"time"
 )
 
-// Standing says whether a ledger may vote.
+// Standing says whether a ledger may vote. A server changes nothing by itself, so clients move a
+// ledger from one standing to the next. Any client may take any step, which is why short-lived clients
+// need no background work.
+//
+//   - A ledger is Unstamped when it is new, and after a restart, flush, eviction, promotion or slot
+//     migration. It also is if its quarantine starts in the future, as after a clock was set back.
+//   - A client then stamps it: it writes the server's marker, and starts a quarantine. The ledger is
+//     now Quarantined. Later stamps may lengthen the wait or mend the limits.
+//   - A client admits it when the time is over, or when a proof has shown that it lacks no vote, and
+//     gives it a floor for tokens. Only an Admitted ledger grants new leases.
+//   - An Admitted ledger is Quarantined again if its replicas return after a break, since one of
+//     them may have been the primary meanwhile.
+//   - Under Sentinel it is Retired when a client names the primary that has replaced it, its heir.
+//     If it is the master after all, once every client would know the heir, it is stamped anew.
 type Standing string
 
 // The standings.
 const (
-	Unstamped   Standing = "unstamped"   // no marker, or another incarnation's: needs a stamp
-	Quarantined Standing = "quarantined" // stamped: needs time, and then an admission
+	Unstamped   Standing = "unstamped"   // it has no marker, or that of another process
+	Quarantined Standing = "quarantined" // it waits until any vote that it has lost has run out
 	Admitted    Standing = "admitted"
-	Retired     Standing = "retired" // its votes went to an heir; needs a stamp, once no time is Left
+	Retired     Standing = "retired" // its votes went to an heir
 )
 
 // Limits are a deployment's bounds on leases. TTLCap is below MaxTTL only while
@@ -27,7 +40,9 @@ type Limits struct {
 
 func (l Limits) wire() string { return fmt.Sprint(l.MaxTTL.Milliseconds(), l.TTLCap.Milliseconds()) }
 
-// Basis is where a ledger's limits come from.
+// Basis says where a ledger's limits come from. A ledger that has lost its data has lost its limits
+// too, so the client that stamps it supplies the best that it knows, and better ones may replace
+// those.
 type Basis string
 
 // The bases, from the weakest.
@@ -42,11 +57,13 @@ type QuarantineTerms struct {
 	Length time.Duration
 	Limits // zero if none are stored
 	Basis  Basis
-	// Stranger says that Length includes the time in which a host name may lead to another deployment.
+	// Stranger says that the server is unfamiliar and behind a host name. Clients whose DNS is late
+	// may still be locking on another server, and Length includes the time for them to catch up.
 	Stranger bool
 }
 
-// strangerFlag stores Stranger in a stamp. The last release wrote 1 in that place, for something else.
+// strangerFlag is how a stamp stores Stranger. It is not 1, because older clients write 1 in that
+// place with another meaning.
 const strangerFlag = 2
 
 // State is that of one ledger on one master.
@@ -55,24 +72,28 @@ type State struct {
 	QuarantineTerms
 	Left time.Duration // of the quarantine
 	Top  int64         // no token mark is above it
-	// OtherList is the size of a list of masters that rules this client's out, or 0.
+	// OtherList is 0, unless a list of masters is in use whose size is too far from that of this
+	// client's list. It is then that size, and the ledger grants this client nothing.
 	OtherList int
 	// Notes is empty if the ledger has just the note that the client sent, unless a probe has read it.
 	Notes   Notes
 	Listed  bool   // it has the size and the note of any list
 	Version string // changes with every stamp and admission
-	// Replaced is the marker that the stamp found on an admitted ledger, or else "-".
+	// Replaced is the marker of the admitted ledger that the stamp found in place, as on a promoted
+	// replica. It is "-" if there was none, or if a proof is no longer allowed.
 	Replaced       string
 	ReplacedMaxTTL time.Duration // of that ledger
 }
 
-// ProofTime is how long after its stamp a renewal leaves a quarantine open to a proof.
+// ProofTime is how long after a stamp the holders' renewals leave room for a proof. The first renewal
+// after that rules any proof out; see closeStamp in lua/verbs.lua.
 const ProofTime = 4 * time.Second
 
 // MayBeProven reports whether the stamp leaves room for a proof to end the quarantine.
 func (s State) MayBeProven() bool { return s.Replaced != none }
 
-// ParseOutputState reads an Output's State, for a client with this MaxTTL.
+// ParseOutputState reads an Output's State. The script leaves that empty in the usual case, which is
+// an admitted ledger whose limits are the client's own MaxTTL.
 func ParseOutputState(text string, maxTTL time.Duration) (State, error) {
 	if text == "" {
 		return State{Standing: Admitted, Listed: true, QuarantineTerms: QuarantineTerms{Limits: Limits{maxTTL, maxTTL}, Basis: Set}}, nil

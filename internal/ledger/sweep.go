@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// SweepEvery is how often a page of a ledger is swept at most, by all clients together, unless
-// one of them goes on.
+// SweepEvery is the pause between two pages of a ledger's sweep, which all clients share. A client
+// that has found much to remove goes on without it.
 const SweepEvery = 400 * time.Millisecond
 
 // Sweep removes what has expired from the ledger's next page, unless a client has just swept.

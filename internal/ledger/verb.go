@@ -1,6 +1,7 @@
 package ledger
 
-// Verb says what a request does. It is the request's first letter.
+// Verb says what a request does. It is the request's first letter. The functions in claim.go and
+// request.go that build the requests say what each verb is for.
 type Verb byte
 
 // The verbs of the script for locking; see lua/verbs.lua.

@@ -141,7 +141,8 @@ func ParseVote(text string) (v Vote, err error) {
 	return v, err
 }
 
-// Ticket is a waiter's place in the order that all masters share.
+// Ticket is a waiter's place in a name's queue. Time and ID together are its rank. Every master gets
+// the same rank, so all agree on the order of the waiters.
 type Ticket struct {
 	Time  int64 // cluster time when the wait began
 	ID    ID
@@ -155,7 +156,8 @@ var (
 	ticketLimit, ticketLife          = fieldAt("ticket.limit"), fieldAt("ticket.life")
 )
 
-// noTicket stands for a nil one. It ranks behind every waiter, and has no life.
+// noTicket is sent in place of a nil ticket. It ranks behind every waiter, and has no life, so it is
+// never stored.
 var noTicket = strings.Repeat("9", ticketKind.at) + "x00000000"
 
 func (t *Ticket) put(b []byte) {

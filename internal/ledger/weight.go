@@ -1,10 +1,11 @@
 package ledger
 
-// listedWeight is what a name costs that goes through the lists, in names that take the shortcut.
+// listedWeight is how many times as much a name costs when its request takes no shortcut for one name.
 const listedWeight = 8
 
-// Weight returns what a request may cost a server, in names that take the shortcut. A script
-// whose requests weigh 1,024 in all runs for a few milliseconds.
+// Weight estimates what a request costs a server, where a plain lock on one name costs 1. Redis does
+// nothing else while a script runs, so batches are bounded by weight. One that weighs 1,024 runs for a
+// few milliseconds.
 func (r *Request) Weight() int {
 	if len(r.Keys) > 1 || r.listed {
 		return listedWeight * len(r.Keys)

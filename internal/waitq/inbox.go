@@ -1,5 +1,18 @@
-// Package waitq routes what the masters publish to the goroutines of one client: wake-ups to
-// its waiters, and announcements to its watchers.
+// Package waitq passes what the masters publish to the goroutines of one client that wait for it.
+// Despite its name it keeps no order among them; that is done by package acquire and the Lua.
+//
+// A client subscribes once on each server, and all its goroutines share that subscription. There are
+// two kinds of message. A wake-up tells the owner of a ticket that its turn may have come, and may
+// carry a hand-off. An announcement tells those who watch a name that its holders have changed.
+//
+// # Invariants
+//
+//   - Delivery never blocks, since one slow goroutine would hold up the messages of all others.
+//     Several messages may therefore arrive as one signal.
+//   - A message may be lost, so every receiver also has a timer. Nothing here decides that a
+//     hand-off counts; package acquire does that.
+//
+// Read inbox.go for wake-ups, and then watchers.go for announcements.
 package waitq
 
 import (
@@ -22,7 +35,8 @@ type Inboxes struct {
 	unclaimedCount atomic.Uint64 // grows under mu
 }
 
-// Position returns the present moment, for Open.
+// Position returns a point in the stream of wake-ups. A waiter takes one before its first request, and
+// passes it to Open, which then finds the wake-ups that came in between.
 func (all *Inboxes) Position() uint64 { return all.unclaimedCount.Load() }
 
 // Inbox collects one waiter's wake-ups.
@@ -30,7 +44,7 @@ type Inbox struct {
 	woken   chan struct{}
 	masters atomic.Uint64
 	seat    atomic.Int32 // one more than a seat that came free; 0 for none
-	// handOffs has each master's last.
+	// handOffs has the last hand-off that each master has sent, or nil.
 	handOffs [server.MaxMasters]atomic.Pointer[ledger.HandOff]
 }
 

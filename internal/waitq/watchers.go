@@ -28,7 +28,8 @@ func (all *Watchers) Add(key string) (announced <-chan struct{}, remove func()) 
 	}
 }
 
-// Deliver signals the watchers of a key, or for "" all of them. It never blocks.
+// Deliver signals the watchers of a key. The empty key signals all of them, for when announcements may
+// have been missed. It never blocks.
 func (all *Watchers) Deliver(key string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()

@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -147,7 +146,10 @@ func (e *Elector) campaign(ctx context.Context, lead func(context.Context) error
 				e.logger.WarnContext(ctx, "elect: the masters refuse this candidate, which keeps trying", "reason", err.Error())
 				logged = time.Now()
 			}
-			server.Sleep(ctx, shortestPause+rand.N(longestPause-shortestPause))
+			select {
+			case <-time.After(shortestPause + rand.N(longestPause-shortestPause)):
+			case <-ctx.Done():
+			}
 		case !deposed:
 			return err
 		}

@@ -1,19 +1,19 @@
--- How a script is called. It runs a batch of requests against one ledger; docs/protocol.md
--- gives the stored layout.
+-- How a script is called. It runs a batch of requests against one ledger. ../doc.go introduces the
+-- terms, and docs/reference/storage.md gives the stored layout.
 --
 --   KEYS   the ledger, then each request's plain keys
 --   ARGV   the identity that the client believes this server to have ('' for best
 --          effort), the client's MaxTTL in ms, the note of its list of masters, then
---          one string per request
+--          one string per request, which the code calls op
 --   reply  this server's time, the ledger's state ('' if it is admitted, with the
 --          client's own MaxTTL and list), then a position and a result for each
 --          request that was not simply done
 --
--- Go puts the scripts together, and fills in each name in braces after a dollar sign;
--- script.go says how.
+-- Go puts the scripts together, and fills in each name in braces after a dollar sign; script.go says
+-- how.
 --
--- Times and tokens are microseconds. Lua prints only 14 digits of a number, so
--- they are stored as 16 digits, which also compare correctly as strings.
+-- Times and tokens are microseconds. Lua prints only 14 digits of a number, so they are stored as 16
+-- digits, which also compare correctly as strings.
 
 local call, sub, byte, format, match = redis.call, string.sub, string.byte, string.format, string.match
 local KEYS, ARGV, tonumber, unpack = KEYS, ARGV, tonumber, unpack
@@ -32,8 +32,8 @@ local NOW = format('%016d', now)
 
 local function after(ms) return format('%016d', now + ms * 1000) end
 
--- Fields that ledger.lua reads along with the ledger's own. Here and elsewhere, nils make room for
--- a lone request, as a table that has to grow is slow.
+-- Further fields for ledger.lua to read along with the ledger's own, which saves a call. Here and
+-- elsewhere, a table starts with nils to reserve room for one request, because growing it is slow.
 local alsoRead = { nil, nil }
 
 local reply = { now, '' }

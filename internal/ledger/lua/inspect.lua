@@ -38,9 +38,9 @@ local function walk(list, place, most, visit)
   end
 end
 
--- Walks the votes and then the tickets, from a cursor on. Returns votes, the number of waiters,
--- and the next cursor or nil. A renewal moves a vote back, where the walk still meets it. But it
--- misses one that is cut short between two pages, and so moves to the front.
+-- Walks the votes and then the tickets, from a cursor on. Returns votes, the number of waiters, and
+-- the next cursor or nil. Votes may move between two pages. A renewal moves one towards the end, where
+-- the walk still meets it. One that is cut short moves to the front, and may be missed.
 local function walkName(name, cursor, mostWaiters)
   local votes, waiters, most = {}, 0, inspected + PAGE
   local inTickets, place = sub(cursor, 1, 1) == 't', sub(cursor, 2)
@@ -52,9 +52,9 @@ local function walkName(name, cursor, mostWaiters)
   return votes, waiters, place and not mostWaiters and 't' .. place or nil
 end
 
--- As walkName, for one page of the whole ledger. This misses no vote: a node keeps its field, and
--- HSCAN finds each field that is there at all of its calls. A vote has none only while it is
--- alone, and then each page has it.
+-- As walkName, but goes through one page of the whole ledger. That is slower, and misses no vote: a
+-- node keeps its field when it moves, and HSCAN finds every field that exists throughout the scan. A
+-- name's only vote has no field of its own, so every page reports that one from the record.
 local function scanName(name, cursor)
   local votes, waiters = { name.votes.first == name.votes.last and find(name.votes, name.votes.last) or nil }, 0
   local ending = ':' .. name.key

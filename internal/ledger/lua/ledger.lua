@@ -1,4 +1,16 @@
--- The ledger's own fields, and whether they let it vote.
+-- Reads the ledger's own fields, and works out whether they let it vote. Standing in state.go tells
+-- how a ledger gets from one state to the next.
+--
+-- The marker, which names the server, is a field of the same key as the votes. So a server cannot lose
+-- a vote without losing the marker, even if it evicts keys.
+--
+-- Later modules go by these variables:
+--
+--   own       the marker names this very server, so no vote was lost since it was written
+--   admitted  the ledger is the server's own, and not in quarantine
+--   heir      the marker of the server that has replaced this one, or false
+--   top       no token mark in the ledger is above this
+--   floor     every new token must be above this, whatever its name's mark is
 
 --include batch
 
@@ -24,9 +36,12 @@ if bestEffort then
   maxTTL, ttlCap = tonumber(ARGV[2]), tonumber(ARGV[2])
 end
 
--- An identity is the run id, and after a promotion also the history that ended
--- then. The server forgets that second part when it frees its backlog, which
--- loses no data; so a marker with more than the identity still matches.
+-- Suppose that Alice holds on A and B, and B restarts from an older snapshot. If B voted at once, Bob
+-- could win on B and C. So the marker must match the server's present identity.
+--
+-- An identity is the run id, and after a promotion also the replication history that ended then. A
+-- backup, or a replica that attaches, changes neither. The server forgets the second part when it
+-- frees its backlog, which loses no data. So a marker with more than the identity still matches.
 local identity = ARGV[1]
 local own = marker == identity or (marker and sub(marker, 1, #identity + 1) == identity .. ':')
 
@@ -38,8 +53,9 @@ if own and quarantine then
 end
 local admitted = own and not quarantine
 
--- A retired ledger has left its votes to an heir, and is never admitted. Its length is
--- the time until every client knows the heir; then it may be stamped anew.
+-- A retired ledger has left its votes to an heir, and is never admitted. It is stored as a quarantine,
+-- with a field that names the heir. Its length is the time until every client knows the heir, after
+-- which it may be stamped anew.
 local heir = false
 if own and quarantine then
   local began, named, wait = string.match(call('HGET', LEDGER, HEIR) or '', '^(%d+) (%S+) (%d+)$')

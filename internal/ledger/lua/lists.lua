@@ -42,8 +42,9 @@ local function put(list, id, deadline, body)
   link(list, node, behind)
 end
 
--- Any number of nodes can expire at once, so a script removes only so many. Beyond that,
--- each search may still remove more than a request adds.
+-- Any number of nodes can expire at once, and removing them all would stall the server. So a script
+-- removes only so many. When those are used up, each search may still remove OWN_REMOVALS. That is
+-- more than a request adds, so a list cannot grow without bound.
 local removalsLeft, OWN_REMOVALS = 256, 2
 
 local function expire(list, node)
@@ -70,7 +71,8 @@ local function live(list, id)
   return node
 end
 
--- Queues the list's changes, except for a node that its owner stores elsewhere.
+-- Queues the list's changes for the next flush. The node except gets no field of its own: it is a
+-- name's only vote, which is stored in the name's record.
 local function saveList(list, except)
   savePosts(list)
   for id, node in pairs(list.nodes) do

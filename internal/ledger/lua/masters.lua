@@ -22,9 +22,10 @@ if own and (masters ~= ownSize or not notes) then
     return false
   end
 
-  -- Older clients know no notes, and go by sizes: majorities of two lists can be sure to meet only
-  -- if those differ by one at most. The ledger has the last client's size, and while the list is
-  -- being changed also the other size, with the time until which a lease may rest on it.
+  -- Suppose that Alice lists only A, and holds there. Bob lists A, B and C, and wins on B and C. Notes
+  -- would show Bob the other list, but older clients leave none. So the ledger also records the size
+  -- of the last client's list, and refuses a client whose size differs from it by two or more. While a
+  -- list is being changed it keeps the other size too, until no lease can rest on that one.
   local size = tonumber(ownSize)
   local last, other, ends = string.match(masters or ownSize, '^(%d+) ?(%d*) ?(%d*)$')
   local changing = other ~= '' and tonumber(ends) > now
@@ -36,7 +37,8 @@ if own and (masters ~= ownSize or not notes) then
   elseif last ~= ownSize then
     record = format('%d %s %016d', size, last, now + maxTTL * 1000)
   end
-  -- A look changes nothing, and a sweep does not speak for a ledger that has no size yet.
+  -- A client that only inspects must not change the size, since it may have been given a wrong list. A
+  -- sweep may update a size, but does not store the first one.
   if otherList == 0 and record ~= masters and batchHas(${VotingVerbs} .. ${verb.notes} .. (masters and ${verb.sweep} or '')) then
     redis.pcall('HSET', LEDGER, MASTERS, record) -- a server that is out of memory still renews
     masters = record
@@ -49,9 +51,11 @@ if own and (masters ~= ownSize or not notes) then
   end
 end
 
--- A client whose MaxTTL is too low keeps its leases, and gets no new one.
+-- A client whose MaxTTL is below the stored one gets no new lease, though it keeps those it has. If it
+-- ran unnoticed and came first after a loss of data, it would start too short a quarantine.
 local clientMaxTTL = tonumber(ARGV[2])
 local granting = admitted and otherList == 0 and clientMaxTTL >= maxTTL
 
--- The usual ledger needs no describing, and so none of the functions for that.
+-- Nearly always the ledger is just as the client expects. The reply then says nothing of its state,
+-- and the script can return before it has made the functions that describe it.
 local usual = granting and masters and notes == ownNote and ttlCap == clientMaxTTL

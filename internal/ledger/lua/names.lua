@@ -1,9 +1,15 @@
--- A name's record: its votes, its tickets and its tombstones, and the plain key
--- that stands beside them.
+-- Reads and writes a name's record, which is three sorted lists: its votes, its tickets and its
+-- tombstones. A request opens its names, changes the lists in memory, and saves them.
+--
+-- Most names have one vote and nothing else, and their record is just that vote behind its deadline.
+-- Any other record begins with a star, and has the first and last id of each list.
+--
+-- Saving also keeps the name's plain key in step with its votes. That key is what other Redlock
+-- libraries lock, so it keeps them out, and theirs keeps us out.
 
 --include lists
 
--- A vote's node is what it occupies in the list: a semaphore's seat, or else its own id.
+-- vote.node is the vote's id in the list. For a permit that is its seat, so a seat has room for one.
 local function parseVote(text)
   local id, kind = sub(text, ${vote.id}), sub(text, ${vote.kind})
   return {
@@ -12,8 +18,9 @@ local function parseVote(text)
   }
 end
 
--- name.seats has a character per seat of a semaphore, '1' where it is taken. While its size
--- is being changed, holders differ in that; each seat still has one holder.
+-- name.seats has a character for each seat of a semaphore, '1' where it is taken. Callers may disagree
+-- on the size while it is being changed, so this returns as many as one caller's limit. Semaphores of
+-- different sizes thus share the low seats, and each seat still has one holder.
 local function seatsOf(name, limit) return sub(name.seats .. string.rep('0', limit - #name.seats), 1, limit) end
 
 local function setSeat(name, text, taken)
@@ -23,9 +30,13 @@ local function setSeat(name, text, taken)
   name.seats = sub(seats, 1, seat) .. taken .. sub(seats, seat + 2)
 end
 
--- After the clock is set back, the votes from before would stand that much longer.
--- Each is cut to its TTL from now, which no lease outlasts. One that is meant to stand
--- longer is spared: by its distance from that time, or else by a field that says so.
+-- Deadlines are points in time. If the server's clock is set back by an hour, a dead holder would keep
+-- its name for an hour more. The ledger shows such a step, because its last write then lies in the
+-- future. Each older vote is then cut to its TTL and a second from now, which no lease outlasts.
+--
+-- A vote under HoldAtLeast is meant to stand longer, and is spared. If it is from before the step, its
+-- deadline is more than a TTL after that last write. If it is newer, putVote has left a field that
+-- says so.
 local setBack = latest > now
 
 local function keptField(id) return OWN .. 'kept:' .. id end
@@ -47,8 +58,8 @@ end
 
 local function isReader(node) return sub(node.body, ${vote.kind}) == SHARED end
 
--- Only readers can be too many to remove at once, and only they are left in the list once
--- expired, at its front.
+-- Removes a name's expired votes. Readers may be too many for one script, so some of those may remain
+-- at the front of the list. Votes of any other kind all go.
 local function expireVotes(votes)
   local node = live(votes, votes.first) or nodeAt(votes, votes.first)
   while node and node.deadline <= NOW and not isReader(node) do
@@ -57,7 +68,7 @@ local function expireVotes(votes)
   end
 end
 
--- The record is what the ledger has for the key, or false.
+-- Returns a name with its lists. The argument record is the ledger's field for the key, or false.
 local function openName(key, record)
   local v1, v2, t1, t2, b1, b2, seats, only = NONE, NONE, NONE, NONE, NONE, NONE, '', record or ''
   if record and byte(record) == LISTS then
@@ -100,7 +111,9 @@ local function openNames(firstKey, keys)
   return names
 end
 
--- Returns nil if the plain key is absent or the ledger's, or else what it is.
+-- Returns nil if the name's plain key is absent or ours. Otherwise it returns 'lock' for another
+-- library's lock. A key that never expires is 'lasting', and one that is no string is 'type'. Those
+-- two are an application's data, and waiting for them would be in vain.
 local function foreignKey(name)
   if name.plain == nil then name.plain = redis.pcall('GET', name.key) end
   local plain = name.plain

@@ -1,6 +1,9 @@
--- Signposts into a long list, so that a node which belongs in the middle need not walk
--- there. A search leaves them where it had far to go. A post is only a hint: it is
--- checked against its node before each use.
+-- Signposts into a long list. A linked list has no index, so a node that belongs in the middle would
+-- have to walk there, with a Redis call for each step. A search that had far to go therefore leaves
+-- posts, which name nodes along its way, and later searches start from the nearest.
+--
+-- A list's posts are one string of fixed-width entries, in the list's order. Nothing updates a post
+-- when its node moves or goes. It is only a hint, and is checked against the node before each use.
 
 --include nodes
 --include writes
@@ -33,8 +36,8 @@ local function follow(list, post)
   return node and postOf(list, node) == post and node or nil
 end
 
--- Returns the posts without the stale ones around a value, how many of them sort at or
--- before it, and the node of the last of those.
+-- Finds where to start a search for a value. Returns the posts without the stale ones that it has met,
+-- how many of them sort at or before the value, and the node of the last of those.
 local function startBelow(list, text, value)
   for at = countUpTo(text, value), 1, -1 do
     local node = follow(list, postAt(text, at))
@@ -91,7 +94,7 @@ local function searchByPosts(list, value)
   local kept, high = startAbove(list, text, at, value)
   local found, steps, laid = closeIn(list, low, high, value)
   if at > 0 or steps >= NEARBY then
-    -- A post that is close by moves along, as with each renewal for the same TTL.
+    -- If the nearest post was close by, the new one replaces it. Otherwise each renewal would add one.
     local staying = at > 0 and steps < NEARBY and at - 1 or at
     kept = thinned(sub(kept, 1, staying * WIDTH) .. laid .. sub(kept, at * WIDTH + 1))
   end

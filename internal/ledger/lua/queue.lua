@@ -1,20 +1,33 @@
--- A name's queue of tickets, in the order of their ranks; docs/waiting.md gives the rules.
--- Tickets only decide who goes next. Exclusion never rests on them.
+-- A name's queue of tickets. It only decides who goes next, and exclusion never rests on it.
+-- docs/explanation/waiting.md gives the order that a user can rely on. The scenarios in
+-- ../testdata/queue show the queue step by step, and are the place to test a change.
+--
+-- A waiter that is refused leaves a ticket. Its id in the list is its rank: the time at which the wait
+-- began, and a unique id. Ranks compare as strings, and are the same on every master. There are three
+-- rules, each in one function:
+--
+--   behind     no vote is granted that would keep out an earlier ticket
+--   putTicket  a waiter has one ticket, at the name that has last refused it
+--   wake       when a name has room, the first waiters that fit are told, or handed the name
+--
+-- shortcut_queue.lua does the usual cases of putTicket and of a hand-off by itself, so a change to
+-- those must be made there too.
 
 --include tickets
 --include votes
 
--- These keep a script short. A request looks at no more than MOST_SEEN tickets that could all
--- hold the name beside it. It may wake as many, or what the script has left of a greater number.
--- Those whom nobody wakes ask again by their timers.
+-- Redis does nothing else while a script runs, so a long queue must not make a long script. A request
+-- looks at no more than MOST_SEEN tickets that could hold the name beside it, and overtakes any behind
+-- those. A script wakes wakesLeft waiters, and after that MOST_SEEN for each request. Those whom
+-- nobody wakes ask again by their timers.
 local MOST_SEEN, wakesLeft = 64, 1024
 
 local function kindOf(ticket) return sub(ticket.body, ${ticketBody.kind}) end
 local function limitOf(ticket) return tonumber(sub(ticket.body, ${ticketBody.limit})) end
 
--- An older client stores a ticket for several names on all of them, ends it with a plus, and
--- lists the names in a field. If it kept this name while it waits for another, the holder of that
--- one could wait behind it for ever.
+-- Reports whether an older client's ticket for several names is blocked on another of them. Such a
+-- client stores its ticket on all the names, ends it with a plus, and lists the names in a field. That
+-- can deadlock, as putTicket explains, so the ticket counts only while its other names are free.
 local function waitsElsewhere(name, ticket)
   if sub(ticket.body, -1) ~= '+' then return false end
   local group, at = call('HGET', LEDGER, OWN .. 'group:' .. ticket.id) or '', ${group.keys}
@@ -29,8 +42,8 @@ local function waitsElsewhere(name, ticket)
   return false
 end
 
--- Returns the first ticket from id on whose waiter can use its turn, and removes those that
--- it passes. If they are too many, it returns nil.
+-- Returns the first ticket from id on whose waiter can use its turn. It removes the ones before that,
+-- which have expired, hung up or wait elsewhere. If they are too many for one script, it returns nil.
 local function nextWaiter(name, id)
   local ticket, removed = live(name.tickets, id), 0
   while ticket and (hasHungUp(ticket.id, ticket.body) or waitsElsewhere(name, ticket)) do
@@ -41,7 +54,9 @@ local function nextWaiter(name, id)
   return ticket
 end
 
--- Returns the result that refuses a vote because of an earlier ticket, or nil.
+-- Returns the result that refuses a vote because of an earlier ticket, or nil. Only a ticket that the
+-- vote would keep out is in the way. So a reader passes earlier readers, and a permit passes earlier
+-- permits while a seat is left for each of them.
 local function behind(name, vote, rank)
   if name.tickets.first == NONE then return nil end
   local room, id = vote.kind == PERMIT and freeSeats(name, vote.limit), name.tickets.first
@@ -49,14 +64,14 @@ local function behind(name, vote, rank)
     local ticket = id < rank and nextWaiter(name, id)
     if not ticket or ticket.id >= rank then return nil end
     local kind, limit = kindOf(ticket), limitOf(ticket)
-    -- One that takes the semaphore to be smaller may have no use for the seats that are free.
+    -- An earlier permit needs a seat, unless its semaphore is smaller and has none of the free ones.
     if room and (limit >= vote.limit or freeSeats(name, limit) > 0) then room = room - 1 end
     if kind == EXCLUSIVE or kind ~= vote.kind or (room and room <= 0) then return ${result.held} .. ticket.id end
     id = ticket.next
   end
 end
 
--- Takes a ticket out of the queues of these names, but for one that may be nil.
+-- Takes a ticket out of the queues of these names. It stays at the name except, if one is given.
 local function dropTicket(names, rank, except)
   for _, name in ipairs(names) do
     local ticket = name ~= except and find(name.tickets, rank)
@@ -67,7 +82,8 @@ local function dropTicket(names, rank, except)
   end
 end
 
--- Where no name has refused a waiter, it belongs where it will meet its rivals.
+-- Returns the first name that has a holder or a waiter. A ticket that no name has refused goes there,
+-- because that is where its waiter is likely to have to wait.
 local function busiest(names)
   for _, name in ipairs(names) do
     if find(name.votes, name.votes.last) or live(name.tickets, name.tickets.first) then return name end
@@ -75,8 +91,11 @@ local function busiest(names)
   return names[1]
 end
 
--- Stores a ticket at one of its names, unless it has no life and only ranks its bearer. The name
--- that has refused it, and the acquire that carries it, are nil for a release's.
+-- Stores a ticket, unless it has no life and was sent only for its rank. The refuser is the name that
+-- has refused it, and bid is the acquire that carries it. Both are nil if a release stores it.
+--
+-- A waiter for several names queues at only one. Suppose that Bob wants x and y, and Alice holds x. If
+-- Bob's ticket also kept y, and Alice then asked for y, each would wait for the other for ever.
 local function putTicket(names, ticket, refuser, bid)
   local rank, life = sub(ticket, ${ticket.rank}), tonumber(sub(ticket, ${ticket.life}))
   if life == 0 then return end
@@ -99,12 +118,14 @@ local function handOff(name, ticket, token)
   return true
 end
 
--- Wakes the waiters that could now be granted the name. Each part of the cause may be nil:
+-- Wakes the waiters that could now be granted the name: one writer, or the readers at the front, or as
+-- many permits as there are free seats. If the first waiter offers its vote, it is handed the name
+-- instead. The cause says what has happened, and each of its parts may be nil:
 --
---   rank   the ticket of whoever asks, who needs no waking
+--   rank   the caller's own ticket, which needs no waking
 --   kind   of the vote or ticket that has left
 --   seat   that has come free
---   token  for a hand-off
+--   token  that the releaser proposes for a hand-off
 local function wake(name, cause)
   local holder = find(name.votes, name.votes.last)
   if name.tickets.first == NONE or holder and sub(holder.body, ${vote.kind}) == EXCLUSIVE then return end
@@ -118,8 +139,9 @@ local function wake(name, cause)
   local room = kind == EXCLUSIVE and 1 or kind == PERMIT and freeSeats(name, limitOf(ticket)) or math.huge
   for _ = 1, math.min(room, math.max(wakesLeft, MOST_SEEN)) do
     if not ticket or kindOf(ticket) ~= kind then return end
-    -- If no seat is taken, each gets another. Otherwise those ahead of the last had room before
-    -- this seat came free, and are on their way to others.
+    -- A wake-up suggests a seat, so that permits do not all ask for the same one. If none is taken,
+    -- each waiter gets a different seat. Otherwise only the last gets the one that has come free:
+    -- those ahead of it had room already, and are on their way to other seats.
     local seat = kind == PERMIT and not holder and room - 1 or room == 1 and cause.seat or ''
     -- An ACL may deny the channel; the waiter's timer covers that.
     if ticket.id ~= cause.rank then redis.pcall('PUBLISH', channelOf(ticket.id), sub(ticket.id, ${rank.id}) .. seat) end

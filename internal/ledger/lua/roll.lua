@@ -1,15 +1,15 @@
--- The record of a primary's group, and the roll calls that keep it. The client decides what
--- a roll call means; see package safety. Here is only what must happen in one step with the
--- write of the record.
+-- The record of a primary's group, and the roll calls that keep it; see Group in group.go. The client
+-- decides what a roll call means, in package safety. Here is only what must happen in one step with
+-- the write of the record.
 
 --include answers
 --include state
 
 local SERVERS, CALLED = OWN .. 'servers', OWN .. 'called'
 
--- Another server may have voted until now, so this ledger has to wait as if it had just lost
--- its data. The new stamp names no replaced ledger, which ends any proof. A ledger that has yet
--- to be stamped loses its predecessor's marker, for the same reason.
+-- Another server may have voted until now, so this ledger has to wait as if it had just lost its data.
+-- No proof may shorten that wait, since the old primary lacks the other server's votes too. A proof
+-- needs the replaced marker, so that is removed from the stamp, or from a ledger that has none yet.
 local function restartQuarantine(window)
   if own then
     local basis, stranger = readStamp()
@@ -40,6 +40,13 @@ verbs[${verb.group}] = function(op)
   call('HDEL', LEDGER, CALLED)
   call('HSET', LEDGER, SERVERS, wanted, CALLED, called)
 
+  -- A server's first roll call restarts a quarantine that it finds, since another server may have
+  -- voted until then.
+  --
+  -- A break is a roll call that passed only thanks to replicas that had been away. They may have
+  -- followed a new primary, on which Bob has won, and this ledger would then grant Bob's name to
+  -- Alice. So it waits again. It is spared if it is admitted and its last roll call began within the
+  -- window, because no new primary can have counted a vote so soon.
   local waiting = own and quarantine
   if event == 'first' and waiting or event == 'break' and not (admitted and recent) then
     restartQuarantine(tonumber(window))

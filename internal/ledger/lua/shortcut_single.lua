@@ -1,8 +1,12 @@
--- The shortcuts for a name that has at most one vote, and nothing else on record. Such a
--- record is a deadline and the vote.
+-- The shortcuts for a name that has at most one vote, and nothing else on record. Such a record is a
+-- deadline and the vote.
 --
--- A shortcut reaches the state that the verb would, with one Redis call per batch where the
--- verb makes several per request. Whatever is in doubt is left to the verb.
+-- Most requests are of this kind, and the verbs in verbs.lua make several Redis calls for each. A
+-- shortcut reads and writes for the whole batch at once. It must leave exactly the state that its verb
+-- would, so it leaves any request in doubt to the verb.
+--
+-- There are two passes over the batch. The first lists the fields and keys to read, and the second
+-- finds each request's values by their position. So the two must advance their counters alike.
 
 --include batch
 
@@ -36,8 +40,8 @@ end
 --include masters
 --include writes
 
--- The requests that are left, in order. One has its name's record, if that was read and no
--- earlier request of the batch has the same name.
+-- The requests that no shortcut has done yet, in order. An entry also has its name's record, if that
+-- was read and no earlier request of the batch can have changed it.
 local rest = {}
 
 do
@@ -47,7 +51,7 @@ do
   -- Most requests have the same TTL, and formatting a number is slow.
   local ttl, px, deadline
   local function setTTL(digits)
-    local ms = tonumber(digits) -- the Lua of miniredis would take the zeros for a sign of octal
+    local ms = tonumber(digits) -- without this, the Lua of miniredis reads leading zeros as octal
     ttl = digits
     px = format('%d', ms)
     deadline = after(ms)

@@ -12,9 +12,10 @@ local function bucketsOf(op, keys)
 end
 
 do
-  -- A request qualifies if no earlier one has any of its names. It then has its records in
-  -- stored from recordsAt + 1 on. An acquire has its marks behind those, and a release has its
-  -- plain keys in plains from plainsAt + 1 on.
+  -- The first pass lists what to read. A request qualifies only if no earlier one has any of its
+  -- names, since what was read would then be out of date. Its records will be in stored, from
+  -- recordsAt + 1 on. An acquire's token marks follow them. A release's plain keys will be in plains,
+  -- from plainsAt + 1 on.
   local fields, plainKeys, seen = {}, {}, {}
   for _, request in ipairs(rest) do
     local op, lastKey = ARGV[request.at], request.firstKey + request.keys - 1

@@ -1,10 +1,16 @@
--- The verbs that decide whether the ledger may vote, and within which limits. Their result is
--- "gone" if it is no longer as it was seen.
+-- The verbs that change whether the ledger may vote, and within which limits. Standing in state.go
+-- tells the story.
+--
+-- A client decides on such a step from what it has read, and its request may be delayed. Suppose that
+-- the request which ends one quarantine arrives after the server has lost its data again. It would end
+-- the second quarantine too early. So such a request carries the version of the ledger that was seen,
+-- and its result is "gone" if that has changed.
 
 --include state
 --include votes
 
-local standing = {}
+-- These are apart from the other verbs, because upkeep.lua refuses them to a best-effort client.
+local standingVerbs = {}
 
 local COPYING = OWN .. 'copying'
 
@@ -14,12 +20,15 @@ local function writeLimits(max, cap, basis, stranger, replaced, replacedMaxTTL)
   if not admitted then writeQuarantine(basis, stranger, replaced, replacedMaxTTL) end
 end
 
--- Starts a quarantine, or amends the one that runs, unless someone else has since.
--- An amended one keeps its start, and is never shortened.
-standing[${verb.stamp}] = function(op)
+-- Writes this server's marker and starts a quarantine, or amends the one that runs. An amended
+-- quarantine keeps its start, and is never shortened, since another client may know of longer leases.
+standingVerbs[${verb.stamp}] = function(op)
   local expected, wanted, max, cap, basis, stranger, ruledOut = match(op, '^(%S+) (%d+) (%d+) (%d+) (%a+) (%d) (%d)$', ${request.arguments})
   if admitted or version() ~= expected then return ${result.gone} end
   local oldBasis, _, replaced, replacedMaxTTL = readStamp()
+  -- There are three special cases. A retired ledger waits in full from now, because its heir may have
+  -- voted until now. Another server's admitted ledger, as on a promoted replica, has its marker
+  -- remembered for a proof. And if the cap on validity is lowered, the old cap is waited out.
   if heir then
     heir, start, length = false, now, 0
   elseif marker and not quarantine then
@@ -38,9 +47,10 @@ standing[${verb.stamp}] = function(op)
   writeLimits(max, cap, basis, stranger, replaced, replacedMaxTTL)
 end
 
--- Ends the quarantine that was timed, or that a proof has made needless, with
--- tokens above all before.
-standing[${verb.admit}] = function(op)
+-- Ends a quarantine whose time is over, or that a proof has made needless. The ledger may have
+-- forgotten Alice's token, and would then let Bob have a lower one. So the client supplies a floor,
+-- which every later token must be above.
+standingVerbs[${verb.admit}] = function(op)
   local expected, least, proven = match(op, '^(%S+) (%d+) (%d)$', ${request.arguments})
   if not own or not quarantine or heir or otherList > 0 or version() ~= expected then return ${result.gone} end
   if start + length > now and proven == '0' then return ${result.gone} end
@@ -50,8 +60,9 @@ standing[${verb.admit}] = function(op)
   call('HDEL', LEDGER, QUARANTINE, STAMP, HEIR, COPYING)
 end
 
--- An operator has said that the server is no stranger to its host name.
-standing[${verb.shorten}] = function(op)
+-- Takes off the extra wait of an unfamiliar server, once an operator has declared that no other server
+-- was ever behind its host name.
+standingVerbs[${verb.shorten}] = function(op)
   local expected, by = match(op, '^(%S+) (%d+)$', ${request.arguments})
   local basis, stranger, replaced, replacedMaxTTL = readStamp()
   if not own or version() ~= expected or stranger ~= '${StrangerFlag}' then return ${result.gone} end
@@ -60,16 +71,19 @@ standing[${verb.shorten}] = function(op)
 end
 
 -- Sets MaxTTL and the cap on validity.
-standing[${verb.limits}] = function(op)
+standingVerbs[${verb.limits}] = function(op)
   local max, cap = match(op, '^(%d+) (%d+)$', ${request.arguments})
   if not own or heir then return ${result.gone} end
   local _, stranger, replaced, replacedMaxTTL = readStamp()
   writeLimits(max, cap, 'set', stranger, replaced, replacedMaxTTL)
 end
 
--- An admitted ledger gives no more votes, and names one heir. Clients that do
--- not know of heirs see a quarantine. It answers with the ledger's state.
-standing[${verb.retire}] = function(op)
+-- Stops an old primary's ledger from voting, and names the new primary as its heir. Clients that know
+-- of no heirs see a quarantine. It answers with the ledger's state.
+--
+-- There is only ever one heir. If two replicas were promoted in turn and both were given this ledger's
+-- votes, the second would lack those that the first has granted since.
+standingVerbs[${verb.retire}] = function(op)
   local named, wait, stored = match(op, '^(%S+) (%d+) (%d+)$', ${request.arguments})
   if admitted and otherList == 0 then
     admitted, granting, heir, quarantine = false, false, named, NOW .. '/' .. stored
@@ -79,15 +93,15 @@ standing[${verb.retire}] = function(op)
   return ${result.answer} .. describe()
 end
 
--- Lets one client at a time copy a predecessor's votes. Several would be safe, but a
--- hundred overload both servers. The claim runs out, as its client may die.
-standing[${verb.copy}] = function()
+-- Lets one client at a time copy the old primary's votes. Several would be safe, but a hundred would
+-- overload both servers. The right lasts for a second, because its client may die.
+standingVerbs[${verb.copy}] = function()
   if (call('HGET', LEDGER, COPYING) or ZERO) > NOW then return ${result.held} .. 'copying' end
   if quarantine then call('HSET', LEDGER, COPYING, after(1000)) end
 end
 
--- Puts a predecessor's vote on the quarantined ledger that was seen, or with no
--- time to stand, removes one that the predecessor no longer has.
+-- Copies one of the old primary's votes to this ledger, its heir. A time to stand of zero removes a
+-- vote that the old primary no longer has. A vote that was released here is not brought back.
 local function inherit(op, name)
   local expected, text = match(op, '^(%S+) (.*)$', ${bequest.rest})
   if version() ~= expected then return ${result.gone} end
@@ -101,7 +115,7 @@ local function inherit(op, name)
   if sub(op, ${bequest.revoked}) == '1' then putTombstone(name, vote.id, 2 * vote.ttl, REVOKED) end
 end
 
-standing[${verb.inherit}] = function(op, names)
+standingVerbs[${verb.inherit}] = function(op, names)
   local result = inherit(op, names[1])
   saveNames(names)
   return result

@@ -2,9 +2,12 @@
 
 --include masters
 
--- Returns what the quarantine's limits rest on, and whether its server is a stranger. If
--- the stamp found an admitted ledger of another server, also that one's marker and MaxTTL.
--- Of another server's stamp, only the word on strangers holds for this one.
+-- The stamp is a field that says more about the present quarantine. This returns its four parts: the
+-- basis of the limits, whether the server is a stranger (see QuarantineTerms in state.go), and the
+-- marker and MaxTTL of the admitted ledger that it replaced, if any.
+--
+-- A promoted replica may have its old primary's stamp. Only the second part then still holds, so that
+-- a failover does not spare a stranger its longer wait.
 local function readStamp()
   local stamp = quarantine and call('HGET', LEDGER, STAMP)
   local current = stamp and sub(stamp, ${quarantine.start}) == sub(quarantine, ${quarantine.start})
@@ -13,13 +16,15 @@ local function readStamp()
   return 'set', stranger, '-', '0'
 end
 
--- What a stamp or an admission must still find, for it to apply. The server is
--- part of it, since the length of a quarantine depends on which server it is.
+-- Returns a text that changes whenever the ledger's standing does. A request that carries an older one
+-- is refused. The server's identity is part of it, because the length of a quarantine depends on which
+-- server it is.
 local function version()
   return format('%s/%s/%s/%d/%s', identity, marker or '-', quarantine or '-', maxTTL, (readStamp()))
 end
 
--- The second line has the notes, unless they are just the one that the client sent.
+-- Returns the state as ParseState in state.go reads it. A second line has the notes, unless they are
+-- just the one that the client sent.
 local function describe()
   local state = not own and 'unstamped' or heir and 'retired' or quarantine and 'quarantined' or 'admitted'
   local reportedNotes = notes == ownNote and '' or notes or NO_NOTES

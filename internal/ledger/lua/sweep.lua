@@ -1,4 +1,6 @@
--- The sweep, which removes what has expired and no request will meet again.
+-- The sweep. Fields of a hash do not expire, and a request removes only what has expired on its own
+-- names. A name that nobody asks for again would stay for ever, so clients go through the whole
+-- ledger, a page at a time.
 
 --include answers
 --include names

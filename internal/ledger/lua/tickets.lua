@@ -1,7 +1,8 @@
--- What a ticket says, and what is said to its waiter.
+-- What a ticket contains, and the messages that its waiter gets.
 --
--- A ticket's body is the kind and limit of the hold that it waits for. If it offers its vote,
--- for a release to grant, the offer follows. A last sign says whether its client was listening.
+-- A ticket's body begins with the kind and the limit of the hold that it waits for. An offer may
+-- follow: the vote that the waiter wants, so that a release can grant it at once, which is called a
+-- hand-off. The last character says whether the client was subscribed when the ticket was stored.
 
 --include masters
 
@@ -23,8 +24,10 @@ local function listenersOf(rank)
   return listeners[channel]
 end
 
--- A client may be alive and not listen here: it is new, an ACL denies it the channel, or it
--- listens on another node of a Cluster. So only one that did listen, and has stopped, is gone.
+-- A process that dies closes its subscription, so its tickets can go at once, without holding up the
+-- queue until they expire. But a live client may not listen here either: it is new, an ACL denies it
+-- the channel, or it listens on another node of a Cluster. So a waiter has hung up only if it did
+-- listen, and has stopped.
 local function hasHungUp(rank, body) return sub(body, -1) == LISTENS and listenersOf(rank) == 0 end
 
 -- Returns the body to store for a ticket as it was sent. The acquire that carries it may be nil.
@@ -38,10 +41,13 @@ end
 
 local function offers(body) return sub(body, ${ticketBody.flag}) == OFFERS end
 
--- Returns what granting a ticket's offer with the releaser's token comes to, or nil if it
--- may not be. The waiter may be dead, so the vote stands for HandOffLife at most. The
--- message says which server this really is: the releaser may be wrong about that, and
--- messages reach replicas too.
+-- Works out the hand-off of a name to a ticket's offer, and changes nothing. Returns nil if there may
+-- be none. No second round can raise the token, so the releaser's token must be above all earlier
+-- ones. The waiter may be dead, so the vote stands for HandOffLife at most.
+--
+-- The waiter gets only a message, with no INFO behind it to show who sent it. The releaser may be
+-- wrong about this server's identity, and messages also reach replicas. So the script reads the
+-- replication history itself, and puts it into the message for the waiter to check.
 local function planHandOff(rank, body, token, previousMark)
   if not granting or token <= floor or token <= (previousMark or ZERO) then return nil end
   local info = not bestEffort and redis.pcall('INFO', 'replication')

@@ -14,6 +14,8 @@ local function parseBid(op, names)
   return parseVote(sub(op, ${bid.vote}, voteEnds)), sub(op, ${bid.ticket}), buckets
 end
 
+-- Stores a vote on its names and raises their token marks. If an earlier mark was not below the vote's
+-- token, the result reports it, and the client must then choose a higher token.
 local function grant(op, names, vote, buckets, deadline)
   local mark, previous = sub(op, ${bid.mark}), ZERO
   for i, stored in ipairs(call('HMGET', LEDGER, unpack(buckets))) do
@@ -24,7 +26,8 @@ local function grant(op, names, vote, buckets, deadline)
   if previous >= sub(vote.text, ${vote.token}) then return ${result.earlierMark} .. previous end
 end
 
--- Adds what helps a refused caller: the seats if it only asked for the wrong one, and a holder.
+-- Adds to a refusal what helps the caller: the seats, if it only asked for the wrong one, and a vote
+-- that holds the name, so that it knows who that is and when it expires.
 local function explain(refusal, name, vote, rank)
   local onlyTheSeat = vote.kind == PERMIT and name.seats ~= '' and not conflict(name, PERMIT) and not foreignKey(name)
   if onlyTheSeat and freeSeats(name, vote.limit) > 0 and not behind(name, vote, rank) then
@@ -34,13 +37,15 @@ local function explain(refusal, name, vote, rank)
   return holder and refusal .. aboutHolder(holder.deadline, holder.body) or refusal
 end
 
+-- Grants a vote, unless an obstacle or an earlier ticket is in its way. A refusal stores the caller's
+-- ticket. A vote that is present already, as after a hand-off, waits behind no ticket.
 local function acquire(op, names)
   local vote, ticket, buckets = parseBid(op, names)
   if not granting then return ${result.cannotVote} end
   local rank = sub(ticket, ${ticket.rank})
-  local refusal, standing, refuser = obstacle(names, vote)
+  local refusal, present, refuser = obstacle(names, vote)
   for _, name in ipairs(names) do
-    if not refusal and not standing then refusal, refuser = behind(name, vote, rank), name end
+    if not refusal and not present then refusal, refuser = behind(name, vote, rank), name end
   end
 
   if not refusal then
@@ -54,22 +59,25 @@ local function acquire(op, names)
 
   refusal = explain(refusal, refuser, vote, rank)
   putTicket(names, ticket, refuser, op)
-  -- This request may be the first to see that a holder or a waiter has gone, or have moved its own ticket.
+  -- Nothing runs when a holder or a ticket expires, so this request may be the first to see that. It
+  -- may also have moved its own ticket away from a name. Either can let another waiter in.
   for _, name in ipairs(names) do
     if name.votes.vacated or name.tickets.vacated then wake(name, { rank = rank }) end
   end
   return refusal
 end
 
--- The ticket has the id of the vote to replace.
+-- Resumes a detached lease: replaces the old vote by a new one, only where the old one still stands.
+-- So of two processes that resume the same lease, only one gets this master. The old vote's id travels
+-- in the ticket's field.
 verbs[${verb.swap}] = function(op, names)
   local vote, ticket, buckets = parseBid(op, names)
   if not granting then return ${result.cannotVote} end
   local old = parseVote(sub(ticket, ${ticket.rank.id}) .. sub(vote.text, ${#id} + 1))
   local deadline = after(vote.ttl)
   if not findVote(names[1], vote) then
-    local refusal, standing = obstacle(names, old)
-    if refusal or not standing or find(names[1].tombstones, vote.id) then return ${result.gone} end
+    local refusal, present = obstacle(names, old)
+    if refusal or not present or find(names[1].tombstones, vote.id) then return ${result.gone} end
     for _, name in ipairs(names) do
       local node = findVote(name, old)
       if node.deadline > deadline then deadline = node.deadline end
@@ -80,18 +88,23 @@ verbs[${verb.swap}] = function(op, names)
   return grant(op, names, vote, buckets, deadline)
 end
 
--- Raises the token, only where the vote is still ours.
+-- The second round of an acquire, which stores a higher token or confirms a slow win. It never puts a
+-- vote back: if the vote has gone since the first round, another may have held the name meanwhile.
 verbs[${verb.raise}] = function(op, names)
   local vote, _, buckets = parseBid(op, names)
   if not granting then return ${result.cannotVote} end
-  local refusal, standing = obstacle(names, vote)
-  if refusal or not standing then return ${result.gone} end
+  local refusal, present = obstacle(names, vote)
+  if refusal or not present then return ${result.gone} end
   grant(op, names, vote, buckets, NOW)
 end
 
--- A proof rewrites the heir's votes, and would take back one that a reclaim has counted. So once a
--- reclaim could count, a renewal first closes the stamp: with no replaced marker no proof can start,
--- and with another length the ledger has another version, so that those under way fail.
+-- A proof ends a new primary's quarantine early, by copying the old primary's votes to it. Suppose
+-- that a slow proof is under way while Alice renews here, and counts that as a reclaim. The proof
+-- could then replace her vote by its older copy, which would expire during her lease.
+--
+-- So once a reclaim could count, a renewal first rules out every proof. Without the replaced marker
+-- none can start. And a millisecond more of quarantine gives the ledger another version, so that those
+-- under way fail.
 local function closeStamp()
   local basis, stranger, replaced = readStamp()
   if replaced == NONE or heir or now - start < ${ProofTime} * 1000 then return end
@@ -100,21 +113,28 @@ local function closeStamp()
   reply[2] = describe()
 end
 
--- Renews for the TTL, or for the least time to stand. Renewing a writer's vote as a reader's downgrades it.
+-- Has a vote stand for its TTL from now, or for the request's least time if that is longer. Renewing a
+-- writer's vote as a reader's downgrades it.
+--
+-- A vote that is absent is put back, even in quarantine, but the result then says so. Alice's vote may
+-- have expired, and Bob may have held the name in between, so the client must judge whether it counts.
 local function renew(op, names)
   local vote = parseVote(sub(op, ${renewal.vote}))
-  local refusal, standing = obstacle(names, vote)
+  local refusal, present = obstacle(names, vote)
   if refusal then return refusal end
   if quarantine then closeStamp() end
   local deadline = after(math.max(vote.ttl, tonumber(sub(op, ${renewal.least}))))
-  local downgrades = standing and vote.kind == SHARED and not isReader(findVote(names[1], vote))
+  local downgrades = present and vote.kind == SHARED and not isReader(findVote(names[1], vote))
   for _, name in ipairs(names) do putVote(name, vote, deadline) end
   for _, name in ipairs(downgrades and names or {}) do wake(name, {}) end
-  if not standing then return ${result.refilled} end
+  if not present then return ${result.refilled} end
 end
 
--- The vote may have to remain for some ms, and leave a tombstone. One ticket may be dropped,
--- and one stored.
+-- Removes a vote, and lets the next waiters in. It matches the vote by its id, so Alice's late release
+-- cannot free the name that Bob holds by now.
+--
+-- The request may ask that the vote remain for some ms, and for a tombstone, which refuses an acquire
+-- that is still on its way. It may also drop one ticket and store another.
 local function release(op, names)
   local vote, remain = parseVote(sub(op, ${release.vote})), sub(op, ${release.remain})
   local stands, result = after(tonumber(remain)), nil
@@ -130,6 +150,7 @@ local function release(op, names)
       local first = nextWaiter(name, name.tickets.first)
       if first then redis.pcall('PUBLISH', channelOf(first.id), sub(first.id, ${rank.id})) end
     end
+    -- A proof may yet copy this vote here from the old primary, and must not bring it back.
     if not admitted and stands == NOW then
       putTombstone(name, vote.id, vote.ttl, ENDED)
     elseif sub(op, ${release.tombstone}) == '1' then
@@ -139,7 +160,8 @@ local function release(op, names)
   dropTicket(names, sub(op, ${release.drop.rank}))
   if granting then putTicket(names, sub(op, ${release.store})) end
 
-  -- Several names may share a mark, which one token cannot pass twice.
+  -- A release of several names hands none off. They may share a token mark, and the one token that it
+  -- carries could be above that mark only once.
   local cause = { rank = sub(op, ${release.store.rank}), kind = vote.kind, token = #names == 1 and sub(op, ${release.token}) }
   cause.seat = vote.kind == PERMIT and not result and stands == NOW and vote.node
   for _, name in ipairs(names) do
@@ -162,9 +184,12 @@ verbs[${verb.move}] = function(op, names)
   end
 end
 
--- The tombstone goes even where the vote is absent, or the holder would refill it there. It
--- outlasts the holder's validity. A swap leaves a tombstone, so the result tells that the hold
--- may have a new vote. The vote stays for as long as its lease may be valid, unless force is asked for.
+-- Revokes a vote, by a tombstone that refuses its renewals. The tombstone is left even where the vote
+-- is absent, or the holder would put its vote back there. It lasts two TTLs, to outlast the lease.
+--
+-- The vote itself stays, cut to one TTL, because its holder may be at work until then. Only a forced
+-- revocation removes it. If another tombstone stands in the vote's place, the lease may have been
+-- resumed under a new id, and the result tells the client to look again.
 local function revoke(op, names)
   if heir then return ${result.cannotVote} end -- its holder renews elsewhere
   local vote, name = parseVote(sub(op, ${revocation.vote})), names[1]
@@ -181,7 +206,7 @@ local function revoke(op, names)
   if replaced then return ${result.absent} end
 end
 
--- An ACL may deny the channel.
+-- Tells those who watch the name to look at it. An ACL may deny the channel, which is no error.
 verbs[${verb.announce}] = function(_, names) redis.pcall('PUBLISH', WAKE .. 'watchers', names[1].key) end
 
 verbs[${verb.acquire}], verbs[${verb.acquireOne}], verbs[${verb.acquireAll}] = acquire, acquire, acquire

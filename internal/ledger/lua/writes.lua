@@ -29,7 +29,8 @@ local function flush()
   drops = 0
 end
 
--- Goes with each vote that is written, so that a clock which is set back later shows.
+-- Called for each vote that is written. It stores the time, at most once a second, so that names.lua
+-- can tell when the clock has been set back.
 local function noteVote()
   if now <= latest + SECOND then return end
   latest = now
@@ -38,8 +39,9 @@ end
 
 local raised = {} -- the marks that this script has written, by bucket
 
--- Goes with each grant. It raises a name's token mark, given what was read from its bucket.
--- It returns what the name's earlier tokens are not above.
+-- Called for each grant. It raises the token mark in a name's bucket, whose stored value the caller
+-- has read. It never lowers one, or a later holder could get a token below an earlier one's. It
+-- returns the previous mark, or the floor if that is higher. No earlier token here was above that.
 local function raiseMark(bucket, stored, mark)
   stored = stored or ZERO
   if mark > (raised[bucket] or stored) then
