@@ -24,14 +24,15 @@ const (
 	CauseSentinels   Cause = "sentinels"     // no majority of its Sentinels names a master
 )
 
-// The causes of the state [Quarantined].
+// The causes of the state [Quarantined]. Only the client that saw a jump or a move waits it out.
 const (
 	CauseQuarantine Cause = "quarantine" // it may have lost its data; QuarantineError says how
 	CauseClockStep  Cause = "clock-step" // this client saw its clock jump
 	CauseMoved      Cause = "moved"      // this client saw another server at its address
 )
 
-// The causes of the state [Misconfigured].
+// The causes of the state [Misconfigured]. CauseMasterList and CauseDuplicate stop all of a
+// client's masters, and not just one.
 const (
 	CauseAccess     Cause = "access"      // it refuses the credentials, or the ACL denies a command or key
 	CauseTLS        Cause = "tls"         // its certificate does not pass, or it refuses the client's

@@ -25,6 +25,9 @@ import (
 
 // Client takes locks on one set of masters. It is safe for concurrent use, and
 // works best when a process shares one: its goroutines' calls travel together.
+//
+// A client that has not locked for a minute, and neither holds nor watches a name, sends nothing and
+// runs no goroutine. It can then be garbage collected even if it was never closed.
 type Client struct {
 	settings
 	label    string
@@ -47,6 +50,9 @@ type Client struct {
 	stopping         atomic.Bool
 	stopped          chan struct{}
 
+	// mu guards the rest. No mutex of this package is held while a request is submitted, because its
+	// reply may come at once, nor while the logger or the observer is called. Under this one, only the
+	// mutex of a new fleet's comparison of identities may be locked.
 	mu    sync.Mutex
 	holds map[*liveHold]struct{} // all that are not released
 	// bestEffortFleet is that of a strict client, or nil.
@@ -69,6 +75,12 @@ type Client struct {
 //
 // Dial connects on first use, so it succeeds while masters are down; call
 // [Client.Ready] to wait for them.
+//
+// In a Sentinel URL, the user and password before the @ are the Sentinels'. The primary's go in
+// username= and password=. A + there means a space, so percent-encode + ; & # and %. Further addresses
+// may be given as addr=, and the other Sentinels or nodes are discovered. Sentinels announce IP
+// addresses unless told otherwise. So with tls_verify_node_host, and certificates that have no IP
+// address, list every Sentinel by name.
 func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 	if ctx.Err() != nil {
 		return nil, (&failure{verdict: ErrNoQuorum}).endedBy(ctx)
@@ -81,6 +93,15 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // go-redis's default options, and stay open after [Client.Close]. A failover client
 // needs [WithSentinels]. Of a cluster client only the options are used, since votes
 // must go to each node on a connection that is known to be that node's.
+//
+// A strict client takes only *redis.Client and *redis.ClusterClient, because a wrapper hides which
+// server answers; see [WithBestEffort] for other types. Calls are sent in batches and under no
+// caller's context, so a tracing hook on a borrowed client records each batch as a root span.
+//
+// A borrowed client has one round timeout, and at least 1 s, to dial or to find a connection in its
+// pool. If it has none and a new connection works, Quorate goes on with connections of its own, which
+// the client's hooks do not see. It does so from the start if the client has no pool for pipelines
+// (PipelinePoolSize -1), since a renewal would wait there behind the application's blocking reads.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
 		if s.access.Given() {

@@ -203,7 +203,7 @@ func TestClusterAsOneOfThree(t *testing.T) {
 	requireVerdict(t, tryErr(t, rival, "third"), redlock.ErrNoQuorum)
 }
 
-// The user has the ACL of docs/operations.md.
+// The user has the ACL of docs/guides/deploying.md.
 func TestNewClusterUnderTheSmallestACL(t *testing.T) {
 	t.Parallel()
 	rules := []string{"~app:*", "resetchannels", "-@all", "+cluster|slots", "+cluster|myid"}

@@ -53,8 +53,8 @@
 // each request to the masters. internal/testbed/mutants/RULES.txt says where each safety rule is.
 //
 // Three invariants are kept here. A hold changes only in liveHold.step, which first ends its leases if
-// their time has passed. A lease ends once, and is reported once. And every call and hold is
-// registered with the client before it checks for closing, so that Close misses none.
+// their time has passed. A lease ends once, and is reported once. And a call or hold that
+// begins just as the client closes is either seen by Close or refused.
 //
 // Read client.go and options.go first. Then follow one lock through request.go, lock.go, livehold.go,
 // renew.go and lease.go, and see errors.go and close.go for how it ends. Each of the other files adds

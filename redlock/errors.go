@@ -53,6 +53,10 @@ type QuarantineError struct {
 	Left time.Duration // until it can vote again
 	// Reason says what has happened, as far as this client can tell, such as "it was promoted
 	// in a failover". It is for people to read, and its words may change.
+	//
+	// A server that has lost its data cannot tell how, so a client that knew it before says more than
+	// a new one. To a new client, a restart that kept no data looks like a first start, and so does a
+	// flush in the server's first minute. A client of a Cluster always speaks as a new one.
 	Reason string
 
 	stranger, replicated bool

@@ -15,7 +15,7 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// These tests spell out format v1, as "Stored layout" in docs/protocol.md gives it.
+// These tests spell out format v1, as docs/reference/storage.md and the comments in internal/ledger give it.
 // Clients of different releases share a ledger, so a change that fails them needs a
 // new format.
 

@@ -34,8 +34,8 @@ type LockInfo struct {
 	// for just this name inside this client. It may be far below the number of waiting goroutines.
 	//
 	// A client queues its calls itself. It has one ticket for all that want the name alone, and none
-	// for them while one of its Lock or Do calls holds it. It has up to 64 for readers and permits. Calls for
-	// several names have their ticket only at the name that has last refused them.
+	// for them while one of its Lock or Do calls holds it. It has up to 64 for readers and
+	// permits. Calls for several names have their ticket only at the name that last refused them.
 	Waiters int
 	Masters []MasterView
 }
@@ -54,6 +54,9 @@ type MasterView struct {
 
 // Inspect says who holds a name, and counts the waiters that it can see. It changes nothing on the
 // masters. Without a majority the answer is unknown, and the error [ErrNoQuorum].
+//
+// Many holders are read a page at a time, so the answer is no snapshot. After a lock has passed
+// between goroutines of one client, it may show an earlier token until the next renewal.
 func (c *Client) Inspect(ctx context.Context, name string) (LockInfo, error) {
 	return c.inspect(ctx, name, ledger.Walked)
 }
@@ -107,6 +110,8 @@ func (c *Client) look(ctx context.Context, name string, way ledger.Reading) (Loc
 
 // Names returns, sorted, the names that are held or waited for, and some that were a
 // moment ago; [Client.Inspect] tells which. It reads every ledger from end to end.
+//
+// In a Redis Cluster whose prefix has no hash tag, that is one for each of the 16,384 slots.
 func (c *Client) Names(ctx context.Context) (names []string, err error) {
 	err = c.call(ctx, "", func(ctx context.Context) *failure {
 		keys, missed := c.fleet.Keys(ctx)

@@ -224,6 +224,8 @@ func (l *Lease) awaitRelease(ctx context.Context, sent release, valid time.Time)
 // Suppose that a step of the masters' clocks ends Alice's votes early, and Bob wins. Her release is
 // her last chance to learn of that. If it said nothing, Do would return nil for work that was not
 // alone. Once the time valid has passed, the votes may simply have expired, which shows nothing.
+//
+// Nor is a master among the lacking if a quarantine, or an earlier copy of the release, explains it.
 func (l *Lease) goneEarly(lacking quorum.Set, valid time.Time) error {
 	if lacking.Len() < l.hold.Fleet.Majority() || clock.Passed(time.Now(), valid) {
 		return nil

@@ -22,8 +22,9 @@ type liveHold struct {
 
 	renewing atomic.Pointer[fleet.Round] // the timer's renewal, while it is under way
 
-	// mu guards the rest, the claim's token and kind, and the state of the leases. It is never
-	// held while a request is submitted: the reply may come at once.
+	// mu guards the rest, the claim's token and kind, and the state of the leases. It is never held
+	// while a request is submitted, because the reply may come at once and need it. Under it, only the
+	// client's mutex and that of the engine's lines may be locked.
 	mu          sync.Mutex
 	turn        *acquire.Line // whose turn it has, or nil
 	life        hold.Hold

@@ -13,6 +13,9 @@ import (
 // Lock waits for the lock on name until ctx ends. Waiters are served in the order
 // in which they began, across all clients; one that is about to reach its deadline is
 // passed over. The context bounds only the wait: the lease keeps its values, and outlives it.
+//
+// A call that fails waits briefly for the masters to confirm that it has withdrawn, so the process may
+// exit straight afterwards.
 func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
 	return c.lock(ctx, &request{}, name, opts)
 }

@@ -54,6 +54,9 @@ type settings struct {
 // WithTTL sets how long a lease lasts without a renewal, and so how long a lock stays taken after its
 // holder dies. It does not limit a live holder; [HoldAtMost] does. The default is MaxTTL: the
 // client's, or the one that the masters store if that is less.
+//
+// If a master's clock is set back, a dead holder's vote there lasts for its TTL and 1 s from when a
+// client next looks at the name.
 func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = &d } }
 
 // WithMaxTTL sets the longest TTL in the deployment, which is also about how long a master that may
@@ -61,8 +64,9 @@ func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = &d } }
 // makes a dead holder block others for longer, unless [WithTTL] is given.
 //
 // Give the same value to all clients of the same masters and prefix. A client with less than the
-// masters store gets [ErrConfig]. One with more works, but no grant is valid for longer than the
-// stored value, so it renews more often. [Client.SetMaxTTL] changes the stored value.
+// masters store keeps the leases that it holds, but gets [ErrConfig] for new ones. One with more
+// works, but no grant is valid for longer than the stored value. So it renews more often, even under
+// [ManualRenewal]. [Client.SetMaxTTL] changes the stored value.
 func WithMaxTTL(d time.Duration) Option { return func(s *settings) { s.maxTTL = d } }
 
 // WithPrefix puts prefix before every key and channel. Clients with different
@@ -78,6 +82,9 @@ func WithDriftFactor(factor float64) Option {
 // WithRoundTimeout sets how long one round waits for a majority, and one call for
 // its master. The default is a third of MaxTTL, between 250 ms and 1 s. A round for a
 // new lock may take one round trip more, since it may have to wait for the call before it.
+//
+// Such a round also waits no longer than the lease's TTL. The round trips of connecting are not
+// counted against a round, up to ten times its timeout.
 func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
 
 // WithAddressLag promises that when a master's address moves to another server, as at a

@@ -55,6 +55,9 @@ func HoldAtMost(d time.Duration) LockOption {
 // for a job that must succeed once, use package once. What d has beyond MaxTTL lasts only
 // while a majority of the masters keeps its data. A call that fails leaves the name free, even
 // if it had been granted when the client was closed or the context ended.
+//
+// A master that is new to the list has no record of the hold, and so counts as one that has lost its
+// data. [Client.Revoke] frees the name early.
 func HoldAtLeast(d time.Duration) LockOption { return func(r *request) { r.AtLeast = d } }
 
 // ManualRenewal ends the lease after its TTL unless [Lease.Extend] is called. If the masters grant
@@ -65,14 +68,22 @@ func ManualRenewal() LockOption { return func(r *request) { r.Manual = true } }
 // same name. The new lease has that one's token and terms, and the name is free
 // once both are unlocked. A writer that has re-entered with [Shared], and then unlocks
 // its write, lets other readers in. Without this option such a call is [ErrConfig].
+//
+// While a writer's [HoldAtLeast] runs, unlocking its write lets no other readers in.
 func Reentrant() LockOption { return func(r *request) { r.reentrant = true } }
 
 // Shared asks for a read lock. Any number of readers may hold a name together, but no writer or permit
 // beside them. Once a writer waits, new readers wait behind it.
+//
+// Tokens do not order readers among themselves. After many readers have crashed, the next writer takes
+// up to one more round trip for each 256 of them.
 func Shared() LockOption { return func(r *request) { r.setKind(ledger.Shared) } }
 
 // Permits asks for one of a semaphore's n permits. To change its size, deploy another n. While callers
 // disagree on n, the semaphore has no more holders than the largest n in use.
+//
+// Tokens do not order the holders of permits among themselves. [Client.Inspect] shows the n that each
+// holder gave.
 func Permits(n int) LockOption {
 	return func(r *request) {
 		r.setKind(ledger.Permit)
@@ -87,6 +98,9 @@ func (r *request) setKind(kind ledger.Kind) {
 
 // Together locks these names as well, all or none, under one lease and one token.
 // The order does not matter. In a Redis Cluster they need a common hash tag.
+//
+// It goes with [Shared], but not with [Permits]. A waiter queues only at the name that last refused
+// it, so it may wait indefinitely for names that are never free at the same time.
 func Together(names ...string) LockOption {
 	return func(r *request) { r.together = append(r.together, names...) }
 }

@@ -27,7 +27,7 @@ func TestSentinelGroupIsAMasterLikeAnyOther(t *testing.T) {
 	t.Parallel()
 	group := admittedGroup(t)
 	addrs, server := testbed.FrontAddrs(group.Sentinels), group.Servers[0].Addr()
-	for _, sentinel := range group.Sentinels { // the ACL of docs/replication.md
+	for _, sentinel := range group.Sentinels { // the ACL of docs/guides/deploying.md
 		require.NoError(t, sentinel.Admin().ACLSetUser(t.Context(), "asker", "on", ">s-"+groupPassword, "-@all",
 			"+sentinel|myid", "+sentinel|master", "+sentinel|sentinels", "+sentinel|get-master-addr-by-name").Err())
 	}

@@ -51,6 +51,8 @@ type Status struct {
 // MasterStatus is the state of one master. Of a Redis Cluster, it describes the
 // node that is worst off.
 type MasterStatus struct {
+	// Addr names a Sentinel group or Cluster by the first address that was given. That may be a
+	// healthy Sentinel or node, so the text of Err also names the server that has the fault.
 	Addr  string
 	State MasterState
 	Cause Cause // empty for Voting
@@ -120,6 +122,9 @@ func (c *Client) masterStatus(index int, exam fleet.Exam) MasterStatus {
 
 // Ready waits until a majority of the masters would give this client a vote, which for
 // new masters takes a quarantine. Call it at start-up, so that no request has to wait for that.
+//
+// In a Redis Cluster whose prefix has no hash tag, it reads a few fields of each slot's ledger, and
+// probes a sample and those that differ.
 func (c *Client) Ready(ctx context.Context) error {
 	return c.call(ctx, "", func(ctx context.Context) (last *failure) {
 		c.fleet.Activate()
@@ -149,6 +154,14 @@ func (c *Client) Ready(ctx context.Context) error {
 // It needs an answer from every master, and a client whose own MaxTTL is at least the
 // new value. Lowering takes one old MaxTTL. If it fails midway, locking stays safe,
 // and calling it again completes the change.
+//
+// If all masters lose their data, the clients that come during the quarantine put the stored value
+// back. That is the one which a client remembers, or else the lowest of their settings, and the
+// quarantine is as long as the highest needs. If all clients are short-lived, one with the higher
+// setting may come alone in the middle of a change and shut the others out, until SetMaxTTL lets them
+// in again. When raising from 10 s or more, keep [WithTTL] at the old value to rule that out.
+//
+// In a Redis Cluster whose prefix has no hash tag, the call visits all 16,384 slots.
 func (c *Client) SetMaxTTL(ctx context.Context, maxTTL time.Duration) error {
 	if err := checkMaxTTL(maxTTL); err != nil {
 		return err

@@ -23,7 +23,7 @@ var advice = map[redlock.Cause]struct{ check, mend string }{
 	redlock.CauseQuarantine:  {"quarantine", "wait; `redlock init` returns when it can vote"},
 	redlock.CauseClockStep:   {"clock", "wait, and set NTP to slew and not to step"},
 	redlock.CauseMoved:       {"quarantine", "wait; `redlock init` returns when it can vote"},
-	redlock.CauseAccess:      {"acl", "check the user and the password, and the ACL in docs/operations.md"},
+	redlock.CauseAccess:      {"acl", "check the user and the password, and the ACL in docs/guides/deploying.md"},
 	redlock.CauseTLS:         {"tls", "correct --cacert, --cert, --key or --sni, the URL, or the server's certificate, as the fault says"},
 	redlock.CauseScripts:     {"scripts", "allow Lua scripts on it and on any proxy, or list a server that runs them"},
 	redlock.CauseMaxTTL:      {"max-ttl", "set " + maxTTLVar + " to the stored value, wherever redlock runs"},

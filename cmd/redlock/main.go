@@ -1,5 +1,5 @@
 // Command redlock is Quorate's command line: flock across machines, and an
-// operator's view of the masters. docs/cli.md is its manual.
+// operator's view of the masters. docs/reference/cli.md is its manual.
 package main
 
 import (

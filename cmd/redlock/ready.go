@@ -123,6 +123,8 @@ func (g *gate) hasWork(status redlock.Status) bool {
 
 // unconfirmed reports whether only Status says that a majority can vote. Of a Redis
 // Cluster it sees one slot on each node, and Client.Ready sees them all.
+//
+// So if one Cluster among several is asked about, it is judged by those slots only.
 func (g *gate) unconfirmed(status redlock.Status) bool {
 	return status.Voting >= status.Majority && !g.returned
 }

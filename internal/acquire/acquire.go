@@ -76,7 +76,9 @@ type Engine struct {
 	tieBreakers chan struct{} // an entry per try that has a ticket
 	seats       atomic.Uint32 // spreads simultaneous calls over a semaphore's seats
 
-	mu    sync.Mutex // guards the lines, and what they know of their calls and agents
+	// mu guards the lines, and what they know of their calls and agents. No other mutex is locked
+	// under it.
+	mu    sync.Mutex
 	lines map[string]*Line
 }
 

@@ -106,8 +106,8 @@ func (s *splitWatch) judge(round *fleet.Round, majority, limit, seat int) prospe
 	if s.splits > 0 && !showsVote(round) {
 		held = false
 	}
-	// A semaphore is not full while a majority has some free seat, even if not the same one. Other
-	// tries may be about to give theirs back.
+	// A semaphore is full only if a majority has no free seat at all. If the free seats merely differ
+	// between masters, other tries may be about to give theirs back.
 	if held && full >= majority {
 		*s = splitWatch{}
 		return prospect{settled: true, seat: -1}

@@ -34,7 +34,7 @@
 //
 //   - No two votes that exclude each other stand on one name (lua/votes.lua).
 //   - The votes and the marker are in one key, so a server cannot lose a vote unnoticed.
-//   - A ledger grants nothing to a strict client unless it is Admitted.
+//   - A ledger grants a strict client no new vote unless it is Admitted.
 //   - No grant lowers a token mark, and no renewal shortens a deadline.
 //   - Every request is safe to repeat, since a client cannot know whether one without an answer has
 //     run. An id is never used again after its release, so a late request cannot touch a later vote.

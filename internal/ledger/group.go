@@ -23,6 +23,8 @@ type Group struct {
 	Alone       bool   // it is what is left of a pair, and needs no replica to answer
 }
 
+// groupFormat is how a Group is stored: Size, Lag in ms, Edition, Attachments, Member and Alone as 0
+// or 1, and Marker or a dash. A lone server with no lag stores no record.
 const groupFormat = "%d,%d,%d,%d,%d,%d,%s"
 
 // none stands in a request or a field for a value that is absent.

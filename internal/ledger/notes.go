@@ -44,6 +44,8 @@ type Note struct {
 // Notes is the field in which a ledger keeps its notes, with a space between them. A note is
 // its size, a comma before each entry, and an at sign before its time. An entry is its run_id,
 // and a full stop before each address.
+//
+// Each run_id and address is stored as its Tag. A note has a time only if there are several notes.
 type Notes string
 
 const (

@@ -13,7 +13,7 @@ import "sync/atomic"
 // blocked for a TTL with nobody holding it. Such a late request is called a straggler. A tombstone
 // refuses it, but costs a write, so it is left only where a request is in flight or went unanswered.
 //
-// Each master's requests are sent by another goroutine, and there is no mutex. The order of the reads
+// Each master's requests are sent by its own goroutine, and there is no mutex. The order of the reads
 // and writes therefore matters in two places, which Depart and Wire explain.
 type sends struct {
 	ended      atomic.Bool   // a release was made: nothing else is sent any more

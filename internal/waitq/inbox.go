@@ -27,6 +27,7 @@ import (
 // Inboxes routes the masters' wake-ups to the waiters they are meant for. The zero
 // value is ready.
 type Inboxes struct {
+	// No other mutex is locked under mu.
 	mu   sync.Mutex
 	open map[ledger.ID]*Inbox
 	// An inbox is opened only once its waiter has been refused, and a wake-up may come

@@ -8,6 +8,7 @@ import (
 
 // Watchers routes announcements to those who watch a key. The zero value is ready.
 type Watchers struct {
+	// No other mutex is locked under mu.
 	mu   sync.Mutex
 	keys map[chan struct{}]string
 }

@@ -66,6 +66,9 @@ func New(locks *redlock.Client, rdb redis.UniversalClient, ttl time.Duration, op
 // caller's own. If ctx ends, Get returns and the load goes on for the others.
 // A Loader's error is not stored. It goes to all in this process who wait for it, except
 // that a Get that began after an Invalidate loads again.
+//
+// A loader that returns no bytes gives an empty value, which is cached like any other. A loader that
+// loses its lease runs on and answers its own readers, but stores nothing if another has begun since.
 func (c *Cache) Get(ctx context.Context, key string, load Loader) ([]byte, error) {
 	if key == "" || load == nil {
 		return nil, configError("Get needs a key and a loader")

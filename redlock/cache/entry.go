@@ -8,9 +8,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// entry is what a key holds. docs/cache.md gives the format, which later releases
-// must keep reading. All of a key's state is in that one key, so any key suits a
-// Redis Cluster.
+// entry is what a key holds. docs/reference/storage.md gives the format, which later releases must
+// keep reading. All of a key's state is in that one key, so any key suits a Redis Cluster. A claim's
+// time is the server's, and its token is 0 if the loader has no lock.
 type entry string
 
 const (

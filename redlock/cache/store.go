@@ -23,6 +23,9 @@ type storeID string
 const (
 	unknownStore storeID = ""
 
+	// storeIDKey is safe to delete, since each load writes it again if it is missing. Delete it on a
+	// copy of a Redis that is to serve another cache, or the two caches will wait for each other's
+	// loads.
 	storeIDKey = "quorate-cache-id"
 	// storeMarker stands between the process and the id in the label of a load lock.
 	storeMarker = " loads for "

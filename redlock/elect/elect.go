@@ -194,6 +194,8 @@ func (e *Elector) serve(ctx context.Context, lead func(context.Context) error) (
 
 // Resign ends the present term, if any, and does not wait: the next leader begins
 // once lead has returned. To leave the election for good, end the context of Run.
+//
+// The candidate that has waited longest leads next. If none waits, this one leads again.
 func (e *Elector) Resign() {
 	if t := e.term.Load(); t != nil {
 		t.end(ErrResigned)

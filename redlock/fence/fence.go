@@ -18,6 +18,10 @@
 //
 // [Update] and [Table.Update] need no lock: they write only if the version that
 // they read still stands. A key or row is either fenced or versioned, never both.
+//
+// A call that finds its key missing reads the eviction policy with INFO memory, which costs [Peek] and
+// [Update] one more round trip. An ACL that denies INFO gives [redlock.ErrConfig]. A server that shows
+// no policy, such as miniredis, is accepted.
 package fence
 
 import (

@@ -24,6 +24,8 @@ type PgxPool[Tx any] interface {
 
 // PgxTable is a [Table] for pgx's own pools and transactions. Tx is pgx.Tx. It is safe
 // for concurrent use.
+//
+// The error for a missing row matches [database/sql.ErrNoRows] from pgx 5.7 on.
 type PgxTable[K any, Tx pgxEnder] struct {
 	rows    rows[K]
 	session func(Tx) session // a field, to keep Tag and Row out of this type's name

@@ -62,6 +62,9 @@ func DurableStore() Option { return func(a *access) { a.durable = true } }
 // Pass the lease's context, or one made from it. A Redis that has restarted or failed over may have
 // forgotten a later holder's claim, and only the lease can show that there was none. Without it, the
 // first token that comes to each key afterwards gets ErrStale.
+//
+// Even without the lease's context, a key that is missing, or was last written by a version that
+// stored no server, accepts any token that is not below the stored one.
 func Get(ctx context.Context, rdb redis.UniversalClient, key string, token int64, opts ...Option) (string, error) {
 	value, err := access{key: key, token: token}.run(ctx, rdb, opts)
 	return value, onKey(key, err)
@@ -69,6 +72,10 @@ func Get(ctx context.Context, rdb redis.UniversalClient, key string, token int64
 
 // Set claims key for token as [Get] does and writes its value, or returns [ErrStale]. A holder
 // may write any number of times. After a network error the write may have happened.
+//
+// A Set that go-redis sends again, or that arrives late, never undoes a later one. But the write may
+// have happened even after ErrStale, if its reply was lost and the next holder wrote before go-redis
+// sent it again.
 func Set(ctx context.Context, rdb redis.UniversalClient, key string, token int64, value string, opts ...Option) error {
 	writer := process + ":" + strconv.FormatInt(token, 10)
 	_, err := access{key: key, token: token, writer: writer, write: writes.Add(1), value: value}.run(ctx, rdb, opts)

@@ -13,16 +13,20 @@ import (
 	"github.com/quorate/quorate/redlock"
 )
 
-// Prepare lets a test's own Redis vote at once, so that code which makes its own client
-// runs unchanged. It takes the arguments that this code gives [redlock.Dial]; the prefix and
-// MaxTTL must be the same. Call it before that code starts, and after each flush. It
-// deletes nothing, and leaves masters alone that vote already, so parallel tests may each call it.
-// It waits up to 10 s for servers that are still starting, as in a new container.
+// Prepare lets a test's own Redis vote at once, so that code which makes its own client runs
+// unchanged. It takes the arguments that this code gives [redlock.Dial]; the prefix and MaxTTL must be
+// the same. Call it before that code starts, and after each flush. It deletes nothing, and leaves
+// masters alone that vote already, so parallel tests may each call it. It waits up to 10 s for servers
+// that are still starting, as in a new container.
 //
-// Never point it at servers that are in use: it skips the quarantine, without which a lock
-// can have two holders. It runs only under go test, and refuses servers that are new to the
-// process if a quarantine runs there, or if only some of them vote. It cannot tell a test's
-// servers from live ones that have all just lost their data.
+// Clients may run on across a flush, but must hold no lock. Keep parallel tests apart by prefix or
+// database, and flush none that another uses. On a Cluster, Prepare goes through all 16,384 slots,
+// which takes seconds, unless the prefix has a hash tag.
+//
+// Never point it at servers that are in use: it skips the quarantine, without which a lock can have
+// two holders. As a guard it runs only under go test. It also refuses servers that look like a live
+// deployment: this process has not prepared them before, and a quarantine runs there or only some of
+// them vote. It cannot tell a test's servers from live ones that have all just lost their data.
 func Prepare(t TB, urls []string, opts ...redlock.Option) {
 	t.Helper()
 	client, err := redlock.Dial(context.Background(), urls, unobserved(opts)...)

@@ -1,5 +1,15 @@
--- The arguments of a call, and the item's hash; docs/stock.md has the layout.
--- This follows records.lua. The eviction guard owns the last argument.
+-- The arguments of a call, and the item's hash; docs/reference/storage.md has the layout. This follows
+-- records.lua. The eviction guard owns the last argument.
+--
+-- Beside the counts and tokens, the hash has these fields:
+--
+--   indexed    is there once the item has an index
+--   server     the stamp of the server on which the item was counted
+--   recount    the token of the last recount
+--   uncounted  is there while a recount is needed
+--
+-- An item that an earlier release stored has no stamp, and gets that of the first server on which it
+-- is used.
 local verb, segments, retention = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local quantity, caller, token = tonumber(ARGV[4]), ARGV[5], ARGV[6]
 local isDurable, hasBooks = ARGV[7] == '1', ARGV[8] == '1'

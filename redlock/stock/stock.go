@@ -11,6 +11,11 @@
 //
 // The store's maxmemory-policy must be noeviction or volatile-*: under allkeys-*, a missing
 // key is refused with [redlock.ErrConfig].
+//
+// If an item's counts or its index is missing while the other is there, calls are refused under any
+// policy until a recount, though Count works if the counts are there. If an order's record is missing
+// before it is due, calls with its id are refused until then, or until a recount whose books have that
+// id. A backup, or a replica that comes or goes, needs no recount.
 package stock
 
 import (
@@ -164,6 +169,10 @@ func (s *Stock) Count(ctx context.Context) (int64, error) {
 
 // Prune deletes the records of all orders whose retention has passed, in short steps.
 // Orders and restocks do that as they go, so only an item that gets no more needs it.
+//
+// The record of a restock is never deleted. The script does not declare the keys of the records that
+// it deletes. Dragonfly's manual says that it refuses such scripts unless it is started with
+// --default_lua_flags=allow-undeclared-keys. This package has not been run on Dragonfly.
 func (s *Stock) Prune(ctx context.Context) error {
 	for {
 		answer, err := s.run(ctx, call{verb: prune})

@@ -1,6 +1,9 @@
 -- One change to one stock. This follows counts.lua, whose list has the locked segments and their tokens.
 -- Every check comes before the first change to a count, and a second copy of a call
 -- changes nothing.
+--
+-- An order's record is "taken <n> <random id of the call>", with r<token> behind it after a recount,
+-- or "returned <n> ". A restock's is "added <n> ". The last two end in a space.
 local recordKey = KEYS[3]
 
 if hasIndex and not hadIndex then return {'lost', hash} end

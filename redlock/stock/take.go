@@ -36,6 +36,11 @@ type Receipt struct {
 //
 // After a network error or the end of ctx the order may have been taken. Call Take
 // again with the same id, or [Stock.GiveBack].
+//
+// [ErrSoldOut] means that the total was below n at one instant during the call. An order takes four
+// round trips with its lock and release, or three if work is nil. With best-effort locks, masters that
+// have lost their data may give tokens below a segment's last one. That segment's orders then get
+// ErrLost until the masters' clocks have caught up.
 func (s *Stock) Take(ctx context.Context, order string, n int64, work func(context.Context) error) (Receipt, error) {
 	if err := cmp.Or(checkID(order), checkQuantity(n)); err != nil {
 		return Receipt{}, s.wrap(err)
@@ -53,7 +58,9 @@ func (s *Stock) Take(ctx context.Context, order string, n int64, work func(conte
 	return Receipt{Repeat: t.answer.repeat && !t.interrupted, Left: t.answer.left}, nil
 }
 
-// lockStem has a hash tag, so that segments can be locked together in a Cluster.
+// lockStem begins the name of each of an item's locks: <stem><i> guards segment i, <stem>recount a
+// recount, and <stem>gather the wait for several segments. It has a hash tag, so that segments can be
+// locked together in a Cluster.
 func (s *Stock) lockStem() string { return s.prefix + "stock:{" + s.name + "}:" }
 
 func (s *Stock) lockName(segment int) string { return s.lockStem() + strconv.Itoa(segment) }

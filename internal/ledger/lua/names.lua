@@ -6,6 +6,9 @@
 --
 -- Saving also keeps the name's plain key in step with its votes. That key is what other Redlock
 -- libraries lock, so it keeps them out, and theirs keeps us out.
+--
+-- In full, such a record is the star and then, with spaces between them: the two ids of the votes, the
+-- tickets and the tombstones, a semaphore's seats, and the vote if there is only one.
 
 --include lists
 
@@ -39,6 +42,8 @@ end
 -- says so.
 local setBack = latest > now
 
+-- This field has the deadline of a vote under HoldAtLeast that was written after the clock was set
+-- back.
 local function keptField(id) return OWN .. 'kept:' .. id end
 
 local cutsLeft = 128 -- in this script; later ones go on

@@ -1,6 +1,9 @@
 -- The nodes of the doubly linked lists inside the ledger. Each is a field of its own, so that
 -- a request costs the same beside ten readers or waiters as beside ten thousand.
 -- A node is { id, deadline, body }. Tickets sort by id, all else by deadline.
+--
+-- Its field is <list>:<id>:<key>, where the list is vote, ticket or tombstone. The value is its
+-- deadline, the previous id, the next id and its body, with spaces between them.
 
 --include batch
 

@@ -4,6 +4,9 @@
 --
 -- A list's posts are one string of fixed-width entries, in the list's order. Nothing updates a post
 -- when its node moves or goes. It is only a hint, and is checked against the node before each use.
+--
+-- The field is posts:<list>:<key>, and has up to MOST_POSTS entries. Each is a ticket's rank, or else
+-- a deadline and a node's id, padded with spaces.
 
 --include nodes
 --include writes

@@ -12,6 +12,7 @@
 -- These are apart from the other verbs, because upkeep.lua refuses them to a best-effort client.
 local standingVerbs = {}
 
+-- Until when one client has the copying of the old primary's votes to itself.
 local COPYING = OWN .. 'copying'
 
 local function writeLimits(max, cap, basis, stranger, replaced, replacedMaxTTL)
@@ -83,6 +84,9 @@ end
 --
 -- There is only ever one heir. If two replicas were promoted in turn and both were given this ledger's
 -- votes, the second would lack those that the first has granted since.
+--
+-- The field heir has the start of the quarantine, the heir's marker, and for how long the ledger may
+-- not be stamped. Beside a quarantine with another start it means nothing.
 standingVerbs[${verb.retire}] = function(op)
   local named, wait, stored = match(op, '^(%S+) (%d+) (%d+)$', ${request.arguments})
   if admitted and otherList == 0 then

@@ -8,6 +8,10 @@
 --
 -- A promoted replica may have its old primary's stamp. Only the second part then still holds, so that
 -- a failover does not spare a stranger its longer wait.
+--
+-- It is stored as five words: the start of its quarantine, and then those four. The second part is 2
+-- for a stranger, and otherwise 0 or 1. A stamp that is absent, or has another start, reads as "set 0
+-- - 0".
 local function readStamp()
   local stamp = quarantine and call('HGET', LEDGER, STAMP)
   local current = stamp and sub(stamp, ${quarantine.start}) == sub(quarantine, ${quarantine.start})

@@ -1,6 +1,9 @@
 -- The sweep. Fields of a hash do not expire, and a request removes only what has expired on its own
 -- names. A name that nobody asks for again would stay for ever, so clients go through the whole
 -- ledger, a page at a time.
+--
+-- Only older clients write the fields group:, index:, entry: and posts:entry:. The sweep removes those
+-- too once they have expired.
 
 --include answers
 --include names

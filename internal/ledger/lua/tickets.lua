@@ -3,6 +3,10 @@
 -- A ticket's body begins with the kind and the limit of the hold that it waits for. An offer may
 -- follow: the vote that the waiter wants, so that a release can grant it at once, which is called a
 -- hand-off. The last character says whether the client was subscribed when the ticket was stored.
+--
+-- That character is ~ if it was subscribed. Otherwise an offer ends with a full stop, and any other
+-- body has no such character. An older client may add !, which is ignored, or +, for which see
+-- waitsElsewhere in queue.lua.
 
 --include masters
 

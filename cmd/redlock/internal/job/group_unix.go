@@ -29,7 +29,8 @@ func Shell(shell, script string) []string {
 // lastSignal is the highest number that a signal has on Linux.
 const lastSignal = 64
 
-// group is the command's process group.
+// group is the command's process group. Forwarded signals and Ctrl-Z do not reach processes that have
+// left it. If the guardian is killed, the exit status is 137.
 type group struct {
 	family
 	id       int // the command's pid; 0 until it has started
