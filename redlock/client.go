@@ -25,6 +25,9 @@ import (
 
 // Client takes locks on one set of masters. It is safe for concurrent use, and
 // works best when a process shares one: its goroutines' calls travel together.
+//
+// A client that has not locked for a minute, and neither holds nor watches a name, sends nothing and
+// runs no goroutine. It can then be garbage collected even if it was never closed.
 type Client struct {
 	settings
 	label    string
@@ -37,16 +40,19 @@ type Client struct {
 	health   health
 
 	calls            atomic.Int64 // under way; Close waits for them
-	functions        atomic.Int64 // that Do is running; and for those
+	functions        atomic.Int64 // that Do is running; Close waits for those too
 	closed           atomic.Bool
-	gaveUp           atomic.Bool     // it has stopped before all of those returned
-	leftBehind       string          // what that was, for the error of Shutdown; set before gaveUp
+	gaveUp           atomic.Bool     // the client has stopped while work was still under way
+	leftBehind       string          // what work that was, for the error of Shutdown; set before gaveUp
 	life             context.Context // ends when the client ends every call
 	open             context.Context // ends when it takes no new work: with life, or earlier by Shutdown
 	endLife, endOpen context.CancelFunc
 	stopping         atomic.Bool
 	stopped          chan struct{}
 
+	// mu guards the rest. No mutex of this package is held while a request is submitted, because its
+	// reply may come at once, nor while the logger or the observer is called. Under this one, only the
+	// mutex of a new fleet's comparison of identities may be locked.
 	mu    sync.Mutex
 	holds map[*liveHold]struct{} // all that are not released
 	// bestEffortFleet is that of a strict client, or nil.
@@ -69,6 +75,12 @@ type Client struct {
 //
 // Dial connects on first use, so it succeeds while masters are down; call
 // [Client.Ready] to wait for them.
+//
+// In a Sentinel URL, the user and password before the @ are the Sentinels'. The primary's go in
+// username= and password=. A + there means a space, so percent-encode + ; & # and %. Further addresses
+// may be given as addr=, and the other Sentinels or nodes are discovered. Sentinels announce IP
+// addresses unless told otherwise. So with tls_verify_node_host, and certificates that have no IP
+// address, list every Sentinel by name.
 func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 	if ctx.Err() != nil {
 		return nil, (&failure{verdict: ErrNoQuorum}).endedBy(ctx)
@@ -81,6 +93,15 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // go-redis's default options, and stay open after [Client.Close]. A failover client
 // needs [WithSentinels]. Of a cluster client only the options are used, since votes
 // must go to each node on a connection that is known to be that node's.
+//
+// A strict client takes only *redis.Client and *redis.ClusterClient, because a wrapper hides which
+// server answers; see [WithBestEffort] for other types. Calls are sent in batches and under no
+// caller's context, so a tracing hook on a borrowed client records each batch as a root span.
+//
+// A borrowed client has one round timeout, and at least 1 s, to dial or to find a connection in its
+// pool. If it has none and a new connection works, Quorate goes on with connections of its own, which
+// the client's hooks do not see. It does so from the start if the client has no pool for pipelines
+// (PipelinePoolSize -1), since a renewal would wait there behind the application's blocking reads.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
 		if s.access.Given() {
@@ -154,8 +175,9 @@ func (c *Client) defaultTTL() time.Duration {
 	return min(c.maxTTL, cmp.Or(c.fleet.TTLCap(), c.maxTTL))
 }
 
-// refuseCall says why a call cannot begin, or returns nil. The call must be counted
-// first, so that Close either waits for it or is seen by it.
+// refuseCall says why a call cannot begin, or returns nil. The call must have been added to
+// Client.calls first. Otherwise Close could come between this check and the count, and not wait for
+// it.
 func refuseCall(ctx, life context.Context, name string) *failure {
 	switch {
 	case life.Err() != nil:
@@ -166,7 +188,8 @@ func refuseCall(ctx, life context.Context, name string) *failure {
 	return nil
 }
 
-// call runs a slow call that is no acquire, under a context that closing ends too.
+// call runs a call that asks the masters but returns no lease, such as Inspect. Its context also ends
+// when the client closes.
 func (c *Client) call(ctx context.Context, name string, run func(context.Context) *failure) error {
 	c.calls.Add(1)
 	defer c.calls.Add(-1)
@@ -188,8 +211,9 @@ func (c *Client) call(ctx context.Context, name string, run func(context.Context
 	}
 }
 
-// track records a hold, unless the life of its call has ended. Closing ends that life before it
-// looks at the holds, so it either sees this one or has it refused.
+// track records a hold, and reports false if the client is closing and has ended the call's life. A
+// grant may arrive just as the client closes. Closing ends that life before it goes through the holds,
+// so it either finds this hold, or the hold is refused here and given back.
 func (c *Client) track(life context.Context, h *liveHold) (open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -13,6 +13,9 @@ import (
 // Lock waits for the lock on name until ctx ends. Waiters are served in the order
 // in which they began, across all clients; one that is about to reach its deadline is
 // passed over. The context bounds only the wait: the lease keeps its values, and outlives it.
+//
+// A call that fails waits briefly for the masters to confirm that it has withdrawn, so the process may
+// exit straight afterwards.
 func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
 	return c.lock(ctx, &request{}, name, opts)
 }
@@ -70,7 +73,8 @@ func (c *Client) lock(ctx context.Context, r *request, name string, opts []LockO
 	return lease.deliver(ctx)
 }
 
-// obtain gets the lock from the caller's context, or else from the engine.
+// obtain re-enters a lease that the caller's context comes from, if there is one on these names.
+// Otherwise it has the engine try or wait for the lock.
 func (c *Client) obtain(ctx context.Context, r *request) (*Lease, *failure) {
 	lease, err := c.reenter(r)
 	switch {

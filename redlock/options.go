@@ -51,16 +51,22 @@ type settings struct {
 	access       master.Access
 }
 
-// WithTTL sets how long a lease lasts without a renewal, and so how long a lock
-// stays taken after its holder dies. The default is MaxTTL: the client's, or the one
-// that the masters store if that is less.
+// WithTTL sets how long a lease lasts without a renewal, and so how long a lock stays taken after its
+// holder dies. It does not limit a live holder; [HoldAtMost] does. The default is MaxTTL: the
+// client's, or the one that the masters store if that is less.
+//
+// If a master's clock is set back, a dead holder's vote there lasts for its TTL and 1 s from when a
+// client next looks at the name.
 func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = &d } }
 
-// WithMaxTTL sets the longest TTL in the deployment, which is also about how long a
-// master that may have lost its data gives no vote. The default is 10 s. Give all
-// clients of the same masters and prefix the same. One with less than the masters store
-// gets [ErrConfig], and one with more has its leases renewed as often as the stored
-// value needs; see [Client.SetMaxTTL].
+// WithMaxTTL sets the longest TTL in the deployment, which is also about how long a master that may
+// have lost its data gives no vote. The default is 10 s. It is also the default TTL, so raising it
+// makes a dead holder block others for longer, unless [WithTTL] is given.
+//
+// Give the same value to all clients of the same masters and prefix. A client with less than the
+// masters store keeps the leases that it holds, but gets [ErrConfig] for new ones. One with more
+// works, but no grant is valid for longer than the stored value. So it renews more often, even under
+// [ManualRenewal]. [Client.SetMaxTTL] changes the stored value.
 func WithMaxTTL(d time.Duration) Option { return func(s *settings) { s.maxTTL = d } }
 
 // WithPrefix puts prefix before every key and channel. Clients with different
@@ -76,6 +82,9 @@ func WithDriftFactor(factor float64) Option {
 // WithRoundTimeout sets how long one round waits for a majority, and one call for
 // its master. The default is a third of MaxTTL, between 250 ms and 1 s. A round for a
 // new lock may take one round trip more, since it may have to wait for the call before it.
+//
+// Such a round also waits no longer than the lease's TTL. The round trips of connecting are not
+// counted against a round, up to ten times its timeout.
 func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
 
 // WithAddressLag promises that when a master's address moves to another server, as at a
@@ -136,8 +145,9 @@ func newSettings(opts []Option) (*settings, error) {
 	return s, nil
 }
 
-// guessedMaxTTL is what the client stores on masters that have no MaxTTL. While it is
-// being raised, clients keep their TTL, and this one then shuts none of the others out.
+// guessedMaxTTL is the MaxTTL that the client stores on masters that have none. While MaxTTL is being
+// raised, some clients have the new value and some the old, but all keep their TTL. Storing the new
+// value then would shut the old clients out, so this goes by the TTL.
 func (s *settings) guessedMaxTTL() time.Duration {
 	return max(*cmp.Or(s.ttl, &s.maxTTL), min(s.maxTTL, DefaultMaxTTL))
 }

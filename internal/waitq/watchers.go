@@ -8,6 +8,7 @@ import (
 
 // Watchers routes announcements to those who watch a key. The zero value is ready.
 type Watchers struct {
+	// No other mutex is locked under mu.
 	mu   sync.Mutex
 	keys map[chan struct{}]string
 }
@@ -28,7 +29,8 @@ func (all *Watchers) Add(key string) (announced <-chan struct{}, remove func()) 
 	}
 }
 
-// Deliver signals the watchers of a key, or for "" all of them. It never blocks.
+// Deliver signals the watchers of a key. The empty key signals all of them, for when announcements may
+// have been missed. It never blocks.
 func (all *Watchers) Deliver(key string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()

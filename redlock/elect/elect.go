@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/redlock"
 )
 
@@ -147,7 +146,10 @@ func (e *Elector) campaign(ctx context.Context, lead func(context.Context) error
 				e.logger.WarnContext(ctx, "elect: the masters refuse this candidate, which keeps trying", "reason", err.Error())
 				logged = time.Now()
 			}
-			server.Sleep(ctx, shortestPause+rand.N(longestPause-shortestPause))
+			select {
+			case <-time.After(shortestPause + rand.N(longestPause-shortestPause)):
+			case <-ctx.Done():
+			}
 		case !deposed:
 			return err
 		}
@@ -192,6 +194,8 @@ func (e *Elector) serve(ctx context.Context, lead func(context.Context) error) (
 
 // Resign ends the present term, if any, and does not wait: the next leader begins
 // once lead has returned. To leave the election for good, end the context of Run.
+//
+// The candidate that has waited longest leads next. If none waits, this one leads again.
 func (e *Elector) Resign() {
 	if t := e.term.Load(); t != nil {
 		t.end(ErrResigned)
