@@ -16,7 +16,7 @@ import (
 	"github.com/quorate/quorate/redlock/redlocktest"
 )
 
-// These tests run the settings of choosing.md on the deployments that they are meant for.
+// These tests run the settings of guides/mode.md on the deployments that they are meant for.
 
 const password = "secret"
 
