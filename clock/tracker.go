@@ -16,8 +16,8 @@ type Sample struct {
 // Step is a jump of a master's clock against the local monotonic clock.
 type Step struct {
 	Size time.Duration // an estimate; it is negative for a step back
-	// AtMost is how far the clock may have jumped, given the drift and the samples' delays.
-	// It is positive for a step either way.
+	// AtMost is how far the clock may have jumped, given the drift and the samples' delays. It is positive for
+	// a step either way.
 	AtMost time.Duration
 	// Shared is set if the local wall clock jumped as far ahead. Then it may be the
 	// monotonic clock that stood still, because this machine was suspended.
@@ -28,16 +28,19 @@ type Step struct {
 // clock. The zero value has seen nothing.
 type Tracker struct {
 	started bool
-	// The true offset lay in [low, high] during the sample sent at sent. These
-	// bounds carry over, so that one slow reply cannot hide a step around it.
+	// The true offset lay in [low, high] during the sample sent at sent. A slow reply gives wide bounds, which
+	// could hide a step. So the bounds of earlier samples carry over, and narrow them.
 	low, high, sent time.Duration
-	// estimate is in [low, high]. It starts at low and moves only when it must, so a
-	// better sample never sets it back, and a token is seldom proposed below the last.
+	// estimate is in [low, high]. It starts at low and moves only when it must. Tokens are proposed from it, so
+	// if each better sample could set it back, more proposals would fall below the last token.
 	estimate   time.Duration
 	wallOffset time.Duration
 }
 
 // Observe takes the next sample, and reports a step if no drift explains it.
+//
+// The master read its clock at some instant between Sent and Received, so a sample only bounds the offset.
+// There has been a step if the new bounds and the old ones cannot be made to meet by the drift in between.
 func (t *Tracker) Observe(s Sample, drift Drift) (Step, bool) {
 	before := *t
 	low, high := s.Master-s.Received, s.Master-s.Sent
@@ -66,8 +69,9 @@ func (t *Tracker) Offset() time.Duration { return t.estimate }
 // AheadOf returns the most that the master's clock was ahead of another's, at their last samples.
 func (t *Tracker) AheadOf(other *Tracker) time.Duration { return t.high - other.low }
 
-// Median returns the offset of cluster time: the median of the masters' offsets,
-// the lower one of an even number. It sorts offsets, which must not be empty.
+// Median returns the offset of cluster time, which is the latest time that a majority of the masters' clocks
+// has reached. That is the median of their offsets, or the lower one of an even number. It sorts offsets, which
+// must not be empty.
 func Median(offsets []time.Duration) time.Duration {
 	slices.Sort(offsets)
 	return offsets[(len(offsets)-1)/2]

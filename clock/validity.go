@@ -1,6 +1,3 @@
-// Package clock is the time arithmetic of a Redlock client: how long a lease
-// may be trusted, what time the masters agree on, and whether one of their
-// clocks has stepped. It reads no clock; every instant is an argument.
 package clock
 
 import "time"
@@ -24,13 +21,15 @@ func (d Drift) share(span time.Duration) time.Duration {
 	return time.Duration(float64(span) * float64(d))
 }
 
-// ValidUntil returns the end of a lease whose votes were asked for at start.
-// Each master began its TTL later than that, however slow the round was.
+// ValidUntil returns the end of a lease whose votes were asked for at start. Each master began its TTL later
+// than that, however slow the round was. Counted from the replies instead, a lease whose grants were delayed
+// would go on after its votes had expired. The allowance is for a master whose clock runs fast.
 func (d Drift) ValidUntil(start time.Time, ttl time.Duration) time.Time {
 	return start.Add(ttl - d.Over(ttl))
 }
 
-// Quarantine returns how long it takes until every vote given so far has run out.
+// Quarantine returns how long it takes until every vote given so far has run out. The allowance is added here,
+// because the clock that times the wait may run faster than a holder's.
 func (d Drift) Quarantine(maxTTL time.Duration) time.Duration {
 	return maxTTL + d.Over(maxTTL)
 }

@@ -52,8 +52,12 @@ type Tally struct {
 	Lists []List
 }
 
-// Wins reports whether these voters are enough: they cover the N and all Lists, and are a majority
-// of at least one of those. So a lone voter goes on alone while a second one is being added.
+// Wins reports whether these voters are enough. They must cover the tally's own N voters and each of Lists, and
+// be a majority of at least one of those lists.
+//
+// Suppose that voter B is being added to a lone voter A. Then A is a majority of the old list and covers the
+// new one, so it can go on winning while B is not ready. Once the old list is gone, A is a majority of nothing,
+// and both are needed.
 func (t Tally) Wins(voters Set) bool {
 	majority := voters.Len() >= Majority(t.N)
 	for _, list := range t.Lists {
@@ -97,7 +101,8 @@ func (t Tally) Without(voters Set) Tally {
 	return t
 }
 
-// Outcome decides the tally. The majority is one of all N, whoever answers.
+// Outcome decides the tally. The majority is one of all N, whoever answers. Otherwise a partition would split
+// the voters in two, and a rival on each side would win among those that it reaches.
 func (t Tally) Outcome() Outcome {
 	answered, open := t.Yes|t.No, t.Open()
 	switch {

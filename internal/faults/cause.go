@@ -1,4 +1,3 @@
-// Package faults has the errors that say why a master gives no vote, each with its cause.
 package faults
 
 import (
@@ -48,7 +47,7 @@ func Faultf(cause Cause, format string, args ...any) error {
 	return &Fault{cause, fmt.Sprintf(format, args...)}
 }
 
-// Misconfigured formats a *Fault of a server that is not what it was given as.
+// Misconfigured formats a *Fault with CauseSetup, as for an address that leads to the wrong kind of server.
 func Misconfigured(format string, args ...any) error { return Faultf(CauseSetup, format, args...) }
 
 // CauseOf returns the cause of a master's error, or "" for nil.

@@ -27,11 +27,13 @@ const (
 type QuarantineError struct {
 	Left   time.Duration // until it may vote
 	Reason Reason
-	// Stranger is set if it is longer because a host name may have moved to another deployment.
+	// Stranger is set if the wait is longer because a host name may have moved to another deployment.
 	Stranger bool
-	// Replicated is set if its replicas must answer a roll call, so that they can restart it.
+	// Replicated is set if the server has replicas that must answer a roll call. One that keeps attaching again
+	// can then restart the quarantine, so the message says so.
 	Replicated bool
-	Due        bool // a client has to start it, amend it or end it
+	// Due is set if a client has to act: to start the quarantine, amend it or end it.
+	Due bool
 }
 
 func (e *QuarantineError) Error() string {

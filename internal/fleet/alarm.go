@@ -7,13 +7,14 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// alarm is one timer for the first review of many rounds. Nearly all are sealed before
-// it, and a timer and a select for each would take a tenth of a busy client's time.
+// alarm is one timer for many rounds, which wakes each for its first review of whether to go on waiting. Nearly
+// all are sealed before that, and a timer and a select for each would take a tenth of a busy client's time.
 type alarm struct {
 	last atomic.Pointer[sleeper] // a stack; the first one on it starts the timer
 }
 
-// sleeper is apart from its round, which the alarm must not keep in memory.
+// sleeper is a round's entry in the alarm. It has only the round's channel, so that the alarm does not keep the
+// round in memory.
 type sleeper struct {
 	wake chan struct{}
 	next *sleeper

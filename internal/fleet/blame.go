@@ -2,8 +2,8 @@ package fleet
 
 import "github.com/quorate/quorate/internal/faults"
 
-// A round notes which server stood for a master as that failed. By the time that anyone reads
-// the error, another may have taken its place.
+// An error should name the server that had the fault. By the time that anyone reads it, another may have taken
+// its place, so a round records the address as the master fails.
 
 // noteServer is called under mu, for a master that has given a fault or no answer.
 func (r *Round) noteServer(index int) {

@@ -13,7 +13,7 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// What an operator may declare, where the masters cannot know it themselves.
+// This file has what an operator may declare, where the masters cannot know it themselves.
 
 // ErrNoRecord says that no master keeps a record of its group.
 var ErrNoRecord = errors.New("no master is a plain address or a Cluster of one shard, and only those count their servers")
@@ -56,7 +56,8 @@ func (f *Fleet) lowerGroup(ctx context.Context, index, servers int) (missed *Rou
 		if lowered == stored {
 			return nil
 		}
-		// A server that no longer counts may have been promoted, and have voted until it was stopped.
+		// A server that is being left out may have been promoted, and have voted until it was stopped. This one
+		// passes its roll calls from now on, but lacks those votes, so its quarantines start again first.
 		if lowered.Size < stored.Size {
 			restart := func(shard int) ledger.Request {
 				return ledger.RestartQuarantine(shard, safety.DeposedWithin+stored.Lag)
@@ -74,10 +75,11 @@ func (f *Fleet) lowerGroup(ctx context.Context, index, servers int) (missed *Rou
 	return missed
 }
 
-// DeclareNew takes the wait for a host name off the quarantines that have it. It returns the round
-// that showed that no majority answers, if any.
+// DeclareNew takes an operator's word that no other server has had the masters' host names, and takes the wait
+// for a stranger off their quarantines. It returns the round that showed that no majority answers, if any.
 func (f *Fleet) DeclareNew(ctx context.Context) (missed *Round) {
-	if f.cfg.Layout.Cluster { // its nodes are no strangers to a host name
+	// A Cluster's nodes are never taken for strangers.
+	if f.cfg.Layout.Cluster {
 		return nil
 	}
 	for range recordTries {

@@ -29,8 +29,8 @@ type Exam struct {
 	Latency, ClockOffset time.Duration
 }
 
-// Examine looks at every master, and writes nothing. Of a master with several
-// servers it returns the first that has a fault.
+// Examine looks at every master, and starts or ends no quarantine by itself. Of a master with several servers
+// it returns the first that has a fault.
 func (f *Fleet) Examine(ctx context.Context) []Exam {
 	f.Contact(ctx, f.cfg.Layout.Shards()[0]) // a Cluster's nodes are unknown before
 	type question struct {
@@ -63,7 +63,7 @@ func (f *Fleet) Examine(ctx context.Context) []Exam {
 			exam.ClockOffset = server.Monotonic(now) + offset - time.Duration(now.UnixNano())
 		}
 	}
-	// Only once all have answered does the client know its masters in the notes.
+	// The client finds its masters in a note by their run ids, which it knows only now that all have answered.
 	members := f.roster.known()
 	for i, m := range f.masters {
 		exams[i].Warning = m.Warning()

@@ -1,6 +1,3 @@
-// Package fleet is a client's N masters taken together: it puts one operation to
-// all of them, keeps cluster time, and starts and ends their quarantines. It
-// knows nothing of leases.
 package fleet
 
 import (
@@ -28,7 +25,8 @@ type Config struct {
 	Holding func() bool
 	// OnHealth gets the result of each heartbeat: why a master cannot vote, or nil.
 	OnHealth func(master int, fault error)
-	// OnWallJump says that the local wall clock has jumped ahead.
+	// OnWallJump says that the local wall clock has jumped ahead, which may have ended leases before their
+	// timers fire.
 	OnWallJump func()
 	// OnTimeLost says that more time may have passed than the monotonic clock shows.
 	OnTimeLost func()
@@ -42,11 +40,12 @@ type Fleet struct {
 	masters []*master.Master
 
 	roster       roster
-	tendingAsked atomic.Pointer[time.Time] // when a reply last had the notes tended
+	tendingAsked atomic.Pointer[time.Time] // when a reply last asked for the notes to be tended
 	firstSettled atomic.Bool               // the last survey of firstShard found no ledger with several notes
 
 	duplicate atomic.Pointer[error] // set while two addresses show one server
 	comparing sync.Mutex            // held while duplicate is worked out
+	// steppedAt is when each master's clock last took a large step ahead, on the monotonic clock.
 	steppedAt [server.MaxMasters]atomic.Int64
 	skipped   atomic.Int64 // the sum of all steps ahead that shorten or end leases
 	// votingOffset is that of each master's clock at the last heartbeat at which it could vote.
@@ -73,12 +72,13 @@ type Fleet struct {
 	running   sync.WaitGroup
 }
 
-// Start readies a fleet. Nothing is written to a master before Activate.
+// Start readies a fleet. Neither the upkeep nor the heartbeat runs before Activate.
 func Start(sources []master.Source, cfg Config) *Fleet {
 	f := &Fleet{cfg: cfg, upkeep: newUpkeep()}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.cfg.Masters, f.cfg.OnIdentity, f.cfg.OnStep = len(sources), f.compareIdentities, f.noteStep
-	// An heir is stamped, and proven, before any caller needs it: both must come promptly.
+	// An heir is stamped before any caller needs it. Its quarantine begins only then, and a proof must begin
+	// soon after the last look-up of its predecessor.
 	f.cfg.OnNewServer = func(shard int) { f.upkeep.want(shard) }
 	f.roster.begin(sources)
 	f.cfg.Roster = &f.roster
@@ -112,6 +112,8 @@ func (f *Fleet) Time(shard int, t time.Time) (micros int64, known bool) {
 	if len(offsets) < f.Majority() {
 		return 0, false
 	}
+	// A silent master's clock may be behind, so it counts as the slowest. safety.Plan.Floor relies on a
+	// majority of all the clocks having reached each token that is proposed.
 	for slowest := slices.Min(offsets); len(offsets) < len(f.masters); {
 		offsets = append(offsets, slowest) // a silent master's clock may be behind
 	}
@@ -176,8 +178,9 @@ func (f *Fleet) Listening() bool {
 	return subscribed >= f.Majority()
 }
 
-// BadList returns an error while no majority of these masters can be relied on: two
-// of them show the same server, or one serves clients that list others.
+// BadList returns an error while no majority of these masters can be relied on. That is so if two of them show
+// the same server, which would vote twice. It is also so if even one serves clients whose list rules this
+// client's out, because the rest could then give it a majority that theirs does not meet.
 func (f *Fleet) BadList() error {
 	if err := f.duplicate.Load(); err != nil {
 		return *err

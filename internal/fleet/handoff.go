@@ -9,9 +9,12 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// HandedOff counts the masters' hand-offs as late replies to the acquire that began at
-// start, offered this vote, and was refused in that round. If enough have given one token, it
-// returns that and the round that they win. Each entry of handOffs is a master's, or nil.
+// HandedOff counts the masters' hand-offs as late replies to the acquire that began at start, offered this
+// vote, and was refused in that round. If enough have given one token, it returns that and the round that they
+// win. Each entry of handOffs is a master's, or nil.
+//
+// A hand-off to an earlier acquire does not count, since its TTL may have begun before start. And the masters
+// must agree on the token, because a majority has to know it before it is used.
 func (f *Fleet) HandedOff(refused *Round, handOffs []*ledger.HandOff, offered *ledger.Vote, start time.Time) (won *Round, token int64) {
 	answers := func(h *ledger.HandOff) bool { return h != nil && h.Vote == offered.ID && h.Proposal == offered.Token }
 	first := slices.IndexFunc(handOffs, answers)

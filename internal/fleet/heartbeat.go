@@ -12,13 +12,17 @@ import (
 
 const (
 	longestRest = 5 * time.Second
-	// A page has about 128 fields. After one with a few expired, the next is swept at
-	// once, up to a number per beat; after a rich one always, to keep up with any rate.
+	// A sweep removes the expired fields from a page of the ledger, which has about 128 fields. After a page
+	// with fewExpired, the next is swept at once, up to pagesPerBeat. After one with manyExpired there is no
+	// such limit, so that sweeping keeps up with any rate of locking.
 	fewExpired, manyExpired, pagesPerBeat = 4, 32, 64
 )
 
 // heart asks one master something small when nothing else has. That keeps the clock samples
 // fresh, finds a restart or a fault while no one is locking, and sweeps the ledger.
+//
+// In a Cluster a beat sweeps one slot of each node. So where only one client is in use, a few expired votes may
+// stay in a ledger for a day.
 type heart struct {
 	*Fleet
 	index  int
@@ -71,13 +75,14 @@ func (h *heart) isDue() bool {
 	case h.cfg.BestEffort && !h.inUse():
 		return false // its holds rest on nothing that a beat could show
 	case h.beats == 1:
-		// The client may be short-lived, and its first beat came before a Cluster's map.
+		// The client may be short-lived, and its first beat came before it knew a Cluster's nodes. So the
+		// second comes soon.
 		return !h.lastBeat.Within(pulseEvery / 2)
 	case h.lastBeat.Within(h.rest):
 		return false
 	}
-	// Any reply shows what a probe would, but for the top mark. So where others sweep, a client
-	// that renews has next to no beats.
+	// Any reply shows all that a probe would, except the highest token. So a master that has been heard lately
+	// needs a beat only if this client is the one that sweeps it, or now and then for that token.
 	return h.last.hadTurn || !h.masters[h.index].HeardWithin(h.rest) || !h.lastBeat.Within(server.InUseFor)
 }
 
@@ -100,7 +105,7 @@ func (h *heart) beat(goesOn bool) (found beatResult) {
 	}
 	for i, round := range probes {
 		probe := round.heardAll(h.ctx).ballots[h.index].Reply
-		// A quarantine that runs may be too short for this client.
+		// Even a quarantine that is running needs a look, since a client with a lower MaxTTL may have begun it.
 		if probe.View != nil && probe.View.Standing != ledger.Admitted {
 			h.upkeep.want(shards[i])
 		}

@@ -10,11 +10,14 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// SetMaxTTL changes the stored MaxTTL on every master. At each moment, every
-// master's MaxTTL is at least the longest validity that any of them may have
-// given: a longer one is given only once all know of it, and a lower MaxTTL
-// is stored only once the longer ones have run out. It returns the
-// round that some master missed, if any; running it again completes the change.
+// SetMaxTTL changes the stored MaxTTL on every master. It returns the round that some master missed, if any;
+// running it again completes the change.
+//
+// Quarantines go by the stored MaxTTL, so one that was too low would end beside a lease that is still valid. At
+// each moment, every master's MaxTTL must therefore be at least the longest validity that any of them may have
+// given. That is why a ledger has a TTLCap as well. To raise the limit, all masters get the new MaxTTL first,
+// and then the new cap. To lower it, they get the cap first, and the MaxTTL once the longer leases have run
+// out.
 func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Round) {
 	final := ledger.Limits{MaxTTL: maxTTL, TTLCap: maxTTL}
 	for waited := false; ; waited = true {
@@ -38,11 +41,11 @@ func (f *Fleet) SetMaxTTL(ctx context.Context, maxTTL time.Duration) (missed *Ro
 	}
 }
 
-// storedLimits are those of all ledgers, beside the ones to come.
+// storedLimits sums up the limits of all ledgers, as compared with the final ones.
 type storedLimits struct {
 	between    ledger.Limits // what all must have first
 	highestCap time.Duration
-	settled    bool // all have those to come
+	settled    bool // all have the final ones
 }
 
 func (f *Fleet) surveyLimits(ctx context.Context, final ledger.Limits) (stored storedLimits, missed *Round) {

@@ -8,8 +8,8 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// How a round learns which lists of masters it has to cover; see safety/lists.go. As a rule no
-// ledger reports any notes, and none of this does any work.
+// This file is how a round learns which lists of masters it has to cover; safety/lists.go says why. As a rule
+// no ledger reports any notes, and none of this does any work.
 
 // reported is the notes of a ledger that takes part in a round.
 type reported struct {
@@ -17,7 +17,7 @@ type reported struct {
 	notes  ledger.Notes
 }
 
-// keepNotes keeps those that come with a ballot, under mu.
+// keepNotes keeps the notes that come with a ballot. It is called under mu.
 func (r *Round) keepNotes(index int, ballot Ballot) {
 	view := ballot.Reply.View
 	takesPart := ballot.Answer != quorum.Failed || ballot.reclaim != safety.NoReclaim
@@ -27,8 +27,9 @@ func (r *Round) keepNotes(index int, ballot Ballot) {
 	if view.Notes != "" {
 		r.notes = append(r.notes, reported{index, view.Notes})
 	}
-	// A ledger that takes a reclaim may have lost its notes. A holder that knew of the other list
-	// must not go on with A and C, since B and D may have dropped the note of its own.
+	// A ledger that takes a reclaim may have lost its notes, so those that it last reported count too.
+	// Otherwise Alice, with the old list, could go on with A and C, while B and D have dropped her note and let
+	// Bob win.
 	if ballot.reclaim != safety.NoReclaim {
 		r.notes = append(r.notes, reported{index, r.fleet.masters[index].LastNotes()})
 	}

@@ -13,10 +13,10 @@ import (
 // The upkeep tends the ledgers' notes of the lists of masters, by the rules in safety/notes.go.
 
 const (
-	// tendEvery is how often replies may call for that, as they would all through a deploy.
+	// tendEvery is how often replies may ask for that. All through a deploy, every reply would.
 	tendEvery = time.Second
-	// mostAmendments is enough to mark the own note and then delete the others, with one more try
-	// for when another client writes in between.
+	// mostAmendments is enough to touch the client's own note and then delete the others, with one more try for
+	// when another client writes in between.
 	mostAmendments = 3
 )
 
@@ -65,12 +65,11 @@ func (f *Fleet) wantTending(shard int) {
 	}
 }
 
-// firstShard is where clients keep their notes in use. A Cluster has notes in every slot, which
-// are too many to mark every few seconds. So the other slots keep all their notes for as long as
-// the first has several.
+// firstShard is where clients keep their notes in use. A Cluster has notes in every slot, which are too many to
+// touch every few seconds. So the other slots keep all their notes for as long as the first has several.
 func (f *Fleet) firstShard() int { return f.cfg.Layout.Shards()[0] }
 
-// amendments returns what the notes need, by master. The survey began then, and has these trusted ledgers.
+// amendments returns what the notes need, by master, given the survey's trusted ledgers and when it began.
 func (f *Fleet) amendments(s *survey, trusted []ledger.Probed, began time.Time) []safety.Amendment {
 	if f.cfg.BestEffort {
 		return make([]safety.Amendment, len(f.masters))

@@ -8,16 +8,19 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// A pass over a Cluster's shards goes a chunk at a time, and leaves out each chunk whose
-// sample needs nothing done. Clients take the chunks in different orders, and so share the
-// work. None relies on another: what one leaves undone shows in the next one's samples.
+// A Cluster may have a ledger in each of its 16,384 slots, and after a failover thousands need the same work. A
+// pass goes over them a chunk at a time. It probes a sample of each chunk first, and skips the chunk if that
+// needs nothing done.
+//
+// Clients take the chunks in different orders, and so share the work. None relies on another: what one leaves
+// undone shows in the next one's samples.
 
 // randomSamples is how many shards a sample has, beside the ends of its chunk and of the
 // nodes' ranges.
 const randomSamples = 2
 
-// chunks returns all shards, in chunks of a random order. The shards that Examine looks
-// at come last, so that one who watches those does not stop a pass before its end.
+// chunks returns all shards, in chunks of a random order. The shards that Examine looks at come last. Otherwise
+// someone who waits for those to be ready could stop the client while others are not.
 func (f *Fleet) chunks() [][]int {
 	var examined []int
 	for _, m := range f.masters {

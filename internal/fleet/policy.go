@@ -28,12 +28,13 @@ var (
 
 func never(*Round, quorum.Tally) bool { return false }
 
-// Without a quorum, the rest may still show that it is a matter of configuration.
+// wonOrRefused does not end a round at NoQuorum, because the remaining replies may still show that the cause is
+// the configuration, and that a retry is of no use.
 func wonOrRefused(r *Round, t quorum.Tally) bool {
 	return t.Outcome() == quorum.Won || t.Outcome() == quorum.Refused && !r.patient
 }
 
-// A silent master is waited for only while the verdict hangs on it.
+// hopeless gives up on silent masters unless the verdict hangs on them.
 func hopeless(r *Round, t quorum.Tally, restSilent bool) bool {
 	// A refused acquire loses nothing by starting over, and frees its votes for a rival.
 	refused := r.op.Verb == ledger.VerbAcquire && t.Without(r.silent()).Outcome() == quorum.Refused
@@ -49,8 +50,9 @@ func heardAllThatAnswer(_ *Round, t quorum.Tally, restSilent bool) bool {
 
 func onlySilentLeft(_ *Round, _ quorum.Tally, restSilent bool) bool { return restSilent }
 
-// A first contact lingers for a moment after the majority, so that a duplicate shows
-// before the first vote; and for all that answer if a ledger has no list of masters.
+// introduced ends a client's first contact. That lingers for a moment after the majority, so that a server
+// under two addresses shows before the first vote. If a ledger has no list of masters on record, it waits for
+// all that are answering, since one of them may know of a list that rules this client's out.
 func introduced(r *Round, t quorum.Tally, restSilent bool) bool {
 	switch {
 	case r.fleet.closing.Load():
@@ -61,7 +63,8 @@ func introduced(r *Round, t quorum.Tally, restSilent bool) bool {
 	return t.Outcome() != quorum.Pending && restSilent && !r.sawConfig.Load()
 }
 
-// A release also waits while it hangs on the open masters whether a majority lacked the vote.
+// releaseDecided goes on waiting while the open masters could still show that a majority lacked the vote. The
+// holder must be told of that, because it may not have been alone.
 func releaseDecided(r *Round, t quorum.Tally) bool {
 	absent, majority := r.Absent(), r.fleet.Majority()
 	mayShowAbsence := absent.Len() < majority && (absent|t.Open()).Len() >= majority

@@ -12,9 +12,16 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// proof ends the quarantine of one ledger of a promoted server, by giving it every vote
-// of its predecessor. Each write applies only to the ledger as it was surveyed, and is
-// safe to repeat; so any number of clients may try at once, and stop at any step.
+// proof ends the quarantine of one ledger of a promoted server, by giving it every vote of its predecessor. It
+// takes one of two ways, by the evidence; see server.Predecessor.
+//
+// If the predecessor follows the heir, replication has brought all its votes, and they only need extending by
+// as much as the heir's clock is ahead. If it runs on as a primary, it is retired first, so that it grants no
+// more, and its votes are then copied. Any step that fails leaves the quarantine to run its course, since a
+// single missing vote could give its name a second holder.
+//
+// Each write applies only to the ledger as it was surveyed, and is safe to repeat. So any number of clients may
+// try at once, and stop at any step.
 type proof struct {
 	fleet       *Fleet
 	master      int
@@ -63,7 +70,8 @@ func (f *Fleet) prove(ctx context.Context, shards []int) bool {
 }
 
 func (p *proof) run(ctx context.Context) (admitted bool) {
-	// The limits that the heir was stamped with must cover its predecessor's leases.
+	// The heir's MaxTTL must be at least its predecessor's. Otherwise it would inherit leases that outlast its
+	// next quarantine.
 	if !p.evidence.Follows && !p.evidence.RunsOn || p.heir.MaxTTL < p.heir.ReplacedMaxTTL {
 		return false
 	}
@@ -81,7 +89,8 @@ func (p *proof) run(ctx context.Context) (admitted bool) {
 		_, ok = p.askHeir(ctx, p.replaceVotes(own, inherited))
 	}
 	if ok {
-		// Votes that the heir's clock has ended already are valid for this long at most.
+		// The heir's clock may have expired some votes before they could be extended. Their leases end within
+		// this time.
 		server.Sleep(ctx, p.evidence.Ahead)
 		_, ok = p.askHeir(ctx, []ledger.Request{ledger.AdmitProven(p.shard, p.heir, p.floor)})
 	}
@@ -112,7 +121,8 @@ func (p *proof) askHeir(ctx context.Context, requests []ledger.Request) (results
 	return results, true
 }
 
-// askRetired also takes the predecessor's top mark into the floor.
+// askRetired reads from the predecessor, and retires it. It also raises the floor to the highest token there,
+// which the heir may never have received.
 func (p *proof) askRetired(ctx context.Context, requests []ledger.Request) (results []ledger.Result, done bool) {
 	for chunk := range slices.Chunk(requests, surveyChunk) {
 		state, answers, ok := p.predecessor.Retire(ctx, chunk)
@@ -183,8 +193,11 @@ func (p *proof) readKeys(ctx context.Context, ask asker, keys []string, found vo
 }
 
 // replaceVotes returns the requests that leave the heir with just the inherited votes.
-// The removals come first, as a vote that is long released would be in its successor's way.
-// Then come the votes that stay, as one that has been downgraded would be in other readers'.
+//
+// Their order matters, because a vote is refused while another that excludes it stands. The removals come
+// first, since the heir may still have a vote that the predecessor has released and given to someone else. Then
+// come the votes that stay, since one may have been downgraded from a writer's to a reader's, and would
+// otherwise keep the other readers out.
 func (p *proof) replaceVotes(own, inherited votes) (requests []ledger.Request) {
 	for at, vote := range own {
 		if _, stays := inherited[at]; !stays {

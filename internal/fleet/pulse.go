@@ -47,5 +47,6 @@ func (f *Fleet) runPulse(readClock func() time.Time) {
 	}
 }
 
-// inUse allows for the pulse, which notes a call late, and its own end too.
+// inUse reports whether there was a call within server.InUseFor. It takes two pulses off that, since the pulse
+// notices both the call and the end of that time up to one late.
 func (f *Fleet) inUse() bool { return f.lastCall.Within(server.InUseFor - 2*pulseEvery) }

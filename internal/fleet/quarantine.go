@@ -107,8 +107,9 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 			timed, shards = append(timed, s), append(shards, s.shard)
 		}
 	}
-	// The floor must cover every token given while the quarantine ran. So the other
-	// masters' tops are read again, now that it is known to be over.
+	// The floor must cover every token given while the quarantine ran. Alice may have won on A and C after A
+	// answered the survey, and before B answered that its time was over. So the other masters' highest tokens
+	// are read again, now that it is known to be over.
 	later := timed
 	if len(f.masters) > 1 {
 		later = f.survey(ctx, shards)
@@ -128,12 +129,13 @@ func (f *Fleet) advanceSurveyed(ctx context.Context, surveys []survey) (changed 
 	return f.prove(ctx, promoted) || changed
 }
 
-// floor returns what no earlier token is above, if a majority is answering.
+// floor returns the minimum for the tokens of a ledger that is admitted now. It is known only while a majority
+// is answering.
 func (f *Fleet) floor(s *survey) (floor int64, known bool) {
 	now := time.Now()
 	clusterTime, known := f.Time(s.shard, now)
-	// A clock that has been set back counts as it ran when it last voted. That covers the
-	// tokens that other clients were given after this one's last heartbeat.
+	// A clock that has been set back counts as it ran when it last voted. Other clients may have been given
+	// tokens by that clock after this one's last heartbeat read the highest.
 	fastest := slices.Max(f.offsets(s.shard, time.Now(), []time.Duration{0}))
 	for i := range f.masters {
 		fastest = max(fastest, time.Duration(f.votingOffset[i].Load()))

@@ -59,8 +59,9 @@ func (r *Readiness) Unready(ctx context.Context) (first *Round) {
 	return first
 }
 
-// unreadyIn goes by a sample only to say no. It says yes once it has also probed each
-// shard whose ledger differs from its neighbour's.
+// unreadyIn returns the survey of a shard in a chunk on which no majority can vote, or nil. A sample can show
+// that a chunk is not ready, but not that it is. For that it also probes each shard whose ledger differs from
+// its neighbour's; see master.Glance.
 func (r *Readiness) unreadyIn(ctx context.Context, chunk []int) *Round {
 	f := r.fleet
 	sampled := f.advanceChunk(ctx, chunk)

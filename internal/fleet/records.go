@@ -30,8 +30,9 @@ func (f *Fleet) Records(ctx context.Context, key string, way ledger.Reading) (re
 	return readings, first.Tally().Fewest()
 }
 
-// longestWalk is in pages. Holders that renew faster than they are read would keep a walk from
-// ending, so it then gives way to an exact reading, which always ends.
+// longestWalk bounds the pages of a reading that walks the holders of one name (ledger.Walked). Holders that
+// renew faster than they are read would keep that from ending, so it then gives way to an exact reading, which
+// always ends.
 const longestWalk = 64
 
 func (f *Fleet) readPages(ctx context.Context, index int, key string, round *Round) Reading {

@@ -40,7 +40,8 @@ func (r *Round) countRenewal(ballot Ballot) Ballot {
 	return ballot
 }
 
-// countUnanimity counts the remaining reclaims if every master has the vote, under mu.
+// countUnanimity counts the reclaims that are safety.ReclaimWithAll, if every master has the vote. It is called
+// under mu.
 func (r *Round) countUnanimity() {
 	lacksVote := func(b Ballot) bool { return b.Answer != quorum.Yes && b.reclaim != safety.ReclaimWithAll }
 	if slices.ContainsFunc(r.ballots, lacksVote) {

@@ -18,8 +18,9 @@ const mostRunIDs = 512
 // roster is what a client knows of its own list of masters. It implements server.Roster.
 type roster struct {
 	members atomic.Pointer[safety.Members] // with no Present; replaced under mu, and never changed
-	// sent is the note that goes to each master with every script. It is of the client's own
-	// list, and if possible spelled as that master has it, so that the script need not report it.
+	// sent is the note that goes to each master with every script. A script reports its ledger's notes only if
+	// they differ from that. So it is the note of the client's own list, spelled if possible just as that
+	// master has it.
 	sent [server.MaxMasters]atomic.Pointer[string]
 	mu   sync.Mutex
 }

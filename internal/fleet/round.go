@@ -25,6 +25,11 @@ var (
 
 // ballotOf says how each status counts, if nothing speaks against the reply. Its errors
 // have no cause, as none is the master's fault.
+//
+// A vote that a renewal had to put back (Refilled) does not count. Alice's vote may have expired, and Bob taken
+// the name and released it. She would then go on with her lower token as if she had been alone. The next
+// renewal finds the vote there, and counts. On a ledger in quarantine it may count as a reclaim; see
+// countRenewal.
 var ballotOf = [...]Ballot{
 	ledger.NotDone:    {Answer: quorum.Failed, Err: ErrNoAnswer},
 	ledger.Done:       {Answer: quorum.Yes},
@@ -48,11 +53,12 @@ type Round struct {
 	fleet   *Fleet
 	op      server.Op
 	policy  *policy
-	lease   *Lease        // if it is a renewal
-	awaited quorum.Set    // if it is a release: the masters that it waits for beside a majority
-	patient bool          // if it is a vote: a refusal waits for every master that is answering
-	then    func(*Round)  // called by the goroutine that seals it; or else
-	wake    chan struct{} // is signalled by that one, and by the alarm
+	lease   *Lease     // if it is a renewal
+	awaited quorum.Set // if it is a release: the masters that it waits for beside a majority
+	patient bool       // if it is a vote: a refusal waits for every master that is answering
+	// The goroutine that seals the round calls then. If that is nil it signals wake, as the alarm does too.
+	then func(*Round)
+	wake chan struct{}
 
 	skippedBefore int64 // Fleet.skipped as the round began
 
@@ -84,7 +90,8 @@ func (f *Fleet) start(op server.Op, p *policy, whom quorum.Set, then func(*Round
 }
 
 func (r *Round) submit(whom quorum.Set) *Round {
-	// However long ago its call began, a hold must find the pulse running, and its end is a use.
+	// A request for a new lease, or a release, counts as a use of the client, even if its call began long ago.
+	// Otherwise a lock that was won after a long wait could be held with no heartbeat running.
 	if r.policy == releasing || r.policy == voting && r.lease == nil {
 		r.fleet.Activate()
 	}
@@ -125,8 +132,11 @@ func (f *Fleet) Release(request ledger.Request, expiresAfter time.Duration, foll
 	return f.release(op, 0)
 }
 
-// Withdraw is Release for a vote that gave no lease. Those that refused it confirm at once, and
-// may be a majority; so the round also waits for each master that has granted it.
+// Withdraw is Release for a vote that gave no lease. A request with no answer may have been granted, so the
+// vote is released wherever it may stand, again and again until that is confirmed or it has expired.
+//
+// The masters that refused the vote confirm at once, and may be a majority. So the round also waits for each
+// master that has granted it, or the caller would return with its vote still in a rival's way.
 func (f *Fleet) Withdraw(request ledger.Request, expiresAfter time.Duration) *Round {
 	return f.release(within(expiresAfter, request), quorum.Set(request.Stood()))
 }
@@ -158,7 +168,7 @@ func (f *Fleet) Contact(ctx context.Context, shard int) *Round {
 
 // Deliver implements server.Sink.
 func (r *Round) Deliver(index int, reply server.Reply) {
-	// A client that only looks, as for its status, must change nothing.
+	// A client that only looks, as for its status, must not have the notes tended.
 	works := r.policy == voting || r.op.Idle
 	if view := reply.View; works && view != nil && view.Notes != "" && view.Standing == ledger.Admitted {
 		r.fleet.noticeNotes(index, r.op.Shard, view.Notes)
@@ -217,6 +227,7 @@ func (r *Round) cast(index int, ballot Ballot) (sealed bool) {
 	if !r.heard.Open().Has(index) {
 		return false
 	}
+	// One server that is listed twice would be a majority of three all by itself.
 	if r.policy == voting && ballot.Answer == quorum.Yes && r.hasVoteOf(ballot.Reply.View.Server) {
 		ballot.Answer, ballot.Err = quorum.Failed, errSameServer
 	}
@@ -286,9 +297,9 @@ const (
 	mostTimeouts = 10
 )
 
-// wait seals the round, with the open masters as failed, unless that happens by itself
-// before ctx ends, its policy gives up, or the time is over: left, and then another
-// timeout while masters are being reached.
+// wait returns once the round is sealed. If the replies do not seal it, wait does so itself, with the open
+// masters as failed: when ctx ends, when the policy gives up, or when left is over. While an open master is
+// still being connected to, it allows another timeout.
 func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp bool) *Round {
 	if r.sealed.Load() {
 		return r
@@ -301,7 +312,8 @@ func (r *Round) wait(ctx context.Context, left, timeout time.Duration, mayGiveUp
 			return r
 		}
 	}
-	// A bid may first have to wait for the batch before it, which is no fault of the master's.
+	// A request for a new lease may first have to wait in its lane for the batch before it, which is no fault
+	// of the master's.
 	if r.policy == voting && r.lease == nil {
 		left += min(r.fleet.RoundTrip(r.op.Shard), timeout)
 	}

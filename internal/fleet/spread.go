@@ -12,7 +12,7 @@ import (
 const (
 	// longestSpread bounds the wait for a master that may be frozen.
 	longestSpread = time.Second
-	// A rival's try is given back within a round trip or two.
+	// The vote in the way is usually a rival's failed attempt, which is withdrawn within a round trip or two.
 	firstSpreadPause, lastSpreadPause = 10 * time.Millisecond, 160 * time.Millisecond
 )
 

@@ -10,9 +10,12 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// noteStep tells the client what a step of a master's clock means for its leases. A small step
-// ahead shortens them; see safety.SmallSteps. Large ones end them if this machine's wall clock
-// jumped too, or a majority jumped ahead at once. It is then likelier that this machine stood still.
+// noteStep tells the client what a step of a master's clock means for its leases. A small step ahead shortens
+// them; see safety.SmallSteps. After a large one that master is distrusted, and the others carry on.
+//
+// But suppose that Alice's machine is suspended until her votes have expired. Her timers know nothing of that,
+// and to her it looks as if the masters' clocks had jumped ahead. So her leases end if a majority of them takes
+// a large step ahead, or if her own wall clock has stepped together with one.
 func (f *Fleet) noteStep(index int, step clock.Step, small bool) {
 	f.troubled[index].Store(true) // a beat records the new offset
 	if small {
@@ -43,8 +46,8 @@ func (r *Round) Skipped() time.Duration {
 	return time.Duration(r.fleet.skipped.Load() - r.skippedBefore)
 }
 
-// dropReclaims is called under mu, for a renewal during which a clock has skipped ahead. Its
-// reclaims were judged by the validity from before that, which may have been too long.
+// dropReclaims is called under mu, for a renewal during which a clock has stepped ahead. Its reclaims were
+// judged by the lease's validity from before the step, which may have been too long.
 func (r *Round) dropReclaims() {
 	for i, ballot := range r.ballots {
 		if ballot.reclaim != safety.NoReclaim {
@@ -56,7 +59,8 @@ func (r *Round) dropReclaims() {
 	r.tally = r.heard
 }
 
-// mustHoldBack reports whether a reply grants a name whose last vote may have ended early.
+// mustHoldBack reports whether a reply grants a name whose last vote a small step may have ended early, so that
+// its holder may still be at work.
 func (r *Round) mustHoldBack(reply server.Reply) bool {
 	granted := r.op.Verb == ledger.VerbAcquire && reply.Status == ledger.Done && reply.Err == nil
 	return granted && reply.View.Steps.Early > 0

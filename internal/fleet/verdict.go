@@ -32,9 +32,9 @@ func (r *Round) OnlySlow() bool {
 // Absent returns the masters that did not have the vote, as ledger.Result has it.
 func (r *Round) Absent() quorum.Set { return quorum.Set(r.absent.Load()) }
 
-// The rest is for a sealed round.
+// The rest of this file is for a sealed round.
 
-// Outcome is never Pending.
+// Outcome counts the masters that are still open as failed, and so is never Pending.
 func (r *Round) Outcome() quorum.Outcome { return r.tally.Without(r.tally.Open()).Outcome() }
 
 // Ballots returns the ballots by master; that of one that did not answer is zero.
@@ -54,8 +54,9 @@ func (r *Round) Name(index int) string { return r.fleet.masters[index].Name }
 // Now is [Fleet.Now] for the round's shard.
 func (r *Round) Now() time.Time { return r.fleet.Now(r.op.Shard) }
 
-// ValidUntil returns the end of a lease that rests on this round, which was won and
-// began at start; and its TTL, which the deployment's limits may have cut.
+// ValidUntil returns the end of a lease that rests on this round, which was won and began at start; and its
+// TTL, which the deployment's limits may have cut. The lease needs every vote that was counted, so the one that
+// ends first decides.
 func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Time, ttl time.Duration) {
 	if invariant.Checked {
 		r.assertWon()
@@ -66,7 +67,9 @@ func (r *Round) ValidUntil(start time.Time, asked time.Duration) (until time.Tim
 			continue
 		}
 		if r.ballots[i].reclaim != safety.NoReclaim {
-			asked = min(asked, r.lease.TTL) // the limits of a ledger that forgot may be out of date
+			// A ledger that forgot may have limits from before MaxTTL was lowered. So a reclaim lasts no longer
+			// than the lease's last grant did.
+			asked = min(asked, r.lease.TTL)
 		}
 		end, allowed := r.ballots[i].Reply.View.ValidUntil(&r.fleet.cfg.Settings, start, asked)
 		if until.IsZero() || end.Before(until) {

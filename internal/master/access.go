@@ -16,7 +16,8 @@ type Access struct {
 // Given reports whether there is anything beside the URLs.
 func (a Access) Given() bool { return a.TLS != nil || a.Password != nil || a.SentinelPassword != nil }
 
-// secure returns the TLS settings of a URL for which go-redis has made fromURL.
+// secure returns the TLS settings to use for a URL, given those that go-redis has derived from it. It refuses
+// where the URL would make the user's own settings have no effect.
 func (a Access) secure(fromURL *tls.Config) (*tls.Config, error) {
 	switch {
 	case a.TLS == nil:
@@ -36,7 +37,8 @@ func (a Access) secure(fromURL *tls.Config) (*tls.Config, error) {
 // login gives a new connection its user and password.
 type login = func() (user, password string)
 
-// loginOf returns nil if a URL's own password counts, which may be empty on purpose.
+// loginOf returns the login that uses the password given beside a URL. It returns nil if the URL's own password
+// counts, which may be empty on purpose.
 func loginOf(user, own string, meantEmpty bool, given func() string) login {
 	if own != "" || meantEmpty || given == nil {
 		return nil

@@ -27,8 +27,8 @@ var (
 	errDisputed  = faults.Faultf(faults.CauseUnconfirmed, "no majority of the Cluster's masters gives this slot to one node")
 )
 
-// cluster is a master that is a whole Redis Cluster, with a lane to each node. One
-// goroutine makes a look-up when asked, which says where each slot's operations go.
+// cluster is a master that is a whole Redis Cluster, with a lane to each primary. One goroutine, the reader,
+// makes a look-up when asked. Its result is the map, which says where each slot's operations go.
 type cluster struct {
 	master  *Master
 	seeds   []string
@@ -36,14 +36,16 @@ type cluster struct {
 	peers   *peers
 	reader  server.Worker // of the map
 
-	// Only the reader touches these. It asks the masters; the seeds and replicas too if that was not enough.
+	// Only the reader touches these. It asks the primaries, whose addresses are in masters. If that was not
+	// enough last time, it also asks the reserve: the replicas, and the seeds, which are the addresses that the
+	// user gave.
 	masters, reserve []string
 	enough           bool
 
 	owners [ledger.Slots]atomic.Pointer[server.Lane]
 	latest atomic.Pointer[clusterMap]
-	// thorough has the next look-up wait for every master: a quarantine cannot begin
-	// without the slower ones.
+	// thorough has the next look-up wait for the slower primaries too, because a quarantine cannot begin before
+	// one is final.
 	thorough atomic.Bool
 	oneShard atomic.Bool
 
@@ -135,8 +137,8 @@ func (c *cluster) park(op *server.Op) bool {
 	return true
 }
 
-// Moved does not follow a redirection, which is the word of one node. The slot's
-// operations wait for the next map.
+// Moved does not follow a redirection, which is the word of one node, and could lead to a deposed primary. The
+// slot's operations wait for the next map.
 func (c *cluster) Moved(slot int) {
 	c.owners[slot].Store(nil)
 	c.ask()

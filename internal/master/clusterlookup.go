@@ -26,7 +26,7 @@ func (c *cluster) readAndPublish() {
 		return
 	}
 	addrs := c.masters
-	// After a sleep, the masters of that time may all have gone.
+	// After a sleep, the primaries of that time may all have gone.
 	if !c.enough || time.Since(c.latest.Load().began) > server.InUseFor {
 		addrs = slices.Concat(c.masters, c.reserve)
 	}
@@ -96,8 +96,9 @@ func (c *cluster) askNode(ctx context.Context, client *redis.Client, addr string
 	return view, next, nil
 }
 
-// LookUp confirms a lane's server if every slot that it would serve is confirmed as
-// its own. The map alone is not enough: the lane may hold operations from an older one.
+// LookUp confirms a lane's server if every slot that the server would serve is confirmed as its own. To route
+// by the map is not enough. The lane may still hold operations from an older map, and a deposed node that takes
+// a slot for its own would grant them.
 func (c *cluster) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (safety.LookUp, error) {
 	found := c.latest.Load() // the lanes share a recent one
 	if found.err != nil || time.Since(found.began) >= safety.LookAgainAt/2 || need.Final && !found.final {
@@ -119,8 +120,8 @@ func (c *cluster) LookUp(l *server.Lane, id *safety.Identity, need server.Need) 
 	}
 	named := found.roll
 	named.Since, named.Server, named.Final, named.Arbitrated, named.Addr = found.began, id, found.final, true, l.Addr
-	// Any node may be handed the slots of a deposed master, and one that has restarted
-	// does not remember that it was promoted.
+	// Every quarantine in a Cluster is as long as a promoted server's. Any node may be handed the slots of a
+	// deposed primary, and one that has restarted does not remember that it was promoted.
 	named.Promoted = true
 	return named, nil
 }
@@ -140,8 +141,8 @@ func (c *cluster) nextMap(l *server.Lane, thorough bool) *clusterMap {
 	}
 }
 
-// checkNode returns an error unless the lane's server is the node that the map has at
-// its address. It returns the slots that this node disputes.
+// checkNode returns an error unless the lane's server is the node that the map has at its address. It returns
+// the disputed slots: those that this node would serve, though the map does not give them to it.
 func (c *cluster) checkNode(l *server.Lane, id *safety.Identity, m *clusterMap) (disputed []int, err error) {
 	if m.err != nil {
 		return nil, m.err

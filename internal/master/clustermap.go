@@ -15,24 +15,24 @@ import (
 type clusterMap struct {
 	began time.Time
 	views map[string]clusterView // the answers, by node id
-	view  clusterView            // the one whose masters count; empty if no node has a map
-	size  int                    // the most masters that any view has
+	view  clusterView            // the one whose list of primaries counts; empty if no node has a map
+	size  int                    // the most primaries that any view has
 
 	// err says why the look-up confirms no node.
 	err error
-	// confirmed gives each slot to the node that a majority of the masters names. Two
-	// majorities share a master, so no slot is confirmed for two nodes at once.
+	// confirmed gives each slot to the node that a majority of the primaries names. Two majorities share a
+	// primary, so no slot is confirmed for two nodes at once.
 	confirmed slotRanges
 	addrs     map[string]string // of each node in confirmed, by id
-	// final is set if no later look-up can confirm a master that was deposed before this one.
+	// final is set if no later look-up can confirm a primary that was deposed before this one.
 	final bool
 
-	// With one master, roll is the look-up that confirmed it, and rejected has the nodes that failed one.
+	// With one primary, roll is the look-up that confirmed it, and rejected has the nodes that failed one.
 	roll     safety.LookUp
 	rejected []string
 }
 
-// newClusterMap chooses the masters that most nodes list. It confirms nothing yet.
+// newClusterMap chooses the list of primaries that most nodes give. It confirms nothing yet.
 func newClusterMap(answers map[string]clusterView) *clusterMap {
 	m := &clusterMap{views: map[string]clusterView{}}
 	listedBy, most := map[string]int{}, 0
@@ -52,7 +52,7 @@ func newClusterMap(answers map[string]clusterView) *clusterMap {
 	return m
 }
 
-// mastersViews returns the answers that came from masters.
+// mastersViews returns the answers that came from primaries.
 func (m *clusterMap) mastersViews() (views []clusterView) {
 	for id := range m.view.masters {
 		if view, answered := m.views[id]; answered {
@@ -62,19 +62,22 @@ func (m *clusterMap) mastersViews() (views []clusterView) {
 	return views
 }
 
-// agreeing counts the masters that list the same masters as the chosen view.
+// agreeing counts the primaries that list the same primaries as the chosen view.
 func (m *clusterMap) agreeing() int {
 	return len(slices.DeleteFunc(m.mastersViews(), func(view clusterView) bool { return view.masterIDs != m.view.masterIDs }))
 }
 
-// settled reports whether one more than a majority of the masters agrees, or all do.
-// One of them may be newly promoted; the rest share a node with any majority that its
-// predecessor could gather.
+// settled reports whether one more than a majority of the primaries agrees, or all do.
+//
+// A bare majority is not enough to begin a quarantine. Suppose that primaries P, Q and R become P, Q and S in a
+// failover. Bob hears from S and P, which name S. Alice hears from R and Q, which have yet to learn of it, and
+// she goes on renewing on R. With one more, those that agree share a node with any majority of the old list,
+// even if one of them is newly promoted.
 func (m *clusterMap) settled() bool {
 	return m.size > 0 && m.agreeing() >= min(quorum.Majority(m.size)+1, m.size)
 }
 
-// confirmByMajority finishes the look-up of a Cluster with several masters.
+// confirmByMajority finishes the look-up of a Cluster with several primaries.
 func (m *clusterMap) confirmByMajority() {
 	views, majority := m.mastersViews(), quorum.Majority(m.size)
 	if len(views) < majority {

@@ -13,16 +13,16 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// A Cluster of one shard has no other master to say that its master was deposed. So there, as at
-// a plain address, a node counts as the master only if it passes a roll call.
+// A Cluster of one shard has no other primary to say that its primary was deposed. So there, as at a plain
+// address, a node counts as the primary only if it passes a roll call.
 
 // CallsRoll reports whether the Cluster has one shard, and no lag is stated.
 func (c *cluster) CallsRoll() bool { return c.keepsRecord() && c.master.Lag == 0 }
 
 func (c *cluster) keepsRecord() bool { return c.oneShard.Load() }
 
-// claimants returns the views of the nodes that take themselves for the one master. That of the
-// node which was confirmed last comes first.
+// claimants returns the views of the nodes that take themselves for the only primary. That of the node which
+// was confirmed last comes first.
 func (c *cluster) claimants(m *clusterMap) (views []clusterView) {
 	confirmed := c.latest.Load().view.self
 	for _, id := range slices.Sorted(maps.Keys(m.views)) {
@@ -37,13 +37,14 @@ func (c *cluster) claimants(m *clusterMap) (views []clusterView) {
 	return views
 }
 
-// hasNewClaimant reports whether a node has answered as the master that did not fail the last look-up.
+// hasNewClaimant reports whether a node has answered as the primary that did not fail the last look-up. There
+// is then no need to wait for more answers before its roll is called.
 func (c *cluster) hasNewClaimant(soFar *clusterMap) bool {
 	failed := c.latest.Load().rejected
 	return slices.ContainsFunc(c.claimants(soFar), func(view clusterView) bool { return !slices.Contains(failed, view.self) })
 }
 
-// confirmOneShard finishes the look-up of a Cluster with one master.
+// confirmOneShard finishes the look-up of a Cluster with one primary.
 func (c *cluster) confirmOneShard(m *clusterMap) {
 	m.err = faults.Faultf(faults.CauseUnconfirmed, "the Cluster's master does not answer")
 	for _, view := range c.claimants(m) {
@@ -72,8 +73,10 @@ func (c *cluster) confirmClaimant(view clusterView) (safety.LookUp, error) {
 	return found, err
 }
 
-// seedsName reports whether the addresses that the client was given name this master. A stated lag is
-// a promise about those. It asks on new connections, since an old one does not follow an address that moves.
+// seedsName reports whether every seed that answers names this node as the primary. With a stated lag there is
+// no roll call, and the user's promise is about those addresses only. A deposed node that is still reached at
+// its own address would otherwise be confirmed for ever. It asks on new connections, since an old one does not
+// follow an address that moves.
 func (c *cluster) seedsName(master string) bool {
 	seeds := &peers{master: c.master, connect: c.connect, clients: map[string]*peer{}}
 	defer seeds.forget(0)
@@ -81,7 +84,7 @@ func (c *cluster) seedsName(master string) bool {
 		view, err := c.readView(ctx, client, addr)
 		return view, nil, err
 	}
-	// Its failure adds nothing to "no seed names the master".
+	// Its failure adds nothing to "no seed names the primary".
 	views, _ := askPeers(seeds, c.seeds, ask, func(views map[string]clusterView) time.Duration {
 		if len(views) == 0 {
 			return server.Forever

@@ -20,7 +20,7 @@ type clusterView struct {
 	masters     map[string]string // the address of each node that has slots, by id
 	others      map[string]string // the same for replicas
 	ranges      slotRanges
-	// masterIDs is equal for views that have the same masters.
+	// masterIDs is equal for views that have the same primaries.
 	masterIDs string
 }
 
@@ -88,9 +88,9 @@ func explainNoID(err error) error {
 		explained, server.BestEffortAdvice)
 }
 
-// masterAt stands in for the id of a node that does not tell it, as on some hosted services. It returns
-// the id of the master that is listed at addr, or else addr. Two addresses may lead to one node, which
-// would then count twice, so this will do only for best effort.
+// masterAt stands in for the id of a node that does not tell it, as on some hosted services. It returns the id
+// of the primary that is listed at addr, or else addr. Two addresses may lead to one node, which would then
+// count twice, so this will do only for best effort.
 func (view clusterView) masterAt(addr string) string {
 	for id, listed := range view.masters {
 		if listed == addr {

@@ -42,8 +42,8 @@ func (g *Glance) Close() {
 	}
 }
 
-// Unlike returns the slots whose ledger may stand otherwise than that of the slot before.
-// The first is not among them, unless it could not be read.
+// Unlike returns the slots whose ledger may be in another state than that of the slot before. The first is not
+// among them, unless it could not be read.
 func (g *Glance) Unlike(ctx context.Context, slots []int) (unlike []int) {
 	c, isCluster := g.master.topology.(*cluster)
 	if !isCluster {

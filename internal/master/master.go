@@ -1,5 +1,3 @@
-// Package master says which server stands for a master now: the one at an address, the
-// one that a Sentinel group names, or for each slot a node of a Redis Cluster.
 package master
 
 import (
@@ -14,7 +12,7 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// topology is what a master needs of it, beside what its lanes do.
+// topology is one way to find a master's server. It adds what a Master needs to what its lanes need.
 type topology interface {
 	server.Topology
 	// lane returns the lane to the server that has a shard, or why there is none.
@@ -32,7 +30,7 @@ type topology interface {
 	warning() error
 }
 
-// Master is one of those whose majority holds a lock.
+// Master is one of the N voters, a majority of which holds a lock.
 type Master struct {
 	server.Shared
 	Name     string // its address, without credentials
@@ -144,7 +142,7 @@ func (m *Master) Latency(shard int) time.Duration {
 	return 0
 }
 
-// CountHandOff is that of the lane to the server of a shard.
+// CountHandOff calls server.Lane.CountHandOff on the lane of a shard. With no lane it returns nil.
 func (m *Master) CountHandOff(shard int, h *ledger.HandOff, start, now time.Time) *server.View {
 	if l, err := m.topology.lane(shard); err == nil {
 		return l.CountHandOff(h, start, now)

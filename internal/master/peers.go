@@ -17,7 +17,7 @@ import (
 // against more nodes than this.
 const maxPeers = 1000
 
-// peers are the servers that know who the master is, with a client for each.
+// peers are the servers that can be asked about a master, such as its Sentinels, with a client for each.
 type peers struct {
 	master  *Master
 	connect func(addr string) *redis.Client

@@ -13,8 +13,8 @@ import (
 // question asks one Sentinel or Cluster node what it knows, and whom else to ask.
 type question[A sentinelView | clusterView] = func(ctx context.Context, client *redis.Client, addr string) (answer A, others []string, err error)
 
-// countingRefusals counts the peers that no retry will bring to answer. One peer's set-up
-// is not the group's; but once a majority refuses, a wait would have no end.
+// countingRefusals counts the peers that refuse this client in a way that no retry mends. One peer that is set
+// up wrongly is no reason to give up. But once a majority refuses, a wait would have no end.
 func countingRefusals[A sentinelView | clusterView](refusals *atomic.Int64, ask question[A]) question[A] {
 	return func(ctx context.Context, client *redis.Client, addr string) (A, []string, error) {
 		answer, others, err := ask(ctx, client, addr)

@@ -9,12 +9,16 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// A look-up can fail on its new connection while the lane's own works: the server is full, its
-// password has been changed, or DNS is down. That need not end a lease. But a new connection also
-// fails when the address has moved to another deployment, which this client cannot reach or which
-// will not have it, and then the old server must stop voting. This file tells the two apart.
+// A look-up can fail on its new connection while the lane's own works: the server is full, its password has
+// been changed, or DNS is down. That need not end a lease, so the look-up may be repeated on the open
+// connection.
+//
+// But a new connection also fails when the address has moved to another deployment, which Alice cannot reach or
+// which will not have her. If she went on confirming the old server over her open connection, she would renew
+// there while Bob wins on the new one. This file tells the two apart.
 
-// confirmOtherwise follows a look-up that began then and has failed, perhaps after it reached a server.
+// confirmOtherwise repeats a failed look-up on the lane's open connection, if that is safe. The look-up began
+// at since. If a server said who it was before the failure, reached is its identity.
 func (s *single) confirmOtherwise(l *server.Lane, id *safety.Identity, since time.Time, conn connection, reached *safety.Identity, failure error) (safety.LookUp, error) {
 	if l.Failure() != nil || reached != nil && reached.RunID == id.RunID {
 		return safety.LookUp{}, failure // it is the lane's own server that fails
@@ -35,17 +39,21 @@ func (s *single) confirmOtherwise(l *server.Lane, id *safety.Identity, since tim
 }
 
 // mayAskOnOpenConnection reports whether nothing about a failed look-up suggests that the address has moved.
+// That is so in three cases, which follow in turn.
 func (s *single) mayAskOnOpenConnection(l *server.Lane, since time.Time, failed *dialled, reached *safety.Identity, failure error) bool {
 	answered := reached != nil || faults.IsConfig(failure) || faults.CauseOf(failure) == faults.CauseServerError
 	// A balancer may pick a replica, or one that has restarted as a master and fails its roll call.
 	givesNoVotes := errors.Is(failure, safety.ErrDeposed) || faults.CauseOf(failure) == faults.CauseReplicas
 	last, sameRoute := l.LastLookUp(), s.showsNoMove(failed)
 	continues := s.CallsRoll() && last.MayBeContinued(s.master.MaxTTL, since)
+	// Nobody answered, and the dial went to the usual place. A roll call on the open connection still shows
+	// whether the server has been deposed.
 	if continues && sameRoute && !answered {
 		return true
 	}
-	// Others may be refused by the old server too, so its count says nothing against a dial that went
-	// elsewhere, or against a refusal that it did not count. A borrowed client begins with no route.
+	// The lane's own server has turned the connection away. It may be turning other clients away too, so its
+	// count of refusals says nothing about a dial that went elsewhere. A borrowed client begins with no route
+	// to compare.
 	mayBeRefusal := reached == nil && failed.addr != "" && (sameRoute || last == nil)
 	if mayBeRefusal && s.countsARefusal(l) {
 		s.route.Store(failed)
@@ -54,7 +62,9 @@ func (s *single) mayAskOnOpenConnection(l *server.Lane, since time.Time, failed 
 	if answered {
 		s.route.Store(nil)
 	}
-	// A server of another deployment gives no votes for the same reasons. It shows that the address has moved.
+	// Another server of the same group answered, which gives no votes. It must share the lane's history,
+	// because a server of another deployment could fail in the same way, and would show that the address has
+	// moved.
 	return continues && givesNoVotes && l.LastMet().SharesHistoryWith(reached)
 }
 

@@ -1,6 +1,6 @@
 package master
 
-// RunID returns that of the server of a shard while it is answering, or else "".
+// RunID returns the run id of a shard's server while it is answering, or else "".
 func (m *Master) RunID(shard int) string {
 	l, err := m.topology.lane(shard)
 	if err != nil {

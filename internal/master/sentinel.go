@@ -20,18 +20,19 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// sentinels finds a group's master as the one that a majority of its Sentinels
-// names. Any one Sentinel may be cut off with a deposed master. But a Sentinel never
-// goes back to an older master; so once a majority has named the new one, no
-// majority names the old.
+// sentinels finds a group's primary as the one that a majority of all its Sentinels names.
+//
+// Any one Sentinel may be cut off together with Alice and a deposed primary, and would go on naming that while
+// Bob wins on the heir. But a Sentinel never goes back to an older primary. So once a majority has named the
+// new one, no majority names the old.
 type sentinels struct {
 	name  string
 	given []string
 	peers *peers
 
-	discovered atomic.Pointer[[]string] // by the last look-up that named a master
+	discovered atomic.Pointer[[]string] // by the last look-up that named a primary
 	down       atomic.Pointer[[]string] // remembered as down, in the last look-up that was answered
-	// failedOver is set once a look-up shows that the master may have taken another's place.
+	// failedOver is set once a look-up shows that the primary may have taken another's place.
 	failedOver atomic.Bool
 }
 
@@ -44,9 +45,9 @@ type sentinelView struct {
 	failedOver bool
 }
 
-// knowsGroup reports whether a Sentinel knows enough others to be believed. One that
-// was reset, or has lost its configuration, takes itself for the whole group; its
-// quorum still shows that there are more.
+// knowsGroup reports whether a Sentinel knows enough others to be believed. One that was reset, or has lost its
+// configuration, takes itself for the whole group, and would be a majority of one for whichever primary it
+// names. Its quorum setting still shows that there are more.
 func (view sentinelView) knowsGroup() bool { return 1+len(view.others) >= view.quorum }
 
 // sentinelSource takes the Sentinels' login, which may be nil, apart from the options, as those have no place for one.
@@ -123,7 +124,8 @@ type sentinelTally struct {
 
 func (t sentinelTally) won() bool { return t.agreeing >= quorum.Majority(t.size) }
 
-// tally counts once a Sentinel that answers under two addresses.
+// tally counts the Sentinels' answers, and one that answers under two addresses only once. The size of the
+// group is the largest that the user or any Sentinel knows of, whoever answers.
 func (g *sentinels) tally(views map[string]sentinelView) sentinelTally {
 	t := sentinelTally{size: len(g.given)}
 	byID, namedBy := map[string]sentinelView{}, map[string]int{}
@@ -151,7 +153,8 @@ func (g *sentinels) tally(views map[string]sentinelView) sentinelTally {
 func (g *sentinels) noMajority(t sentinelTally, failure error) error {
 	msg := fmt.Sprintf("only %d of %d Sentinels name the same master", t.agreeing, t.size)
 	if failure != nil {
-		// It is only quoted: one Sentinel's set-up is not the group's.
+		// It is only quoted, and does not set the cause: one Sentinel that is set up wrongly does not make the
+		// whole group so.
 		msg += fmt.Sprintf(" (%s)", failure.Error())
 	}
 	if t.unaware > 0 {
@@ -201,7 +204,8 @@ func (g *sentinels) ask(ctx context.Context, client *redis.Client, _ string) (vi
 	if err != nil {
 		return view, nil, ledger.ErrMalformed
 	}
-	// SENTINEL MONITOR can put another server in the master's place with no failover.
+	// SENTINEL MONITOR can put another server in the primary's place with no failover, so the epoch shows
+	// nothing. A server that has been watched for less than a window therefore waits as a promoted one does.
 	watchedMillis, _ := strconv.ParseInt(state.Val()["role-reported-time"], 10, 64) // 0 is the safe side
 	view.failedOver = state.Val()["config-epoch"] != "0" || watchedMillis < safety.DeposedWithin.Milliseconds()
 	for _, other := range group.Val() {

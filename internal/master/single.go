@@ -20,10 +20,12 @@ type single struct {
 	master  *Master
 	connect func() connection // nil if only a borrowed client knows the way, which is for best effort
 	group   *sentinels        // nil for a plain address
-	// misled is the lane on a borrowed failover client, which follows any one Sentinel.
+	// misled is the lane on a borrowed failover client. That client believes any one Sentinel, and so may keep
+	// going back to a deposed primary.
 	misled *server.Lane
-	// named is how a proof reaches a server that has been replaced. At a plain address no new
-	// connection would, so it has that of the last look-up, by run id. Under Sentinel it dials.
+	// named is how a proof reaches a server that has been replaced. At a plain address a new connection would
+	// reach the heir instead, so it keeps that of each server's last look-up, by run id. Under Sentinel it
+	// dials the server's own address.
 	named *peers
 
 	current   atomic.Pointer[server.Lane]
@@ -103,10 +105,12 @@ func (s *single) warning() error {
 	return s.group.warning()
 }
 
-// Failed searches for a successor where the lane would not find it by itself: its
-// connection to a demoted server stays open, a lane with no identity looks nothing
-// up, and a borrowed client may have no connection to spare. A best-effort lane leaves a demoted
-// server by itself, as go-redis closes a connection whose server refuses a write as a replica.
+// Failed searches for a successor where the lane would not find it by itself. A lane that cannot read a
+// primary's identity makes no look-up. So it would stay for ever on an open connection to a demoted server, or
+// on a borrowed client that has no connection to spare.
+//
+// A best-effort lane leaves a demoted server by itself, as go-redis closes a connection whose server refuses a
+// write as a replica.
 func (s *single) Failed() {
 	l := s.current.Load()
 	switch {
@@ -145,15 +149,15 @@ func (s *single) leaveBorrowed(l *server.Lane) {
 	s.replace(l, conn, nil)
 }
 
-// stuck reports whether a lane's client may have no connection for it that reaches a
-// master. A pool can keep one to a demoted server beside those to its successor.
+// stuck reports whether a lane's client may have no connection for it that reaches a primary. A pool can keep
+// one to a demoted server beside those to its successor.
 func stuck(l *server.Lane) bool {
 	failure := l.Failure()
 	return errors.Is(failure, server.ErrReplica) || errors.Is(failure, server.ErrNoConnection) || l.HasDeadPool()
 }
 
-// LookUp succeeds if a new connection reaches the lane's server. If it reaches a
-// master that the lane does not, a lane on that connection takes the old one's place.
+// LookUp succeeds if a new connection reaches the lane's server. If it reaches a primary that the lane does
+// not, a new lane on that connection takes the old one's place.
 func (s *single) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (safety.LookUp, error) {
 	since, conn := time.Now(), s.connect()
 	found, err := s.ask(server.LinkTo(l.Context(), conn.Client), conn)
@@ -196,8 +200,9 @@ func (s *single) ask(link server.Link, conn connection) (safety.LookUp, error) {
 	return s.complete(conn, safety.LookUp{Since: since, Server: id, Final: true}), err
 }
 
-// followsByItself reports whether the lane reaches the new server too, as after a restart. If it
-// still reaches the old one as a master, the address has moved from one deployment to another.
+// followsByItself reports whether the lane reaches the new server too, as after a restart, so that it need not
+// be replaced. If it still reaches the old one as a primary, the address has moved from one deployment to
+// another. That is recorded in Displacing, which lengthens the new server's quarantine.
 func (s *single) followsByItself(l *server.Lane, old *safety.Identity, next safety.LookUp) bool {
 	failover := next.Arbitrated || next.Member || next.Lag > 0
 	if failover || l.Failure() != nil {
@@ -218,8 +223,8 @@ func (s *single) followsByItself(l *server.Lane, old *safety.Identity, next safe
 	return reached.RunID == next.Server.RunID
 }
 
-// replace leaves the old lane's connection for one that reaches the master, as a look-up has
-// found. For best effort there is none.
+// replace starts a lane on conn in place of the old one. found is the look-up that has named conn's server, or
+// nil for best effort.
 func (s *single) replace(old *server.Lane, conn connection, found *safety.LookUp) {
 	s.changing.Lock()
 	defer s.changing.Unlock()

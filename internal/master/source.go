@@ -21,8 +21,8 @@ type Source struct {
 	open        func(*Master) topology
 }
 
-// SourcesOf returns those of a *redlock.Client, for redlocktest. Package redlock sets it,
-// as a method would be public.
+// SourcesOf returns the sources of a *redlock.Client, for redlocktest. Package redlock sets it, because a
+// method for that would be part of the public API.
 var SourcesOf func(client io.Closer) []Source
 
 // SameAs reports whether two sources are plainly one master. A borrowed client's

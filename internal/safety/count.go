@@ -8,13 +8,13 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// View is all that decides whether a script's replies count, and for how long. The
-// exchange has already shown that Server ran the script, as a master. A view is never changed.
+// View is all that decides whether a script's replies count, and for how long. The caller has already made sure
+// that Server ran the script, and was a primary as it did. A view is never changed.
 type View struct {
 	Server       *Identity
 	ledger.State // with no Top or Version where the script had no need to describe it
 
-	Movable       bool    // the master is whichever server a new connection reaches
+	Movable       bool    // the master is whichever server a new connection reaches, as it is outside a Cluster
 	LookUp        *LookUp // the last that named any server; may be nil
 	LookUpFailure error   // of the last look-up, if it failed
 	LookUpOld     bool    // it began over ConfirmedFor before the reply
@@ -35,37 +35,46 @@ type Question struct {
 	Idle bool // it is part of the heartbeat
 }
 
-// Objection says why a result does not count as a vote, or returns nil. It reads no
-// clock, and changes nothing. Only View.Reclaim overrules it, for a holder's renewal.
+// Objection says why a result does not count as a vote, or returns nil. It reads no clock, and changes nothing.
+// Only View.Reclaim overrules it, for a holder's renewal.
 func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error {
 	deposed := v.mayBeDeposed()
 	switch {
 	case result.Status == ledger.NoLock:
 		return noLock(result.Text)
 
-	// An idle lane lets its look-up lapse, which is no fault for a heartbeat.
+	// Alice could renew on a deposed primary for ever, while Bob wins on its heir. But an idle client lets its
+	// look-up lapse on purpose, so a lapse alone is no fault in a heartbeat or a release.
 	case deposed != nil && (op.NeedsLookUp() || !errors.Is(deposed, errLapsed)):
 		return deposed
-	// Elsewhere a vote that was stored speaks for itself, and one that was not has the error.
+	// The server refuses writes. A request that tries one finds that out by itself. A probe stores no vote, and
+	// neither does an acquire in a quarantine, so those are told what the last probe found.
 	case v.Refusal != nil && (op.Verb == ledger.VerbProbe || op.Verb == ledger.VerbAcquire && v.Standing != ledger.Admitted):
 		return v.Refusal
-	// A step may have cut votes short, and a quarantine too.
+	// A step of the server's clock may have expired Alice's vote while she is still at work, or have cut a
+	// quarantine short.
 	case v.Distrust != nil && faults.CauseOf(v.Distrust) == faults.CauseClockStep:
 		return v.Distrust
 
-	// The client's settings would give a second holder, now or after a loss of data.
+	// This client's majority need not meet that of another list which is in use.
 	case v.OtherList > 0 && v.Standing == ledger.Admitted:
 		return OtherList(cfg.Masters, v.OtherList)
+	// A client with a MaxTTL of 10 s among others with 30 s does no harm until the masters lose their data. If
+	// it then comes first, it waits only 10 s beside a lease of 30 s. So it is refused while the mistake still
+	// shows.
 	case cfg.MaxTTL < v.MaxTTL && v.limitsBind() && op.asksForNewLease():
 		return lowMaxTTL(cfg.MaxTTL, v.MaxTTL)
 
-	// The server may lack votes that still count.
+	// The server may lack votes that still count. Alice holds on A and B, and B restarts. If B's grants counted
+	// at once, Bob would win on B and C.
 	case v.Standing == ledger.Retired && v.Left > 0:
 		return ErrDeposed
 	case v.Standing == ledger.Unstamped || v.Standing == ledger.Retired:
 		wait := v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL))
 		return &faults.QuarantineError{Left: wait.Length, Reason: v.Reason, Stranger: wait.Stranger, Due: true}
 	case v.Standing == ledger.Quarantined:
+		// No reclaim counts under guessed limits, so a holder has its client amend the stamp if it knows
+		// better.
 		hindersReclaim := op.Verb == ledger.VerbRenew && v.Basis == ledger.Guessed
 		replicated := v.LookUp != nil && v.LookUp.Servers > 1 && cfg.Lag == 0
 		return &faults.QuarantineError{
@@ -80,10 +89,11 @@ func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error
 	return nil
 }
 
-// mayBeDeposed says why another server may be the master by now, or returns nil.
+// mayBeDeposed says why another server may stand for the master by now, or returns nil.
 func (v *View) mayBeDeposed() error {
 	confirmed := v.LookUp.Names(v.Server) && !v.LookUpOld
-	if !v.LookUp.Replaceable() { // the age of its look-up bounds the lease instead
+	// A lone server needs no recent look-up, because ValidUntil shortens its leases by the look-up's age.
+	if !v.LookUp.Replaceable() {
 		confirmed = v.LookUp.Names(v.Server) && v.LookUpFailure == nil
 	}
 	switch {
@@ -106,7 +116,8 @@ func (v *View) named() LookUp {
 	return *v.LookUp
 }
 
-// limitsBind reports whether the limits may refuse a client. Stale or guessed ones may not.
+// limitsBind reports whether the ledger's limits may refuse a client. Those of an unstamped ledger may be from
+// an old snapshot, and guessed ones may be another client's mistake, so neither may.
 func (v *View) limitsBind() bool { return v.Standing != ledger.Unstamped && v.Basis != ledger.Guessed }
 
 // NeedsLookUp reports whether the reply is of use only from a server that a look-up has named lately.
@@ -120,15 +131,16 @@ func (op Question) asksForNewLease() bool {
 // Trusted reports whether the ledger is the present master's, by a sound clock.
 // Only then may a client go by it, or start or end its quarantine.
 func (v *View) Trusted() bool {
-	// A quarantine outlasts the distrust of an address that has moved.
+	// An address that has moved is no reason to leave a quarantine alone, since that outlasts the distrust.
 	return v.mayBeDeposed() == nil && (v.Distrust == nil || v.Standing != ledger.Admitted && errors.Is(v.Distrust, errMoved))
 }
 
-// AwaitsFinalLookUp reports whether the ledger's quarantine cannot begin without one.
+// AwaitsFinalLookUp reports whether the ledger cannot be stamped yet, because its look-up is not LookUp.Final.
 func (v *View) AwaitsFinalLookUp() bool { return errors.Is(v.mayBeDeposed(), errNotFinal) }
 
-// SeenAdmitted reports whether the ledger is admitted, and nothing speaks against its server
-// but that an idle client has not looked it up lately. Proofs build on this, so even a small step does.
+// SeenAdmitted reports whether the ledger is admitted, and nothing speaks against its server except that an
+// idle client has not looked it up lately. Even a small step of its clock speaks against it. A later proof
+// compares the clock with its last reading from such a view, and must still find that step.
 func (v *View) SeenAdmitted() bool {
 	deposed := v.mayBeDeposed()
 	return v.Standing == ledger.Admitted && v.Distrust == nil && !v.Steps.Seen && (deposed == nil || errors.Is(deposed, errLapsed))
@@ -140,7 +152,9 @@ func (v *View) ValidUntil(cfg *Settings, start time.Time, ttl time.Duration) (ti
 	ttl = min(ttl, v.TTLCap)
 	until := cfg.Drift.ValidUntil(start, ttl)
 	if v.Movable {
-		// A server that has taken the address since the look-up gives no vote before this.
+		// A new server may have taken the address just after the look-up, while Alice goes on renewing over her
+		// open connection to the old one. The new server's quarantine lasts until this limit at least, so her
+		// lease has ended before Bob can win there.
 		limit := cfg.Drift.ValidUntil(v.LookUp.Since, v.TTLCap+LookUpMargin(v.TTLCap))
 		if limit.Before(until) {
 			until = limit

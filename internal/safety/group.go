@@ -8,11 +8,16 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// A primary at a plain address has nobody to say that it was deposed. A stale route can lead to
-// it for ever, and its INFO goes on listing replicas that have left. But a replica follows only
-// one server. So each look-up calls the roll: it writes to the ledger, and asks with WAIT how
-// many replicas have that write. The primary and those that answer must be a majority of their
-// group, and two servers cannot both have that.
+// Under Sentinel, or in a Cluster of several shards, a majority can say that a primary was deposed. At a plain
+// address there is nobody to ask. A stale route can lead Alice to the old primary for ever, and its INFO goes
+// on listing replicas that have left. She would renew there while Bob wins on the heir.
+//
+// But a replica follows only one server. So each look-up calls the roll: it writes to the ledger, and asks with
+// WAIT how many replicas have that write. The primary and those that answer must be a majority of their group,
+// and two servers cannot both have that.
+//
+// What is written is the group's record (ledger.Group), which the replicas thus have too. It keeps the largest
+// size that the group has had, so that a primary which has lost its replicas cannot pass as a group of one.
 
 // Roll is what a client reads from a server before it calls the roll there.
 type Roll struct {
@@ -23,8 +28,9 @@ type Roll struct {
 	Now, LastCalled int64
 }
 
-// Recall returns a record with what a client remembers of it put back. A primary that restarts
-// empty while it is cut off would otherwise take itself for a lone server, and vote beside its heir.
+// Recall returns a record with what a client remembers of it put back. A primary that restarts empty while it
+// is cut off would otherwise take itself for a lone server, and vote beside its heir. A record of a later
+// edition stands as it is, because an operator has lowered it.
 func Recall(stored, remembered ledger.Group) ledger.Group {
 	if stored.Edition <= remembered.Edition {
 		stored.Size = max(stored.Size, remembered.Size)
@@ -46,6 +52,8 @@ func Lower(g ledger.Group, servers int, lag time.Duration) ledger.Group {
 // IsLone reports whether there is nobody to call: the server has no replica, and never had one.
 func (r Roll) IsLone() bool { return r.Group.Size <= 1 && r.Server.Replicas == 0 }
 
+// isRecorded reports whether this server has passed a roll call, so that the record is its own and not a copy
+// of its predecessor's.
 func (r Roll) isRecorded() bool { return r.Server.Wrote(r.Group.Marker) }
 
 // IsMember reports whether the server was a replica in this group. Its record must then have been
@@ -59,10 +67,16 @@ func (r Roll) IsMember() bool {
 	return r.Server.Promoted && r.LastCalled >= startedBy
 }
 
-// isAlone reports whether the server needs no answer. The heir of a pair has no replica left after
-// a crash, and its predecessor has none either, so one of the two may go on. It must never be both.
-// So the right does not go to a server that has restarted, to the predecessor after it has been
-// demoted and promoted again, or to the heir of one that is going on alone already.
+// isAlone reports whether the server is the one of a pair that may pass a roll call with no answer.
+//
+// After a failover neither server of a pair has a replica, so by the usual rule both would stop. One may go on,
+// but never both, and it is the heir. Three servers could be mistaken for an heir, and are refused:
+//
+//   - The old primary, restarted from its disk. It is no member, and the real heir may be voting.
+//   - The record's own writer, after it was demoted and promoted again. The other may have gone on alone in
+//     between, and still be doing so.
+//   - The heir of a server that was going on alone already. That one needs no replica, so nothing would stop
+//     it.
 func (r Roll) isAlone() bool {
 	g := r.Group
 	if g.Size != 2 {
@@ -95,8 +109,8 @@ func (r Roll) returned() int {
 	return int(min(since, int64(r.Group.Size)))
 }
 
-// Awaited returns how many answers are worth waiting for. More would change nothing, and a
-// replica that has died stays on the server's list for a minute.
+// Awaited returns how many answers are worth waiting for. It is often fewer than the server lists, because a
+// replica that has died stays on that list for a minute, and each roll call would wait for it in vain.
 func (r Roll) Awaited() int {
 	listed := r.Server.Replicas
 	if listed >= r.Group.Size {
@@ -107,9 +121,13 @@ func (r Roll) Awaited() int {
 
 // Judge returns the record after a roll call that got this many answers, or why it has failed.
 //
-// Replicas may serve an heir for a while, and then come back. The predecessor's ledger then looks
-// as valid as ever, and lacks the heir's votes. So a roll call is a break if it would have failed
-// without the replicas that have attached since the last one.
+// Suppose that the replicas follow an heir, on which Bob wins, and then return to the old primary. That one
+// passes its roll call again, and its ledger looks as valid as ever, so it would grant Bob's name to Alice. So
+// a roll call is a break if it would have failed without the replicas that have attached since the last one. A
+// break restarts the quarantine, unless the last roll call was so recent that no heir can have voted.
+//
+// A backup, or a replica that merely reconnects, counts as an attachment too. In a group whose clients have
+// been idle for a window, that can cost a needless quarantine.
 func (r Roll) Judge(answers int) (ledger.Group, ledger.RollEvent, error) {
 	needed := r.needed()
 	if answers < needed {
@@ -123,20 +141,22 @@ func (r Roll) Judge(answers int) (ledger.Group, ledger.RollEvent, error) {
 		event = ledger.RollBreak
 	}
 	g := r.Group
+	// The size never falls by itself, since a replica that is missing may be the heir.
 	g.Size = max(g.Size, answers+1)
 	g.Marker, g.Attachments = r.Server.Marker(), r.Server.Attachments
 	g.Member, g.Alone = r.IsMember(), r.isAlone() && answers == 0
 	return g, event, nil
 }
 
-// broughtReplicas reports whether a promoted server had replicas of its own, as when a whole new
-// group has copied the old one's data. Each of those attaches again at the promotion. Both groups
-// may then pass their roll calls; in a pair, the old primary would have no replica left.
+// broughtReplicas reports whether a promoted server had replicas of its own, as when a whole new group has
+// copied the old one's data. The old and the new group may then both pass their roll calls. It shows in there
+// being more attachments than replicas, because each of them attaches again at the promotion. A pair is exempt,
+// since its old primary has no replica left and so stops.
 func (r Roll) broughtReplicas() bool {
 	return r.Server.Promoted && r.Group.Size > 2 && r.Server.Attachments > int64(r.Server.Replicas)
 }
 
-// LookUp returns that of a roll call which began at since, and has passed.
+// LookUp returns the look-up that a passed roll call amounts to. The roll call began at since.
 func (r Roll) LookUp(since time.Time) LookUp {
 	return LookUp{
 		Since: since, Server: r.Server, Final: true,

@@ -27,13 +27,15 @@ type Identity struct {
 	Attachments int64         // how often a replica has attached to it; negative if it does not tell
 
 	// Promoted is set if this process has been a replica. Where the server does not tell, it is
-	// set for any that has a former history, as one has too that restarts from a snapshot.
+	// set for any that has a former history, though one that restarts from a snapshot has that too.
 	Promoted bool
-	// Unread is set for whatever server answers a best-effort lane.
+	// Unread is set in the identity that a best-effort client makes up, since it does not ask who its server
+	// is.
 	Unread bool
 }
 
-// Marker returns what a ledger's marker must say for its memory to be this server's.
+// Marker returns what a ledger's marker must say for its votes to be this server's. The run id alone would not
+// do: a server that is demoted, synchronized and promoted again keeps its run id, but may have lost votes.
 func (id *Identity) Marker() string {
 	switch {
 	case id.Unread:
@@ -49,15 +51,16 @@ func (id *Identity) Wrote(marker string) bool {
 	return strings.HasPrefix(marker+":", id.Marker()+":")
 }
 
-// SharesHistoryWith reports whether another server, which may be nil, has followed this one or
-// the same master as this one.
+// SharesHistoryWith reports whether another server, which may be nil, has followed this one or the same primary
+// as this one.
 func (id *Identity) SharesHistoryWith(other *Identity) bool {
 	has := func(history string) bool { return history != "" && (history == id.History || history == id.Former) }
 	return other != nil && (has(other.History) || has(other.Former))
 }
 
-// ResyncedWith reports whether a replica left its own history just where its master did.
-// A full resync, which a lost write forces, leaves it no former history.
+// ResyncedWith reports whether this server, an old primary, now follows its heir from just the offset at which
+// the heir was promoted. Then it has written nothing that the heir lacks. Any such write would have forced a
+// full resynchronization, which leaves no former history.
 func (id *Identity) ResyncedWith(master *Identity) bool {
 	return id.History == master.History && id.Former == master.Former && id.FormerEnd == master.FormerEnd && id.FormerEnd != ""
 }

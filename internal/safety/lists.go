@@ -8,14 +8,14 @@ import (
 	"github.com/quorate/quorate/quorum"
 )
 
-// While a rolling deploy swaps a master, old clients list A, B, C and new ones A, B, D. One
-// could then win on A and C, and a rival on B and D. So each ledger has a note of every list
-// that is in use, and reports its notes with each vote. A round wins only on masters that cover
-// every list which they report; see quorum.List. During the swap, all clients lock on A and B.
+// While a rolling deploy swaps a master, old clients list A, B, C and new ones A, B, D. Alice could then win on
+// A and C, and Bob on B and D. So each ledger stores a note of every list that is in use, and reports its notes
+// with each vote. A round wins only on masters that cover every list which they report; package quorum explains
+// that word. Bob thus learns of the old list from B, and needs A as well.
 //
-// That is safe whether or not the client's own list is noted yet. It notes its list so that
-// the old note can go in the end, and notes.go has the rules for that. This file says what the
-// notes of one ledger mean to a client, and members.go how it finds its masters in them.
+// That is safe whether or not the client's own list is noted yet. It notes its list so that the old note can go
+// in the end, and notes.go has the rules for that. This file says what the notes of one ledger mean to a
+// client, and members.go how it finds its masters in them.
 
 // Lists returns those that a round has to cover, if a ledger with these notes takes part.
 func (ms Members) Lists(notes []ledger.Note) []quorum.List {

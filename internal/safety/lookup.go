@@ -6,14 +6,14 @@ import (
 	"github.com/quorate/quorate/clock"
 )
 
-// A deposed master does not know that it is, and goes on renewing for the clients
-// that still reach it. So where a server can be replaced, its votes count only for
-// ConfirmedFor after the start of a look-up that named it. Its successor waits
-// DeposedWithin longer than MaxTTL, from a look-up that names the successor.
+// A deposed primary does not know that it is. Alice could go on renewing there for ever, while Bob outwaits the
+// heir's quarantine and wins. So where a server can be replaced, its votes count only for ConfirmedFor after
+// the start of a look-up that named it. Its heir waits DeposedWithin longer than MaxTTL, counted from a look-up
+// that names the heir.
 //
-// Any server can lose its address to a new one, which cannot tell that it had a
-// predecessor. So there a lease ends within MaxTTL and a margin of the look-up's start,
-// and every quarantine is that margin longer; see View.ValidUntil.
+// Even a lone server can lose its address to a new one, which cannot tell that it had a predecessor. So a lease
+// ends within MaxTTL and a margin of the look-up's start, and every quarantine is that margin longer; see
+// View.ValidUntil.
 const (
 	ConfirmedFor  = 3 * time.Second
 	DeposedWithin = ConfirmedFor + time.Second
@@ -28,31 +28,33 @@ func LookUpMargin(maxTTL time.Duration) time.Duration {
 	return min(max(maxTTL*15/100, LookAgainAt/3), LookAgainAt)
 }
 
-// LookUp is one that has named a server as the master.
+// LookUp is a successful look-up, which has named the server that stands for the master.
 type LookUp struct {
 	Since time.Time // no part of it was sent before this
 	// Final is set if no later look-up can name the server's predecessor. Only then
 	// may its quarantine begin.
 	Final bool
-	// Promoted is set if it shows that the server may have been promoted. One that has
-	// restarted since shows no sign of it.
+	// Promoted is set if the look-up shows that the server may have been promoted. The server's own identity is
+	// not enough, because it no longer shows a promotion after a restart.
 	Promoted bool
 	// Server is the one that it names. One that was demoted and promoted again needs a new look-up.
 	Server *Identity
-	// Arbitrated is set if Sentinels or a Cluster say which server is the master.
+	// Arbitrated is set if Sentinels or a Cluster say which server is the primary.
 	Arbitrated bool
 	// Addr is where they say that it is.
 	Addr string
 
-	// The rest comes from the record of the server's group, which is kept only where no majority
-	// of Sentinels or of a Cluster's masters can say who was deposed; see Roll.
+	// The rest comes from the record of the server's group, which is kept only where no majority of Sentinels
+	// or of a Cluster's primaries can say who was deposed. Servers is the group's size, and Roll has the
+	// others.
 	Servers                 int
 	Lag                     time.Duration // the largest that any client has stated
 	Member, BroughtReplicas bool
 }
 
-// SoonAfterLookUp returns the time from the start of a look-up in which no other server can have
-// counted a vote, not even a reclaim: that one's stamp came later, and a reclaim waits a window more.
+// SoonAfterLookUp returns for how long after the start of a look-up no other server can have given a vote that
+// counts. An heir is stamped after the last look-up that names its predecessor, and even a reclaim on it waits
+// for a whole window from that stamp.
 func SoonAfterLookUp(drift clock.Drift) time.Duration {
 	return DeposedWithin - drift.Over(DeposedWithin)
 }
@@ -66,9 +68,9 @@ func (l *LookUp) Names(id *Identity) bool {
 	return l != nil && l.Server.RunID == id.RunID && l.Server.Former == id.Former
 }
 
-// MayBeContinued reports whether one on an open connection may follow a look-up, which may be nil,
-// for want of a new connection. A lease may rest on it for this long. After that, the address may
-// have led to another server for a whole quarantine while this client did not look.
+// MayBeContinued reports whether this look-up, which may be nil, is recent enough to be repeated on the open
+// connection when no new one can be made. That is so for as long as a lease may rest on it. After that, the
+// address may have led to another server for a whole quarantine while this client did not look.
 func (l *LookUp) MayBeContinued(maxTTL time.Duration, now time.Time) bool {
 	return !l.OlderThan(maxTTL+LookUpMargin(maxTTL), now)
 }

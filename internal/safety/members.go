@@ -40,7 +40,7 @@ func (ms Members) Read(index int, notes ledger.Notes) []ledger.Note {
 	return notes.Parse(ms[index].entry())
 }
 
-// nobody is the member of an entry that is none of the client's masters.
+// nobody stands in a pairing for an entry that is none of the client's masters.
 const nobody = -1
 
 // pairing has, for each entry of a note, the index of the member that it is.
@@ -89,8 +89,8 @@ func (ms Members) isOwn(note ledger.Note) bool {
 	return sameMasters && (len(ms)%2 == 1 || p[0] == 0)
 }
 
-// refreshed returns notes with this client's addresses, and with the run_ids that it finds now.
-// Without that, a client that starts after a restart could take its own master for a stranger.
+// refreshed returns notes with this client's addresses, and with the run_ids that it finds now. Otherwise a
+// client that starts after a restart, and knows the master by another address, could not find it in the note.
 func (ms Members) refreshed(notes []ledger.Note) []ledger.Note {
 	fresh := slices.Clone(notes)
 	for i, note := range notes {
@@ -104,8 +104,9 @@ func (ms Members) refreshed(notes []ledger.Note) []ledger.Note {
 	return fresh
 }
 
-// refreshed displaces an address only along with the run_id. Otherwise clients with more
-// addresses than there is room for would go on displacing each other's.
+// refreshed returns an entry with this member's address and run_id. If the entry has no room for the address,
+// it displaces another only when the run_id changes too. Otherwise clients with more addresses than there is
+// room for would go on displacing each other's.
 func (m Member) refreshed(entry ledger.Entry) ledger.Entry {
 	addresses := entry.Addresses
 	switch {

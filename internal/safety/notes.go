@@ -17,7 +17,9 @@ import (
 //	D gets the notes it lacks   ABC ABD   ABC ABD   ABC   ABC ABD
 //	the old note is deleted     ABD       ABD       ABC   ABD
 //
-// In between, each client marks its own note as used, which keeps it from being deleted.
+// In between, each client touches the note of its own list: it records that the note is in use now, which keeps
+// it from being deleted. To touch a note is to set its Used to 0, for which the ledger stores its own time. All
+// this work is called tending the notes.
 
 // NoteSurvey is what a client knows as it tends the notes of one shard.
 type NoteSurvey struct {
@@ -26,7 +28,7 @@ type NoteSurvey struct {
 	Took    time.Duration   // from before the first was asked until after the last answered
 	// Remembered has the notes that the client last saw on ledgers that are no longer admitted.
 	Remembered []ledger.Note
-	// AddsOnly has the client neither mark nor delete a note.
+	// AddsOnly has the client neither touch nor delete a note.
 	AddsOnly bool
 }
 
@@ -47,7 +49,7 @@ type tending struct {
 	unused   time.Duration // a note that has been idle for this long may go
 }
 
-// Amendments returns one for each master.
+// Amendments returns what to do about the notes of each master.
 func (p Plan) Amendments(cfg *Settings, survey NoteSurvey) []Amendment {
 	amendments := make([]Amendment, len(survey.Members))
 	if slices.ContainsFunc(survey.Ledgers, refusesClient) {
@@ -66,7 +68,7 @@ func (p Plan) Amendments(cfg *Settings, survey NoteSurvey) []Amendment {
 			own := slices.IndexFunc(notes, t.Members.isOwn)
 			notes, a.Floor = notes[own:own+1], t.highestMark()
 		}
-		if wanted := ledger.EncodeNotes(t.marked(index, notes)...); wanted != probed.Notes {
+		if wanted := ledger.EncodeNotes(t.touched(index, notes)...); wanted != probed.Notes {
 			a.Notes = wanted
 		}
 	}
@@ -119,8 +121,8 @@ func (t *tending) completed(index int) (notes []ledger.Note, incomplete bool) {
 		return stored, false
 	}
 
-	// Leases that were given until now need not cover the new notes. The old notes protect
-	// them, and so count as used now.
+	// Leases that were given until now did not have to cover the new notes, so only the old notes keep rivals
+	// from them. The old ones are therefore touched, and cannot be deleted before those leases have ended.
 	for i := range notes {
 		notes[i].Used = 0
 	}
@@ -146,7 +148,8 @@ func (t *tending) shouldAdd(index int, own ledger.Note, notes []ledger.Note) boo
 	case slices.ContainsFunc(notes, t.Members.isOwn):
 		return false
 	case len(t.notes[index]) == 0:
-		// A lone master gets its note with its next vote. Until then its size says as much.
+		// A lone master gets its note with its next vote. Until then the stored size of its list, 1, says the
+		// same.
 		return len(t.Members) > 1
 	case slices.ContainsFunc(own.Entries, func(entry ledger.Entry) bool { return entry.RunID == "" }):
 		// With a master that it cannot name, the list may be a noted one under other addresses.
@@ -179,8 +182,9 @@ func (t *tending) idle(index int, note ledger.Note) time.Duration {
 // lately is how recent a use must be for a note to count as in use.
 func (t *tending) lately() time.Duration { return t.unused / 3 }
 
-// marked returns a ledger's notes with the client's own in use, and with no time in the future.
-func (t *tending) marked(index int, notes []ledger.Note) []ledger.Note {
+// touched returns a ledger's notes with the client's own touched if that is due, and with no time in the
+// future.
+func (t *tending) touched(index int, notes []ledger.Note) []ledger.Note {
 	if t.AddsOnly {
 		return notes
 	}
@@ -196,13 +200,14 @@ func (t *tending) marked(index int, notes []ledger.Note) []ledger.Note {
 
 // deleting returns the masters on which the client deletes every note but its own.
 //
-// A note must not simply expire. Old clients may be cut off from A for any time, and go on
-// locking on B and C, while new ones lock on A and D. So the masters that drop a note must
+// A note must not simply expire. Alice, with the old list, may be cut off from A for any time, and go on
+// locking on B and C. If her note expired on A, Bob would win on A and D. So the masters that drop a note must
 // cover its list. Whoever goes by that list then meets one of them, and finds the new note.
 func (t *tending) deleting() (masters quorum.Set) {
-	// Clients of two lists must not each delete the other's note, one on A and one on B. A ledger
-	// takes twice this long to turn from showing only one list in use to showing only the other.
-	// So the two cannot decide at once, and the later one's mark makes the earlier deletion fail.
+	// Clients of two lists must not each delete the other's note, one on A and one on B. A ledger takes twice
+	// lately to turn from showing only one list in use to showing only the other. So two surveys that are this
+	// quick cannot both decide at once. And the later client has touched its note first, which makes the
+	// earlier one's deletion fail.
 	if t.AddsOnly || t.Took >= t.lately() {
 		return 0
 	}
@@ -217,8 +222,9 @@ func (t *tending) deleting() (masters quorum.Set) {
 	return masters
 }
 
-// onlyOwnIsUsed also shows that the ledger has had the client's note for longer than any lease
-// lasts, since adding it marked the others as used. So no lease is left from before that.
+// onlyOwnIsUsed reports whether the client's note is in use on a ledger, and every other has long been idle.
+// Adding that note touched the others, so it has then been there for longer than any lease lasts, and no lease
+// is left that did not have to cover it.
 func (t *tending) onlyOwnIsUsed(index int) bool {
 	own := slices.IndexFunc(t.notes[index], t.Members.isOwn)
 	for i, note := range t.notes[index] {
@@ -230,8 +236,8 @@ func (t *tending) onlyOwnIsUsed(index int) bool {
 	return own >= 0
 }
 
-// highestMark is the floor of a ledger that drops a list. The last token of that list may have
-// been given on A and C, and the next may now be given on B and D.
+// highestMark returns the floor for a ledger that drops a list. The last token of that list may have been given
+// on A and C, and the next may now be given on B and D, which have not seen it.
 func (t *tending) highestMark() (highest int64) {
 	for _, probed := range t.Ledgers {
 		highest = max(highest, probed.Top)

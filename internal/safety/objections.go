@@ -6,7 +6,7 @@ import (
 	"github.com/quorate/quorate/internal/faults"
 )
 
-// Why a server is not confirmed as the master.
+// These say why a server is not confirmed as the one that stands for the master.
 var (
 	ErrDeposed  = faults.Faultf(faults.CauseUnconfirmed, "another server has taken its place")
 	errNotFinal = faults.Faultf(faults.CauseUnconfirmed, "its quarantine cannot begin before more of the Cluster's masters answer")

@@ -6,14 +6,18 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// A valid lease proves that no rival holds its name. So its holder may reclaim: put its
-// vote back on a ledger that forgot, and count it during the quarantine. The danger is a
-// rival that has a vote from the forgotten memory, or from a server that runs on beside
-// this one, and is still collecting the others.
+// A valid lease proves that no rival holds its name. So its holder may reclaim: put its vote back on a ledger
+// that forgot, and count it during the quarantine. The danger is a rival who got a vote before it was
+// forgotten, and is still collecting the others:
 //
-// Such a rival must win within PromptWin of its start and WinsWithin of its look-ups, or
-// else have admitted ledgers confirm its votes. A reclaim counts if the lease was valid,
-// as it stood, until that time is over.
+//	1. Alice holds on A and B, and Bob gets the vote of C.
+//	2. C restarts, and Alice reclaims there. She now counts A and C.
+//	3. Her vote on B expires, and Bob's delayed request arrives there. He counts B and C.
+//
+// Two rules prevent this together. Bob must win within PromptWin of his start and within WinsWithin of his
+// look-ups, or else have admitted ledgers confirm his votes, which C cannot do; package acquire sees to that.
+// And Alice's reclaim counts only if her lease, as it stood before, outlasts that time. Her vote on B then
+// stands for as long as Bob could win without asking again.
 
 // PromptWin is how long the round of a new lease may take and need no confirmation.
 const PromptWin = time.Second
@@ -32,13 +36,14 @@ func (v *View) NamedLately(t time.Time) bool {
 	return v.Server.Unread || !v.LookUp.OlderThan(v.LookUp.WinsWithin(v.TTLCap), t)
 }
 
-// Reclaim says when a renewal counts that a quarantined ledger has stored.
+// Reclaim says on what condition a renewal counts, once a ledger in quarantine has stored it.
 type Reclaim uint8
 
 // The answers.
 const (
 	NoReclaim Reclaim = iota
-	// ReclaimWithAll counts if every master has the vote. No rival then has one that stands.
+	// ReclaimWithAll counts if every master has the vote. The lease may be too short to outlast a prompt win,
+	// but no master is left on which a rival could complete one.
 	ReclaimWithAll
 	ReclaimWithMajority
 )
@@ -49,8 +54,9 @@ type Forgetting struct {
 	SameServer bool      // the client saw it admitted before, and has not lost sight of it
 }
 
-// ForgettingOf goes by the start of the quarantine, as of a reply that was received then, and
-// by when the client met the server.
+// ForgettingOf returns by when a ledger had lost its votes, given its state in a reply, and when the client met
+// the server. The stamp came after the loss, so its time will do for a server that the client knew. Another
+// server may have been stamped long before it took the address, so there the meeting counts if it is later.
 func ForgettingOf(cfg *Settings, state ledger.State, received, met time.Time, sameServer bool) Forgetting {
 	elapsed := state.Length - state.Left
 	stamped := received.Add(cfg.Drift.Over(elapsed) - elapsed)
@@ -60,7 +66,7 @@ func ForgettingOf(cfg *Settings, state ledger.State, received, met time.Time, sa
 	return Forgetting{By: stamped, SameServer: sameServer}
 }
 
-// Reclaim judges a renewal of a lease that is valid until then.
+// Reclaim judges the renewal of a lease that, as it stood before, ends at valid.
 func (v *View) Reclaim(cfg *Settings, valid time.Time) Reclaim {
 	// Guessed limits may yet be lowered, with no regard for leases.
 	if v.Standing != ledger.Quarantined || !v.Trusted() || v.Basis == ledger.Guessed || v.OtherList > 0 {
@@ -71,7 +77,9 @@ func (v *View) Reclaim(cfg *Settings, valid time.Time) Reclaim {
 	switch {
 	case v.sharesItsPlace():
 		return v.reclaimAfterWindow(cfg)
-	// No client can tell a restart from a new server beside one that still gives votes.
+	// No client can tell a restart from a new server beside one that is still running. If Alice renews here,
+	// her vote on the old one expires, and Bob could win there for as long as his last look-up serves. So her
+	// lease must outlast that too.
 	case !forgot.SameServer && !outlasts(v.LookUp.WinsWithin(max(cfg.MaxTTL, v.MaxTTL))):
 		return NoReclaim
 	case outlasts(PromptWin):
@@ -86,10 +94,14 @@ func (v *View) sharesItsPlace() bool {
 	return v.LookUp.Replaceable() || v.mayHavePredecessor() || v.isStranger()
 }
 
-// reclaimAfterWindow judges a renewal on a server that shares its place. Once the holder renews
-// here, its vote on the other server runs out, and a rival could win there. So the other must have
-// stopped voting for good, and no proof may let a sibling vote without this vote. Both are so if
-// a look-up that began a whole window after the stamp still names this server.
+// reclaimAfterWindow judges a renewal on a server that shares its place.
+//
+// Once Alice renews here, her vote on the predecessor runs out, and Bob could win there while his look-up still
+// names it. Or another replica could be promoted and proven from the predecessor's votes, which lack her
+// reclaim. Neither can happen if a look-up that began a whole window after the stamp still names this server.
+//
+// A proof on this ledger must be ruled out as well, because it would overwrite her vote with its older
+// deadline. Her renewal does that in the Lua, once it is late enough.
 func (v *View) reclaimAfterWindow(cfg *Settings) Reclaim {
 	if _, awaited := v.AwaitsLookUpFrom(cfg); awaited || v.MayBeProven() {
 		return NoReclaim

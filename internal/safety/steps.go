@@ -7,19 +7,20 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// Clocks take small steps as a matter of course: a live migration leaves one behind, and NTP
-// then sets it right. If each made a client distrust the master, a lone one would lose its
-// leases. So a client allows for them instead, for one MaxTTL.
+// Clocks take small steps as a matter of course: a live migration leaves one behind, and NTP then sets it
+// right. If each made a client distrust the master, a lone master would lose its leases. So a client allows for
+// them instead, for one MaxTTL.
 //
-// A step back only makes votes stand longer, and the marks keep the tokens in order. It costs
-// nothing. A step ahead ends the votes that were given before it early, by its size. So a holder
-// takes that much off its validity. The holder may not have seen the step, so a rival also
-// waits that long before it counts a grant.
+// A step back only makes votes stand longer, and the marks keep the tokens in order, so it costs nothing. A
+// step ahead ends Alice's vote early by its size, and Bob could win while she is still at work. So she takes
+// that much off her lease. She may not have seen the step, so Bob also waits that long before he counts a
+// grant.
 //
-// All this holds only for an admitted ledger. Quarantines, reclaims and proofs measure time
-// on the master's clock, and any step makes a client distrust it for those.
+// All this holds only for an admitted ledger. Quarantines, reclaims and proofs measure time on the master's
+// clock, and any step makes a client distrust it for those.
 
-// LargeStep is the least step that a client does not allow for. Steps ahead add up to it.
+// LargeStep is the least step that makes a client distrust the server for one MaxTTL, by when every lease has
+// ended whose vote the step may have expired. A run of small steps ahead counts by its sum.
 const LargeStep = time.Second
 
 // SmallSteps is what a client has seen of a server's clock within the last MaxTTL.
@@ -57,7 +58,8 @@ func (t *Trust) NoteStep(step clock.Step, seen time.Time, cfg *Settings) (small 
 	return true
 }
 
-// AllowForSteps completes the view of a reply, which has its ledger's state and its look-up.
+// AllowForSteps adds the recent small steps to the view of a reply. The view must have its ledger's state and
+// its look-up already.
 func (t *Trust) AllowForSteps(v *View, sent, received time.Time, cfg *Settings) {
 	if !t.steps.matters(sent, cfg) {
 		return
@@ -66,7 +68,8 @@ func (t *Trust) AllowForSteps(v *View, sent, received time.Time, cfg *Settings) 
 	if v.Standing != ledger.Admitted {
 		v.Distrust = t.steps.last
 	}
-	// It may be this client that stood still. Its look-up is then older than it seems.
+	// What looks like the server's step ahead may be this machine having stood still. A look-up from before it
+	// is then older than it seems, and may name a server that has been deposed since.
 	if v.LookUp != nil && v.LookUp.Since.Before(t.steps.lastSeen) {
 		aged := *v.LookUp
 		aged.Since = aged.Since.Add(-t.steps.ahead)

@@ -7,7 +7,7 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// answer delivers the replies of one script, unless it returns an error.
+// answer judges the replies of one script and delivers them. If it returns an error, it has delivered none.
 func (l *Lane) answer(ops []*Op, values []string, id *safety.Identity, sent, received time.Time) error {
 	s := l.shared
 	output, err := ledger.ParseOutput(values, len(ops))
@@ -32,7 +32,8 @@ func (l *Lane) answer(ops []*Op, values []string, id *safety.Identity, sent, rec
 		reply := Reply{Result: output.Result(i), View: view}
 		reply.Err = view.Objection(&s.Settings, op.question(), reply.Result)
 		if op.Verb == ledger.VerbRelease {
-			// A quarantine, or an earlier copy of the release, would explain it.
+			// A release that finds its vote gone tells the holder that it may not have been alone. That is not
+			// so if the ledger has lost its data, or an earlier copy of the release may have removed the vote.
 			reply.Absent = reply.Absent && view.Standing == ledger.Admitted && !op.Repeated(s.Index)
 		}
 		op.Answered(s.Index, op.Verb == ledger.VerbAcquire && reply.Status != ledger.Done)
@@ -41,7 +42,8 @@ func (l *Lane) answer(ops []*Op, values []string, id *safety.Identity, sent, rec
 	return nil
 }
 
-// keepForHeir leaves a release unconfirmed, as a retired ledger's heir may have the vote.
+// keepForHeir has a release repeated that a retired ledger has answered. The vote may have been copied to the
+// heir, where it would block the name until it expires.
 func (l *Lane) keepForHeir(release *Op) {
 	release.Unanswered(l.shared.Index)
 	kept := l.repeatIfOwed(release)

@@ -9,9 +9,11 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// A best-effort lane reads no INFO, makes no look-up, and minds no step of a clock. To it
-// the script shows every ledger as admitted. So objection finds nothing against a grant, and
-// no quarantine is ever due.
+// A best-effort lane reads no INFO, makes no look-up, and minds no step of a clock. To it the script shows
+// every ledger as admitted. So View.Objection finds nothing against a grant, and no quarantine is ever due.
+//
+// It never stamps, admits or proves a ledger, and stores neither limits nor its list of masters. A strict
+// client therefore finds the ledger's standing as it was.
 
 // BestEffortAdvice ends the refusal of a server or client that cannot give a strict vote.
 const BestEffortAdvice = "or ask for best effort (WithBestEffort, or --best-effort), " +
@@ -30,7 +32,7 @@ func (l *Lane) greet() (*safety.Identity, error) {
 	case err != nil:
 		return nil, l.explainGreeting(err)
 	}
-	// Each master must seem to be a server of its own.
+	// A round counts each run id once, so each master must seem to be a server of its own.
 	return &safety.Identity{RunID: fmt.Sprint("unread-", l.shared.Index+1), Unread: true}, nil
 }
 

@@ -13,7 +13,8 @@ func (w *witness) checkClock(serverTime time.Duration, sent, received time.Time)
 	step, stepped := w.clock.Observe(sampleOf(serverTime, sent, received), s.Drift)
 	w.trust.LastHeard = received
 	w.offset.Store(int64(w.clock.Offset()))
-	if stepped && !s.BestEffort { // which cannot tell a step from another server
+	// A best-effort lane does not know who answers, so it cannot tell a step from another server's clock.
+	if stepped && !s.BestEffort {
 		small := w.trust.NoteStep(step, received, &s.Settings)
 		s.OnStep(s.Index, step, small)
 	}

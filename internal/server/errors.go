@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// Why an operation was not sent.
+// These say why an operation was not sent.
 var (
 	ErrStopped      = errors.New("the client is closed")
 	ErrNoConnection = errors.New("the borrowed client had no connection in time")
@@ -80,7 +80,7 @@ func Explain(err error) error {
 	switch refused := refusal.MatchString(msg); {
 	case refused && ofScript.MatchString(msg):
 		return faults.Faultf(faults.CauseScripts, "it does not run the Lua script that every lock needs (%s): "+
-			"allow EVAL and EVALSHA, and the commands of the ACL in docs/operations.md, on the server and any proxy before it", msg)
+			"allow EVAL and EVALSHA, and the commands of the ACL in docs/guides/deploying.md, on the server and any proxy before it", msg)
 	case refused:
 		return faults.Misconfigured("the server refuses this client: %s", msg)
 	}
@@ -123,12 +123,12 @@ func ExplainInfo(err error) error {
 		msg, BestEffortAdvice)
 }
 
-// Why an address is not the one server that it was given as.
+// These say why an address is not the one server that it was given as.
 var (
 	errSeveralServers = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
 	errSentinel       = faults.Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
 	errClusterNode    = faults.Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
 )
 
-// ErrReplica is the fault of a server that is not a master at present.
+// ErrReplica is the fault of a server that is not a primary at present.
 var ErrReplica = faults.Faultf(faults.CauseReplica, "it is a replica, not a master")

@@ -48,8 +48,9 @@ func (l *Lane) noteRetry(t *tries, err error) {
 
 func rereads(op *Op) bool { return op.Reread }
 
-// serve answers every operation of a batch, which may have been sent before and failed
-// with err. It returns an error if the server could not be used at all.
+// serve answers every operation of a batch, which may have been sent before and failed with err. It reads the
+// server's identity and waits for a look-up first, if those are needed. It returns an error if the server could
+// not be used at all.
 func (l *Lane) serve(batch []*Op, err error) error {
 	var tried tries
 	l.noteRetry(&tried, err)
@@ -135,9 +136,9 @@ func (l *Lane) expectReply(sent time.Time) {
 	l.overdueAt.Store(int64(Monotonic(sent) + max(OverdueAfter, 4*l.Latency())))
 }
 
-// exec sends a pipeline. A borrowed client dials, and waits for its pool, as long as
-// its own options say; so that is cancelled. A deadline would also cut a slow
-// handshake short, whose reads have their own timeouts.
+// exec sends a pipeline. A borrowed client would dial, and wait for its pool, for as long as its own options
+// say, which may be longer than a lease. So that wait is cancelled after the dial timeout. A deadline on the
+// context would not do, because it would also cut short a slow handshake, whose reads have their own timeouts.
 func (l *Lane) exec(pipe redis.Pipeliner) error {
 	if !l.Borrowed {
 		_, err := pipe.Exec(l.ctx)
@@ -153,10 +154,12 @@ func (l *Lane) exec(pipe redis.Pipeliner) error {
 	return err
 }
 
-// exchange is a batch as calls of the scripts, followed by INFO. Only if INFO
-// shows the identity that the scripts were given, are their replies read: then
-// that server ran them, since a connection outlives no server, and it has been a
-// master throughout. For best effort there is no INFO.
+// exchange is one pipeline: the script calls of a batch, followed by INFO. For best effort there is no INFO.
+//
+// A connection outlives no server, but it does outlive a change of role. A server can be demoted, synchronized
+// and promoted again while the connection stays open, and lose Alice's vote. The script cannot notice that,
+// because it is only told the identity that the lane last read. So its replies are read only if the INFO behind
+// it still shows that identity.
 type exchange struct {
 	batch   []*Op
 	groups  [][]*Op // those of each call
@@ -247,8 +250,8 @@ func (l *Lane) finish(x *exchange) (again []*Op, err error) {
 	return again, err
 }
 
-// byCall sorts a batch by script and shard, and returns each call's operations in their order.
-// Locking comes first, so that a look in the same batch sees what it has done.
+// byCall sorts a batch by script and shard, and returns each call's operations in their order. The locking
+// script comes first, so that an inspection in the same batch sees what it has done.
 func byCall(batch []*Op) (groups [][]*Op) {
 	callOf := func(op *Op) int {
 		if op.Verb.Upkeep() {

@@ -31,9 +31,14 @@ func (r *lastReply) load() (*View, clock.Tracker, safety.Trust) {
 
 var anyAcquire = safety.Question{Verb: ledger.VerbAcquire}
 
-// CountHandOff returns the view under which a hand-off counts as a vote, or nil. It counts
-// if it comes from the server of the lane's last reply, nothing has changed since, and a
-// grant in that reply would have counted. The vote was offered after start.
+// CountHandOff returns the view under which a hand-off counts as a vote, or nil. The waiter offered that vote
+// after start.
+//
+// A hand-off is a grant that arrives as a published message, so no INFO follows it. It could come from a server
+// that has restarted or been deposed, or whose clock has expired the last holder's vote early. So it counts
+// only if it comes from the server of the lane's last reply, nothing has changed since, and a grant in that
+// reply would have counted. One that a best-effort release has made carries no marker, and so never counts for
+// a strict waiter.
 func (l *Lane) CountHandOff(h *ledger.HandOff, start, now time.Time) *View {
 	view, tracked, _ := l.witness.lastReply.load()
 	if l.shared.BestEffort {

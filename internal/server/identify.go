@@ -11,8 +11,9 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// identify learns which server answers on this lane: for the first time, or after a call
-// that failed with cause. Rounds allow for the time, unless the server has just been silent.
+// identify learns which server answers on this lane: for the first time, or after a call that failed with
+// cause. Connecting takes several round trips, so rounds wait longer while it goes on (see ConnectedSince).
+// They do not for a server that has just failed or timed out, which is likely to do so again.
 func (l *Lane) identify(cause error) error {
 	s := l.shared
 	if l.Failure() == nil && !errors.Is(cause, os.ErrDeadlineExceeded) {
@@ -37,7 +38,8 @@ func (l *Lane) identify(cause error) error {
 	return nil
 }
 
-// readIdentity gets past the closed connections that several batches in flight have left in the pool.
+// readIdentity asks the server who it is. After a restart the pool may hold as many dead connections as there
+// were batches in flight, and each fails once, so it tries until it is past them.
 func (l *Lane) readIdentity() (id *safety.Identity, err error) {
 	ask := l.askIdentity
 	if l.shared.BestEffort {
@@ -78,8 +80,9 @@ func (l *Lane) askIdentity() (*safety.Identity, error) {
 	return id, nil
 }
 
-// takeOpeningAsLookUp spares a new client a second connection before its first lock, unless
-// the roll has to be called.
+// takeOpeningAsLookUp lets the lane's first connection serve as its first look-up, since it has only just been
+// dialled. That spares a new client a second connection before its first lock, unless the roll has to be
+// called.
 func (l *Lane) takeOpeningAsLookUp(link Link, id *safety.Identity, record recordRead) {
 	found := safety.LookUp{Since: l.openedSince, Server: id, Final: true}
 	if !l.shared.InGroup {

@@ -66,11 +66,11 @@ type Lane struct {
 
 // LaneOptions say where a lane's client comes from.
 type LaneOptions struct {
-	Addr     string // of a Cluster node
+	Addr     string // set only for a Cluster node
 	Borrowed bool   // the client is the caller's, and is not closed
 	Follows  *Lane  // the one that it takes the place of, or nil
-	// Opened is set if the client has not dialled yet, so that its first connection is a look-up.
-	// It completes that look-up.
+	// Opened is set if the client has not dialled yet, so that its first connection can serve as a look-up. It
+	// adds to that look-up what only the topology knows, such as what the Sentinels said.
 	Opened func(safety.LookUp) safety.LookUp
 	// Named is the look-up that has just named the server which the client is connected to, or nil.
 	Named *safety.LookUp
@@ -95,13 +95,13 @@ func (s *Shared) StartLane(client redis.UniversalClient, o LaneOptions) *Lane {
 // Context ends when the lane does.
 func (l *Lane) Context() context.Context { return l.ctx }
 
-// Identity returns that of the server while it is answering, or else nil.
+// Identity returns the server's identity while it is answering, or else nil.
 func (l *Lane) Identity() *safety.Identity { return l.witness.identity.Load() }
 
 // LastMet returns the last identity that the lane or an earlier one has read, or an empty one.
 func (l *Lane) LastMet() *safety.Identity { return l.witness.lastMet.Load() }
 
-// LastLookUp returns the last that named any server, or nil.
+// LastLookUp returns the last look-up that named any server, or nil.
 func (l *Lane) LastLookUp() *safety.LookUp { return l.lookUps.last.Load() }
 
 // Failure returns why the last exchange failed, or nil.
@@ -110,7 +110,7 @@ func (l *Lane) Failure() error { return orNil(l.failure.Load()) }
 // Latency returns how long the last call took.
 func (l *Lane) Latency() time.Duration { return time.Duration(l.latency.Load()) }
 
-// Offset returns that of the server's clock from Monotonic while it is answering, or else 0.
+// Offset returns the offset of the server's clock from Monotonic while it is answering, or else 0.
 func (l *Lane) Offset(now time.Time) time.Duration {
 	if !l.witness.heard.WithinAt(inSightFor, now) {
 		return 0
@@ -128,7 +128,9 @@ func (l *Lane) replaced() bool { return l.ctx.Err() != nil && l.shared.Ctx.Err()
 func (l *Lane) Submit(op *Op) {
 	if op.Needless(l.shared.Index) {
 		reply := neverHeld
-		if l.Silent() { // confirmations stand for masters that are ready for the next holder
+		// The vote is not there, so nothing is sent. But the caller takes a confirmation to mean that this
+		// master is ready for the next holder, and a silent one is not.
+		if l.Silent() {
 			reply = Reply{Err: ErrSilent}
 		}
 		l.shared.Deliver(op, reply)
@@ -170,6 +172,7 @@ func (l *Lane) silentSince(t time.Time) bool {
 	return l.failure.Load() != nil || overdueAt != 0 && int64(Monotonic(t)) > overdueAt
 }
 
+// run serves batches until the lane or the worker's shift ends.
 func (l *Lane) run(hasSlept bool) {
 	var batch []*Op
 	backoff := firstBackoff
@@ -308,8 +311,8 @@ func (l *Lane) fail(ops []*Op, err error) {
 	}
 }
 
-// repeatIfOwed keeps a release until it is confirmed or the vote has expired, and
-// reports whether it does.
+// repeatIfOwed keeps a release for another try, unless its vote cannot be there or has expired. It reports
+// whether it has kept it.
 func (l *Lane) repeatIfOwed(op *Op) (kept bool) {
 	if !op.Owed(l.shared.Index) || len(l.repeat) >= MaxBacklog || !time.Now().Before(op.Expires) {
 		return false

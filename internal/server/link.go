@@ -45,7 +45,7 @@ func (k Link) send(commands ...redis.Cmder) error {
 // infoCall asks for one section of INFO.
 type infoCall struct{ *redis.StringCmd }
 
-// NoRetry is as for scriptCall.
+// NoRetry keeps go-redis from sending the pipeline again; see scriptCall.NoRetry.
 func (infoCall) NoRetry() bool { return true }
 
 func newInfoCall(ctx context.Context, section string) infoCall {
@@ -62,6 +62,8 @@ func (k Link) Identity(cluster bool, further ...redis.Cmder) (*safety.Identity, 
 	if err != nil {
 		return nil, ExplainInfo(err)
 	}
+	// One connection with two run ids ends at a proxy that spreads commands over several servers. No INFO could
+	// show which of them had run a script.
 	if InfoField(server.Val(), "run_id") != InfoField(again.Val(), "run_id") {
 		return nil, errSeveralServers
 	}
@@ -87,9 +89,9 @@ func (k Link) Refusals() (count int64, err error) {
 	return count, cmp.Or(err, stats.Err())
 }
 
-// LendLink calls use with a link over the lane's own client, from any goroutine. The lane makes
-// no call meanwhile: it may have only one connection, and get no other. If the lane's present call
-// hangs, its server is of no use, and LendLink says so.
+// LendLink calls use with a link over the lane's own client, from any goroutine. The lane makes no call
+// meanwhile, because its server may be refusing new connections, and then the two must share the one that is
+// open. If the lane's present call hangs, its server is of no use, and LendLink returns ErrSilent.
 func (l *Lane) LendLink(use func(Link) error) error {
 	select {
 	case l.calling <- struct{}{}:
@@ -102,8 +104,8 @@ func (l *Lane) LendLink(use func(Link) error) error {
 	}
 }
 
-// runScript runs operations of the upkeep on one shard of the server with this identity, and further
-// commands behind them. As in an exchange, the INFO at the end shows that this server has run it all.
+// runScript runs operations of the upkeep on one shard of the server with this identity, and further commands
+// behind them. As in an exchange, the INFO at the end shows that this server has run it all, as a primary.
 func (s *Shared) runScript(k Link, id *safety.Identity, ops []*Op, further ...redis.Cmder) (ledger.Output, error) {
 	var script scriptCall
 	var loads []redis.Cmder

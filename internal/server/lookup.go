@@ -25,11 +25,12 @@ const (
 type Need struct {
 	Final bool
 	After time.Time // it must begin no sooner
-	// Identified is set if the lane is still reading its identity, and is closed when that is over.
+	// Identified is set if the lane is still reading its server's identity, and is closed when that is over.
 	Identified <-chan struct{}
 }
 
-// lookUps keeps a lane's look-up fresh, and only while the lane is in use.
+// lookUps keeps a lane's look-up fresh while the lane is in use. It decides when one is made, and whether a
+// batch waits for it; the Topology makes it. In the comments of its fields, "one" is a look-up.
 type lookUps struct {
 	lane *Lane
 
@@ -76,7 +77,8 @@ func (v *View) ReclaimAt(cfg *safety.Settings) time.Time {
 	return from.Add(reclaimSlack)
 }
 
-// react asks for the look-up that a reply has shown to be needed.
+// react arranges for the look-up that a reply has shown to be needed: a final one before a stamp, one that
+// finds the heir of a retired ledger, or one that is late enough for a reclaim.
 func (u *lookUps) react(view *View, ops []*Op) {
 	switch {
 	case view.AwaitsFinalLookUp():
@@ -91,23 +93,25 @@ func (u *lookUps) react(view *View, ops []*Op) {
 	}
 }
 
-// refresh starts a look-up if the batch will need one. It waits for it only
-// if there is nothing to go on, so a failing look-up does not hold up releases.
+// refresh is called before each batch, and starts a look-up if one is due. The batch waits for it only if its
+// replies would otherwise not count, or give a short lease. While look-ups are failing it never waits, so that
+// they do not hold up releases.
 func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
 	if id.Unread {
 		return
 	}
 	now, last := time.Now(), u.last.Load()
 	needed := slices.ContainsFunc(batch, (*Op).needsLookUp)
-	renewAt, waitAt := u.ages(batch)
-	stale := !last.Names(id) || last.OlderThan(renewAt, now) || u.needsFinal.Load()
+	repeatAge, waitAge := u.ages(batch)
+	stale := !last.Names(id) || last.OlderThan(repeatAge, now) || u.needsFinal.Load()
 	switch {
 	case u.failure.Load() != nil:
 		u.startUnlessRecent(id)
 	case needed && !u.reclaimAt.IsZero() && !now.Before(u.reclaimAt):
+		// A holder's reclaim needs a look-up that begins at reclaimAt or later.
 		u.await(id, u.reclaimAt)
 		u.reclaimAt = time.Time{}
-	case needed && (!last.Names(id) || last.OlderThan(waitAt, now)):
+	case needed && (!last.Names(id) || last.OlderThan(waitAge, now)):
 		u.await(id, time.Time{})
 	// After a pause no look-up is under way, and one this old would cut the lease short.
 	case needed && last.OlderThan(u.margin()+time.Duration(u.took.Load()), now) && !u.underWay():
@@ -115,8 +119,8 @@ func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
 	case needed && stale:
 		u.startUnlessRecent(id)
 	case stale && u.hasReplicas && u.lane.shared.Topology.CallsRoll():
-		// Even an idle client keeps the record up to date. A replica that it does not count, or
-		// that has restarted since, could not safely take over.
+		// Even an idle client goes on calling the roll, to keep the group's record up to date. A replica that
+		// the record does not count, or that has restarted since it was written, could not safely take over.
 		u.startUnlessRecent(id)
 	}
 	u.noteUse(batch, now)
@@ -124,18 +128,18 @@ func (u *lookUps) refresh(id *safety.Identity, batch []*Op) {
 
 // ages returns the age of a look-up at which the next begins, and that at which
 // the batch waits for it.
-func (u *lookUps) ages(batch []*Op) (renewAt, waitAt time.Duration) {
+func (u *lookUps) ages(batch []*Op) (repeatAge, waitAge time.Duration) {
 	l, s := u.lane, u.lane.shared
 	longest := s.longestLease()
-	renewAt, waitAt = u.renewAt(), safety.ConfirmedFor-safety.LapseMargin-2*l.Latency()
+	repeatAge, waitAge = u.repeatAge(), safety.ConfirmedFor-safety.LapseMargin-2*l.Latency()
 	if s.Movable {
 		// Where look-ups are slow, waiting for the next would gain nothing.
-		waitAt = min(waitAt, u.margin()+longest/6+time.Duration(u.took.Load()))
+		waitAge = min(waitAge, u.margin()+longest/6+time.Duration(u.took.Load()))
 	}
 	if slices.ContainsFunc(batch, confirmsAWin) {
-		waitAt = min(waitAt, u.last.Load().WinsWithin(longest)-safety.LapseMargin)
+		waitAge = min(waitAge, u.last.Load().WinsWithin(longest)-safety.LapseMargin)
 	}
-	return renewAt, waitAt
+	return repeatAge, waitAge
 }
 
 // margin returns the age from which a look-up shortens a lease.
@@ -146,8 +150,9 @@ func (u *lookUps) margin() time.Duration {
 	return safety.ConfirmedFor
 }
 
-// renewAt leaves a busy lane time to have the next look-up within the margin.
-func (u *lookUps) renewAt() time.Duration { return min(safety.LookAgainAt, u.margin()*9/10) }
+// repeatAge returns the age at which a look-up is repeated. It leaves a busy lane time to have the next one
+// within the margin.
+func (u *lookUps) repeatAge() time.Duration { return min(safety.LookAgainAt, u.margin()*9/10) }
 
 func (u *lookUps) underWay() bool {
 	u.mu.Lock()
@@ -178,7 +183,7 @@ func (u *lookUps) await(id *safety.Identity, after time.Time) {
 	l.overdueAt.Store(0)
 }
 
-// startUnlessRecent starts one, unless one runs or has just begun.
+// startUnlessRecent starts a look-up, unless one runs or has just begun.
 func (u *lookUps) startUnlessRecent(id *safety.Identity) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -187,7 +192,7 @@ func (u *lookUps) startUnlessRecent(id *safety.Identity) {
 	}
 }
 
-// startEarly starts one before the lane knows its server, unless the last will do.
+// startEarly starts a look-up before the lane knows its server, unless the last will do.
 func (u *lookUps) startEarly(identified <-chan struct{}) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -196,7 +201,7 @@ func (u *lookUps) startEarly(identified <-chan struct{}) {
 	}
 }
 
-// start is called under mu.
+// start starts a look-up in the background. It is called under mu.
 func (u *lookUps) start(id *safety.Identity, need Need) {
 	done, started := make(chan struct{}), time.Now()
 	u.running, u.started, u.done = u.running+1, started, done
@@ -230,7 +235,7 @@ func (u *lookUps) accept(found safety.LookUp) {
 	u.took.Store(int64(time.Since(found.Since)))
 	u.crowded.Store(isCrowded(u.last.Swap(&found), &found))
 	u.failure.Store(nil)
-	u.lane.shared.sightings.renew(&found)
+	u.lane.shared.sightings.update(&found)
 }
 
 // unconfirmed explains a failed look-up, and keeps its cause if that is a particular one.

@@ -8,10 +8,12 @@ import (
 	"time"
 )
 
-// With one batch at a time, a caller far from the server would wait for another's round
-// trip before its own. So there a lane keeps several in flight, each on a connection of
-// the client's pool. Only their calls have goroutines; the lane's does all the rest, and
-// leaves any trouble to serve.
+// With one batch at a time, a caller far from the server would wait for another's round trip before its own. So
+// there a lane keeps several batches in flight, each on a connection of the client's pool. Two connections keep
+// no order between them, so batches that share a name never fly together.
+//
+// Only the calls themselves have goroutines. The lane's goroutine does all the rest, and after any failure it
+// goes back to sending one batch at a time.
 
 const (
 	maxFlights = 8
@@ -40,7 +42,7 @@ type flights struct {
 	flying []*exchange // the oldest first
 	landed chan *exchange
 	busy   map[string]bool // the keys in flight
-	held   []*Op           // taken from the queues, and behind one of those
+	held   []*Op           // taken from the queues, but waiting for one of those keys
 
 	left    [][]*Op // batches for serve; no other is sent once there is one
 	trouble error   // the first failure
@@ -75,8 +77,9 @@ func (l *Lane) putBack(ops []*Op) {
 	l.others = slices.Insert(l.others, 0, ops...)
 }
 
-// HasDeadPool reports whether the lane's last call met silence, and several batches in
-// flight have left it more connections that would each take a timeout to show the same.
+// HasDeadPool reports whether the lane's last call timed out, and its pool has more connections from batches
+// that were in flight together. Each of those would take a whole timeout to fail too, so a new client is
+// quicker.
 func (l *Lane) HasDeadPool() bool {
 	return !l.Borrowed && errors.Is(l.Failure(), os.ErrDeadlineExceeded) && l.hasIdleConnection()
 }
@@ -98,7 +101,8 @@ func (f *flights) launchAll() {
 	}
 }
 
-// takeFree returns the next operations that none before them on their names holds back.
+// takeFree returns the next batch. It holds back each operation that shares a name with one in flight, or with
+// an earlier one that is held back.
 func (f *flights) takeFree() (free []*Op) {
 	waiting := f.held
 	if len(waiting) < batchOps {

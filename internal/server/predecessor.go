@@ -15,8 +15,12 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// A promoted server needs no quarantine if its ledger is proven to lack no vote of the
-// server before it. Only a client that knew that server can ask it for the evidence.
+// A promoted server waits out a quarantine because it may lack votes of its predecessor, and because that one
+// may still be voting. After a planned failover the predecessor is there to be asked, so a client can often
+// prove that neither is so. This file gathers the evidence, and fleet/proof.go acts on it.
+//
+// Only a client that knew the predecessor can do that. So each client keeps a sighting of every replaceable
+// server whose ledger it has seen admitted.
 
 const (
 	keepSightings = time.Minute
@@ -31,13 +35,13 @@ type sighting struct {
 	clock clock.Tracker
 }
 
-// sightings has a master's replaceable servers by their history.
+// sightings has the sightings of a master's servers, by their replication history.
 type sightings struct {
 	mu        sync.Mutex
 	byHistory map[string]sighting
 }
 
-// note takes the view of an admitted ledger.
+// note takes the view of an admitted ledger, and the server's clock as of then.
 func (s *sightings) note(view *View, tracked clock.Tracker) {
 	if !view.LookUp.Replaceable() || !view.LookUp.Names(view.Server) || view.OtherList > 0 {
 		return
@@ -54,8 +58,8 @@ func (s *sightings) note(view *View, tracked clock.Tracker) {
 	s.byHistory[history] = sighting{view.LookUp, tracked}
 }
 
-// renew takes a look-up, which may name a server that has been sighted.
-func (s *sightings) renew(named *safety.LookUp) {
+// update moves a server's sighting on to a later look-up that has named it.
+func (s *sightings) update(named *safety.LookUp) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen, found := s.byHistory[named.Server.History]
@@ -80,23 +84,25 @@ type Predecessor struct {
 	heirClock clock.Tracker
 	heirNamed time.Time // by when a look-up had named the heir
 
-	followed atomic.Pointer[Evidence] // once seen, it holds for every shard
-	nextTry  atomic.Int64             // as a time since named
+	followed atomic.Pointer[Evidence] // set once it is seen to follow the heir, which holds for every shard
+	nextTry  atomic.Int64             // as a time since heirNamed
 	// asking keeps the calls to one connection. A second would be dialled at an address that
 	// leads to the heir by now, and would take the first one's place in the pool.
 	asking chan struct{}
 }
 
-// predecessorOf returns that of the view's server, if a proof is due.
+// predecessorOf returns the predecessor of the view's server, if it is time to try a proof.
 func (w *witness) predecessorOf(view View, now time.Time) *Predecessor {
 	heir := view.Server
 	if heir.Former == "" || !view.Trusted() || !view.LookUp.Final {
 		return nil
 	}
 	if w.predecessor == nil || w.predecessor.heir.Marker() != heir.Marker() {
+		// The heir must go on from the very history that this client saw admitted. Otherwise one failover could
+		// lose Alice's vote, and a planned one follow. The second shows no loss, though her vote is missing.
 		seen, found := w.shared.sightings.find(heir.Former)
-		// With more time between the two look-ups, another replica may have been promoted
-		// meanwhile, and have counted a reclaim that this heir knows nothing of.
+		// With more time between the two look-ups, another replica may have been promoted meanwhile, and Alice
+		// may have reclaimed there. This heir would be proven without her vote.
 		if !found || seen.named.OlderThan(safety.SoonAfterLookUp(w.shared.Drift), now) {
 			return nil
 		}
@@ -108,19 +114,21 @@ func (w *witness) predecessorOf(view View, now time.Time) *Predecessor {
 	return w.predecessor
 }
 
-// mayBeProven reports whether the ledger's stamp found the Predecessor's ledger admitted.
-// Otherwise it was flushed, or has been admitted once before, and may have voted.
+// mayBeProven reports whether the quarantine began on the Predecessor's own ledger, while that was admitted.
+// Suppose that an heir is proven, grants votes, and is flushed. It must not be proven again, because its
+// predecessor never had those votes.
 func (v *View) mayBeProven() bool {
 	return v.Predecessor != nil && v.Standing == ledger.Quarantined && v.Predecessor.named.Server.Wrote(v.Replaced)
 }
 
 // Evidence is what a predecessor shows. The zero value proves nothing.
 type Evidence struct {
-	// Follows says that it is a replica of the heir, which has all that it ever wrote.
+	// Follows says that the predecessor is now a replica of the heir, which has all that it ever wrote.
 	Follows bool
-	// Ahead is the most by which the heir's clock then ends those votes too early.
+	// Ahead is the most by which the heir's clock is ahead of the predecessor's. Replicated votes keep their
+	// deadlines, so they would expire on the heir that much too early.
 	Ahead time.Duration
-	// RunsOn says that it is still a master, and can be retired.
+	// RunsOn says that the predecessor is still a primary, so that its ledger can be retired and copied.
 	RunsOn bool
 }
 
@@ -142,13 +150,15 @@ func (p *Predecessor) Examine(ctx context.Context) (evidence Evidence) {
 	ahead := max(p.heirClock.AheadOf(&tracked), 0) + p.shared.Drift.Over(time.Since(p.heirNamed))
 
 	switch {
+	// Only the process that this client knew, with a clock that has not stepped, is evidence of anything.
 	case id == nil || id.RunID != old.RunID || serverTime.Err() != nil || !steady:
 	case errors.Is(err, ErrReplica) && id.ResyncedWith(p.heir) && ahead <= mostAhead:
 		evidence = Evidence{Follows: true, Ahead: ahead}
 		p.followed.Store(&evidence)
 		return evidence
-	// Only Sentinels can vouch for the heir. At an address, any stray master could have the real
-	// one retired. And a Cluster's deposed node gives its slots up as soon as it can be reached.
+	// Only Sentinels can vouch for the heir. At a plain address, any stray primary could have the real one
+	// retired. A Cluster's deposed node needs no retiring, as it gives its slots up as soon as it can be
+	// reached.
 	case err == nil && p.shared.InGroup && !cluster:
 		return Evidence{RunsOn: true}
 	}
@@ -169,8 +179,11 @@ func (p *Predecessor) Postpone() {
 	p.nextTry.Store(int64(tried + max(firstProofPause, tried/2)))
 }
 
-// Retire makes sure that the predecessor's ledger is retired in favour of the heir, and
-// in the same script reads from it. It reports false unless all that is done.
+// Retire makes sure that the predecessor's ledger is retired in favour of the heir, and in the same script
+// reads from it. It reports false unless all that is done.
+//
+// The Lua refuses if the ledger was retired for another heir. Two replicas that are promoted in turn must not
+// both be given its votes, since the second would lack those that the first has granted since.
 func (p *Predecessor) Retire(ctx context.Context, reads []ledger.Request) (state ledger.State, results []ledger.Result, done bool) {
 	p.asking <- struct{}{}
 	defer func() { <-p.asking }()

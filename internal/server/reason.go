@@ -15,7 +15,7 @@ import (
 // justStarted is how soon after a server's start a quarantine is put down to that start.
 const justStarted = time.Minute
 
-// reasonFor says why the ledger of a view that was received then is not admitted.
+// reasonFor says why a view's ledger is not admitted. The reply came at received.
 func (w *witness) reasonFor(view *View, received time.Time) faults.Reason {
 	s := w.shared
 	// A Cluster's lane hears of many ledgers, and what it knew of one says nothing of the next.

@@ -87,14 +87,14 @@ func (s *Shared) beginRollCall(link Link, id *safety.Identity, read recordRead) 
 	return c, nil
 }
 
-// hasNobodyToCall is true of a lone server, and where a stated lag stands in for roll calls.
+// hasNobodyToCall reports whether the server is a lone one, or a stated lag stands in for roll calls.
 func (c *rollCall) hasNobodyToCall() bool { return c.IsLone() || c.shared.Lag > 0 }
 
 // hasPassedAlready reports whether what has been read is all that the look-up needs.
 func (c *rollCall) hasPassedAlready() bool { return c.hasNobodyToCall() && c.Group == c.stored }
 
-// CallRoll names the server that a link reaches, if that is a master and enough of its replicas
-// answer. Beside an error, the look-up has only its Server, if one has said who it is.
+// CallRoll makes a look-up of the server that a link reaches. It succeeds if that is a primary, and enough of
+// its replicas answer. With an error, the look-up has only its Server, and only if one has said who it is.
 func (s *Shared) CallRoll(link Link) (found safety.LookUp, err error) {
 	for range rollTries {
 		found, err = s.callRollOnce(link)
@@ -136,7 +136,8 @@ func (c *rollCall) finish() error {
 	if err != nil || group.Size == 1 { // a backup shows as a replica, but gives no answer
 		return err
 	}
-	// A Cluster's deposed master steps down as soon as any other node reaches it.
+	// A Cluster's deposed primary steps down as soon as any other node reaches it. So replicas that are back
+	// with this one cannot have served an heir.
 	if event == ledger.RollBreak && c.shared.Layout.Cluster {
 		event = ledger.RollPassed
 	}
@@ -160,8 +161,8 @@ func (c *rollCall) countAnswers() (answers int, err error) {
 	case wait.Err() != nil:
 		return 0, explainWait(wait.Err())
 	case attachments(stats.Val()) != c.Server.Attachments:
-		// The replica may have come from an heir after WAIT had counted others, or before. Only
-		// a count that stood still says which of the answers are new.
+		// A replica has attached during the roll call, and may have come back from an heir. There is no telling
+		// whether WAIT has counted it, so a break could go unnoticed. The roll is called again.
 		return 0, errGroupChanged
 	}
 	return int(wait.Val()), nil

@@ -35,8 +35,9 @@ func (s *Shared) newScriptCall(id *safety.Identity, ops []*Op) scriptCall {
 	return scriptCall{redis.NewStringSliceCmd(s.Ctx, args...)}
 }
 
-// loadScripts returns the calls that give a server both scripts, with nothing to do. One that
-// lacks either has mostly just started, and the other would cost a holder another round trip.
+// loadScripts returns the calls that give a server both scripts, the one for locking and the one for upkeep, by
+// running each with no operation. A server that lacks one has mostly just started, and to find the other
+// missing later would cost a holder another round trip.
 func (s *Shared) loadScripts(id *safety.Identity, shard int) (calls []redis.Cmder) {
 	for _, request := range []ledger.Request{{Verb: ledger.VerbAcquire}, {Verb: ledger.VerbProbe}} {
 		load := redis.NewStringSliceCmd(s.Ctx, "eval", &request.Script().Source, 1, s.Layout.Ledger(shard),

@@ -1,9 +1,3 @@
-// Package server speaks to one Redis process: it batches operations, runs the ledger's
-// Lua, and asks package safety whether each reply counts as a vote. It knows nothing of
-// majorities, nor of how its server was found.
-//
-// A Lane does the batching. Its witness knows who the server is, and its lookUps whether that
-// server is still the master.
 package server
 
 import (
@@ -88,9 +82,9 @@ type View struct {
 	Predecessor *Predecessor
 }
 
-// Topology says which server stands for a master.
+// Topology says which server stands for a master. Package master implements it.
 type Topology interface {
-	// LookUp finds out whether a lane's server is still the master.
+	// LookUp finds out whether a lane's server still stands for the master.
 	LookUp(*Lane, *safety.Identity, Need) (safety.LookUp, error)
 	// CallsRoll reports whether that goes by the server's replicas.
 	CallsRoll() bool
@@ -108,11 +102,12 @@ type Shared struct {
 	Index    int // of the master
 	Topology Topology
 	Resubmit func(*Op) // to whichever lane serves its shard now
-	// InGroup says that Sentinels or a Cluster can always replace the master's server.
+	// InGroup says that the master is a Sentinel group or a Cluster, which can replace its server at any time.
+	// It is not set for a plain address, even if that has replicas.
 	InGroup bool
-	// Movable says that the master is whichever server a new connection reaches.
+	// Movable says that the master is whichever server a new connection reaches, as it is outside a Cluster.
 	Movable bool
-	// HostName says that its address is one.
+	// HostName says that the master's address is a host name, and not an IP address.
 	HostName bool
 	// LoginAdvice is added to the refusal of a password. A borrowed client has none.
 	LoginAdvice string
@@ -130,7 +125,7 @@ type Shared struct {
 // Deliver answers an operation in the master's name.
 func (s *Shared) Deliver(op *Op, reply Reply) { op.Sink.Deliver(s.Index, reply) }
 
-// Limits returns those of the last admitted ledger that answered, or the zero value.
+// Limits returns the limits of the last admitted ledger that answered, or the zero value.
 func (s *Shared) Limits() ledger.Limits {
 	if view := s.lastAdmitted.Load(); view != nil {
 		return view.Limits
@@ -151,8 +146,8 @@ func (s *Shared) OtherList() error {
 	return nil
 }
 
-// LastNotes returns those that the last admitted ledger reported. If they ruled the client out
-// it returns none, as the operator may have started over since.
+// LastNotes returns the notes that the last admitted ledger reported. If they ruled the client out it returns
+// none, as the operator may have started over since.
 func (s *Shared) LastNotes() ledger.Notes {
 	if view := s.lastAdmitted.Load(); view != nil && view.OtherList == 0 {
 		return view.Notes

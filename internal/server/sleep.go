@@ -2,9 +2,17 @@ package server
 
 import "time"
 
-// A lane has a goroutine only in shifts, while it has work. One that nobody has used for long has
-// slept, and begins like a new one. It keeps only what can speak against a server: its clock, and
-// which one it was.
+// A lane has a goroutine only while it has work, and each such stretch is called a shift. A lane that has had
+// no shift for inSightFor has slept. Anything may have happened to its server meanwhile, so it reads the
+// identity anew, and relies on neither its old cluster time nor its old faults. Its look-up has lapsed by then.
+// That it saw the server admitted is void after MaxTTL.
+//
+// Sleeping is safe because no vote rests on a heartbeat: each reply is judged by itself. And the lane keeps
+// what can speak against a server, namely which one it was and the last sample of its clock. That sample still
+// shows a step which is beyond the drift of the whole sleep, and such a step counts as if it had just happened.
+//
+// The client also keeps the tokens, marks, limits, notes and size of the group that it has seen. Like a new
+// client, it knows nothing of those that came and went while it slept.
 
 const (
 	// A shift ends at its first idle moment after this long. A goroutine for each batch would

@@ -8,16 +8,19 @@ import (
 	"github.com/quorate/quorate/internal/safety"
 )
 
-// A server that can be replaced is looked up without being asked, for one MaxTTL after each use.
-// A holder renews too seldom to keep the look-up that a proof needs. And a lane whose call hangs
-// on a frozen server would find the heir too late for a reclaim.
+// Most look-ups are made because a batch needs one. The watch makes them in the background, for two reasons.
+//
+// A server that can be replaced is watched for one MaxTTL after each use. A proof needs a look-up of the
+// predecessor from just before the failover, and a holder's renewals are too far apart to provide one. Besides,
+// a lane whose call hangs on a frozen server would find the heir too late for a reclaim.
 
-// Any server at an address is also looked up for InUseFor after a lock, so that the next lock need
-// not wait for a new connection. That is only a convenience, and all clients together must not load
-// the server with it. So it stops while the server takes more than crowdedAt connections a second.
+// Outside a Cluster, any server is also watched for InUseFor after a lock, so that the next lock need not wait
+// for a new connection. That is only a convenience, and all clients together must not load the server with it.
+// So it stops while the server takes more than crowdedAt connections a second.
 const crowdedAt = 50
 
-// isCrowded goes by two look-ups, of which the first may be nil.
+// isCrowded reports whether the server has taken too many connections between two look-ups, of which the first
+// may be nil.
 func isCrowded(before, after *safety.LookUp) bool {
 	if !before.Names(after.Server) {
 		return false
@@ -61,21 +64,24 @@ func (u *lookUps) watch() {
 			u.startIfDue()
 		case !u.keepsFresh():
 			return
-		case last.OlderThan(u.renewAt(), time.Now()):
+		case last.OlderThan(u.repeatAge(), time.Now()):
 			u.startUnlessRecent(l.LastMet())
 		default:
-			pause = min(pause, time.Until(last.Since.Add(u.renewAt())))
+			pause = min(pause, time.Until(last.Since.Add(u.repeatAge())))
 		}
 		Sleep(l.ctx, pause)
 	}
 }
 
+// startIfDue starts a look-up of a server that can be replaced. While that is in trouble, it does not wait for
+// earlier ones to end, since they may hang on a frozen server after the address has moved.
 func (u *lookUps) startIfDue() {
 	l, now := u.lane, time.Now()
 	troubled := u.failure.Load() != nil || l.silentSince(now.Add(-watchEvery))
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	// The first one is for the connection that a proof needs, which the lane's own cannot be.
+	// The lane's first connection may have served as its look-up. One more is then made at once, because a
+	// proof needs a connection to this server besides the lane's own.
 	due := troubled || u.started.IsZero() || u.last.Load().OlderThan(safety.LookAgainAt-watchEvery, now)
 	hanging := troubled && now.Sub(u.started) >= watchEvery && u.running < mostLookUps
 	if due && (u.running == 0 || hanging) {

@@ -20,7 +20,7 @@ type witness struct {
 	lastMaster atomic.Pointer[safety.Identity]
 	// admitted is the server last met, if it was seen admitted and no other can have been since.
 	admitted  atomic.Pointer[safety.Identity]
-	heard     LastTime     // a reply
+	heard     LastTime     // when the last reply came
 	offset    atomic.Int64 // of the server's clock; 0 if unknown
 	lastReply lastReply
 
@@ -57,6 +57,8 @@ func (w *witness) meet(id *safety.Identity) {
 	if known := w.identity.Load(); known == nil || known.Marker() != id.Marker() {
 		w.identified = now
 	}
+	// Reclaims are easier on a server that this client has seen admitted all along. After MaxTTL without a
+	// reply, another server may have had the address and voted in between, so even the same one counts as new.
 	if !w.sawAdmitted(id) || !w.heard.Within(s.MaxTTL) {
 		w.admitted.Store(nil)
 	}
@@ -67,8 +69,9 @@ func (w *witness) meet(id *safety.Identity) {
 	w.identity.Store(id)
 }
 
-// noteMaster tells the client's trust which server stands for the master. In a group, one that
-// has not passed a roll call has given no vote, so meeting it says nothing against the next.
+// noteMaster tells the client's trust which server stands for the master. In a group with roll calls, a server
+// that no look-up has named has given this client no vote. It is left out, or meeting a stray one would make
+// the client distrust the real primary afterwards.
 func (w *witness) noteMaster(id *safety.Identity, named *safety.LookUp) {
 	s := w.shared
 	if id == w.trust.Server || !named.Names(id) && s.Topology.CallsRoll() && s.Servers() > 1 {
@@ -92,8 +95,8 @@ func (w *witness) sawAdmitted(id *safety.Identity) bool {
 	return admitted != nil && admitted.Marker() == id.Marker()
 }
 
-// hear takes the output of a script that the server with this identity has run. It records
-// what that shows, and returns the view for the script's replies.
+// hear takes the output of a script that the server with this identity has run, and returns the view for the
+// script's replies. It also records what the output shows: a sample of the clock, any step, and a sighting.
 func (w *witness) hear(id *safety.Identity, output ledger.Output, looked lookUpOutcome, sent, received time.Time) (*View, error) {
 	s := w.shared
 	w.noteMaster(id, looked.last)
