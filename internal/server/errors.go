@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/internal/ledger"
 )
 
-// Why an operation was not sent.
+// These say why an operation was not sent.
 var (
 	ErrStopped      = errors.New("the client is closed")
 	ErrNoConnection = errors.New("the borrowed client had no connection in time")
@@ -123,12 +123,12 @@ func ExplainInfo(err error) error {
 		msg, BestEffortAdvice)
 }
 
-// Why an address is not the one server that it was given as.
+// These say why an address is not the one server that it was given as.
 var (
 	errSeveralServers = faults.Misconfigured("a different server answers each time: connect to one server, not to a proxy for several; %s", BestEffortAdvice)
 	errSentinel       = faults.Misconfigured("this is a Sentinel: use a redis+sentinel:// URL")
 	errClusterNode    = faults.Misconfigured("this is one node of a Redis Cluster: use a redis+cluster:// URL, or a cluster client")
 )
 
-// ErrReplica is the fault of a server that is not a master at present.
+// ErrReplica is the fault of a server that is not a primary at present.
 var ErrReplica = faults.Faultf(faults.CauseReplica, "it is a replica, not a master")
