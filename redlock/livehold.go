@@ -17,7 +17,8 @@ import (
 // several at once after re-entry, and several in turn after hand-overs.
 type liveHold struct {
 	client *Client
-	acquire.Vote
+	// The vote and the life stay in the call that won them, which saves a copy for each lock.
+	*acquire.Vote
 	grantedAt int64 // in cluster time
 
 	renewing atomic.Pointer[fleet.Round] // the timer's renewal, while it is under way
@@ -27,7 +28,7 @@ type liveHold struct {
 	// client's mutex and that of the engine's lines may be locked.
 	mu          sync.Mutex
 	turn        *acquire.Line // whose turn it has, or nil
-	life        hold.Hold
+	life        *hold.Hold
 	timer       *time.Timer
 	lastRenewal *fleet.Round // the last one that failed, as the cause of a loss
 	leases      []*Lease     // not yet unlocked
@@ -36,12 +37,12 @@ type liveHold struct {
 
 // begin turns a vote that has won into its first lease.
 func (c *Client) begin(call *acquire.Call, grant *acquire.Grant) (*Lease, *failure) {
-	h := &liveHold{client: c, Vote: grant.Vote, grantedAt: grant.GrantedAt, turn: grant.Turn, life: grant.Life}
+	h := &liveHold{client: c, Vote: &grant.Vote, grantedAt: grant.GrantedAt, turn: grant.Turn, life: &grant.Life}
 	h.mu.Lock()
 	open := c.track(call.Life, h)
 	if !open {
 		h.mu.Unlock()
-		c.engine.Release(&h.Vote, h.life.Remain(time.Now()), h.turn)
+		c.engine.Release(h.Vote, h.life.Remain(time.Now()), h.turn)
 		return nil, &failure{verdict: ErrClosed, name: call.Name}
 	}
 	defer h.announce()
@@ -66,7 +67,7 @@ func (h *liveHold) step(event func(now time.Time) hold.Effects) release {
 	now := time.Now()
 	var before *hold.Hold
 	if invariant.Checked {
-		before = new(h.life)
+		before = new(*h.life)
 	}
 	h.endLeases(h.life.Look(now).End)
 	effects := event(now)
@@ -128,7 +129,7 @@ func (h *liveHold) finish(effects hold.Effects, now time.Time) (sent release) {
 		sent.spread = h.Fleet.Spread(h.Claim.Keep(remain))
 	}
 	if effects.Release {
-		sent.round = c.engine.Release(&h.Vote, remain, h.turn)
+		sent.round = c.engine.Release(h.Vote, remain, h.turn)
 		h.announce()
 	} else {
 		h.turn.Vacate()

@@ -135,6 +135,8 @@ func (e *Engine) Wait(ctx context.Context, call *Call) *Outcome {
 		if next != finished {
 			go first.run(next)
 		} else if first.served == call {
+			*first = agent{}
+			spareAgents.Put(first)
 			return &call.outcome
 		}
 	}

@@ -3,6 +3,7 @@ package acquire
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/internal/faults"
@@ -55,9 +56,14 @@ const (
 	finished
 )
 
+// spareAgents has those that won at their first attempt, and so never had a goroutine. Most do, and
+// an agent is large enough for a new one per lock to keep the garbage collector busy.
+var spareAgents = sync.Pool{New: func() any { return new(agent) }}
+
 // newAgent returns an agent for a call. The caller holds Engine.mu, and has taken a turn for it.
 func (l *Line) newAgent(call *Call, now time.Time) *agent {
-	a := &agent{bidder: l.engine.newBidder(call), line: l}
+	a := spareAgents.Get().(*agent)
+	a.bidder, a.line = l.engine.newBidder(call), l
 	l.assign(a, call)
 	a.priority = l.priorityOf(call, now)
 	return a
