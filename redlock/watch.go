@@ -75,7 +75,11 @@ func sameVerdict(a, b error) bool {
 }
 
 func sameHolders(a, b LockInfo) bool {
-	same := func(x, y Holder) bool { return x.Token == y.Token && x.Kind == y.Kind && x.Finished == y.Finished }
+	same := func(x, y Holder) bool {
+		// A record counts only while it is not revoked, and masters may forget a revocation.
+		sameRecord := x.Finished == y.Finished && (!x.Finished || x.Revoked == y.Revoked)
+		return x.Token == y.Token && x.Kind == y.Kind && sameRecord
+	}
 	return a.Foreign == b.Foreign && slices.EqualFunc(a.Holders, b.Holders, same)
 }
 
