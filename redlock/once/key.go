@@ -14,6 +14,9 @@ import (
 // need not be exact, and summer time does a daily job no harm. But if it is wrong by half a period,
 // replicas disagree, and a late one takes the next tick's key.
 //
+// The schedule must really have that period. Cron's */45 fires at :45 and again at :00, and if two
+// runs get one key, the second is skipped.
+//
 // Key panics if the period is not positive, as [time.NewTicker] does.
 func Key(name string, now time.Time, period, offset time.Duration) string {
 	if period <= 0 {

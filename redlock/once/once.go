@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/quorate/quorate/redlock"
 )
@@ -131,11 +132,19 @@ func (o *occasion) awaitRecord(ctx context.Context) bool {
 	return false
 }
 
-// record outlives the job's context: a job that succeeds just as its process is told to stop
-// must not run again.
-func (o *occasion) record(ctx context.Context) error {
-	lease, _ := redlock.FromContext(ctx)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.client.Settings().MaxTTL)
+// record keeps trying for as long as the lease stands. It outlives the job's context by one MaxTTL:
+// a job that succeeds just as its process is told to stop must not run again.
+func (o *occasion) record(jobCtx context.Context) error {
+	lease, _ := redlock.FromContext(jobCtx)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(jobCtx))
 	defer cancel()
+	stop := context.AfterFunc(jobCtx, func() {
+		select {
+		case <-time.After(o.client.Settings().MaxTTL):
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	defer stop()
 	return lease.Finish(ctx, o.keep)
 }
