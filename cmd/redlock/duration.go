@@ -9,10 +9,13 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
+const (
+	day  = 24 * time.Hour
+	week = 7 * day
+)
 
 // longUnits are those that Go's durations lack. A day is always 24 hours, whatever the clocks do.
-var longUnits = map[byte]time.Duration{'d': day, 'w': 7 * day}
+var longUnits = map[byte]time.Duration{'d': day, 'w': week}
 
 var inLongUnit = regexp.MustCompile(`[0-9.]+[dw]`)
 

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/quorate/quorate/cmd/redlock/internal/job"
 	"github.com/quorate/quorate/redlock"
 	"github.com/quorate/quorate/redlock/once"
 )
@@ -54,7 +56,7 @@ running it, and 69 with no majority of masters.`,
 }
 
 func (o *onceRunner) declare(flags *pflag.FlagSet) {
-	flags.Var(&o.keep, "for", "how long the occasion stays finished (default 24h)")
+	flags.Var(&o.keep, "for", "how long the occasion stays finished (default 24h, or --every if that is longer)")
 	flags.Var(&o.every, "every", "the schedule's period; adds the time of its nearest tick to KEY")
 	flags.Var(&o.offset, "offset", "with --every: how long after midnight UTC a tick is due; for a week, after Monday's")
 	flags.VarP(&o.wait, "wait", "w", "give up after this many `seconds` of waiting (default never)")
@@ -63,14 +65,24 @@ func (o *onceRunner) declare(flags *pflag.FlagSet) {
 }
 
 func (o *onceRunner) parse(flags *pflag.FlagSet, args []string) error {
-	if err := o.parseCommand(flags, args, "redlock once [flags] KEY -- COMMAND [ARG...]"); err != nil {
+	const usage = "redlock once [flags] KEY -- COMMAND [ARG...]"
+	// An unset variable leaves `once -- sh job.sh`. With the key "sh", one job's success would skip all others.
+	if flags.ArgsLenAtDash() == 0 && slices.Index(args, "--") != 1 {
+		return errors.New("the key is missing before --; usage: " + usage)
+	}
+	if err := o.parseCommand(flags, args, usage); err != nil {
 		return err
 	}
 	switch {
+	case flags.Changed("command") && trim(o.script) == "":
+		return errors.New("-c is empty, and the occasion would be finished though nothing has run")
 	case o.keep.given && (o.keep.value == 0 || o.keep.value > redlock.MaxHoldAtLeast):
 		return fmt.Errorf("--for must be above 0, and at most %.0f days", redlock.MaxHoldAtLeast.Hours()/24)
 	case o.every.given && o.every.value == 0:
 		return errors.New("--every must be above 0")
+	case o.every.given && day%o.every.value != 0 && o.every.value != week:
+		// No offset after midnight describes such a schedule, so two of its runs could get the same tick.
+		return errors.New("--every must divide a day, or be a week; for any other schedule, put the time at which the job is due into the key")
 	case o.offset.given && !o.every.given:
 		return errors.New("--offset needs --every")
 	case o.every.given && !o.offset.given:
@@ -84,6 +96,7 @@ func (o *onceRunner) parse(flags *pflag.FlagSet, args []string) error {
 			o.options = append(o.options, option)
 		}
 	}
+	add(o.every.value > once.DefaultFor, once.For(o.every.value)) // callers get a tick's key for a whole period
 	add(o.keep.given, once.For(o.keep.value))
 	add(o.ttl.given, once.TTL(o.ttl.value))
 	add(o.atMost.given, once.HoldAtMost(o.atMost.value))
@@ -97,11 +110,15 @@ func (o *onceRunner) run(ctx context.Context, _ []string) error {
 	}
 	defer o.child.Close()
 
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	ctx, endWait := o.untilSignal(ctx)
 	ran, err := o.do(ctx, func(ctx context.Context) error {
 		if interrupted := endWait(); interrupted != nil {
 			return interrupted
 		}
+		// The command does not go by ctx. So this only bounds the wait to record its success.
+		cancelOnInterrupt(ctx, cancel)
 		lease, _ := redlock.FromContext(ctx)
 		status, err := o.execute(lease)
 		if err == nil && status != 0 {
@@ -122,9 +139,22 @@ func (o *onceRunner) run(ctx context.Context, _ []string) error {
 	return err
 }
 
+// cancelOnInterrupt calls cancel if a signal comes before ctx ends. The command still gets the signal.
+func cancelOnInterrupt(ctx context.Context, cancel context.CancelFunc) {
+	signals := make(chan os.Signal, 1)
+	job.NotifyInterrupts(signals)
+	go func() {
+		select {
+		case <-signals:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+}
+
 // do begins with a try, so that it can say why it has to wait.
-func (o *onceRunner) do(ctx context.Context, job func(context.Context) error) (ran bool, err error) {
-	ran, err = once.Do(ctx, o.client, o.name, job, append(slices.Clone(o.options), once.WaitAtMost(0))...)
+func (o *onceRunner) do(ctx context.Context, work func(context.Context) error) (ran bool, err error) {
+	ran, err = once.Do(ctx, o.client, o.name, work, append(slices.Clone(o.options), once.WaitAtMost(0))...)
 	mayWait := !ran && ctx.Err() == nil && (!o.wait.given || o.wait.value > 0)
 	switch {
 	case mayWait && errors.Is(err, redlock.ErrNoQuorum):
@@ -137,5 +167,5 @@ func (o *onceRunner) do(ctx context.Context, job func(context.Context) error) (r
 	if o.wait.given {
 		o.options = append(o.options, once.WaitAtMost(o.wait.value))
 	}
-	return once.Do(ctx, o.client, o.name, job, o.options...)
+	return once.Do(ctx, o.client, o.name, work, o.options...)
 }

@@ -101,6 +101,18 @@ func TestOnceExits75IfTheCommandIsEndedOrItsSuccessIsNotRecorded(t *testing.T) {
 	require.Contains(t, stderr, "may run again")
 }
 
+func TestASignalEndsTheWaitToRecordASuccess(t *testing.T) {
+	t.Parallel()
+	masters := rig.Fresh(t, 1, brisk)
+	c := newCLI(t, masters.Addrs()...).with(maxTTLVar + "=" + brisk.String())
+	p := c.start("once", "--best-effort", "--ttl", "1d", "mail", "-c", "trap 'exit 0' TERM; echo began; while :; do sleep 0.02; done")
+	p.stdout.await(t, "began")
+	require.NoError(t, masters.Masters[0].Kill())
+	p.signal(syscall.SIGTERM)
+	_, stderr := p.exits(exitLost)
+	require.Contains(t, stderr, "may run again")
+}
+
 func TestOnceNamesTheTickOfASchedule(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...)
@@ -108,6 +120,10 @@ func TestOnceNamesTheTickOfASchedule(t *testing.T) {
 	offset := due.Sub(due.Truncate(24 * time.Hour)).String()
 	stdout, _ := c.exits(0, "once", "--every", "24h", "--offset", offset, "mail", "-c", "echo $REDLOCK_NAME")
 	require.Equal(t, "mail:"+due.Format(time.RFC3339)+"\n", stdout)
+
+	c.exits(0, "once", "--every", "1w", "--offset", "0", "--", "-report", "--", "true")
+	stdout, _ = c.exits(0, "status")
+	require.Regexp(t, `-report:\S+ +finished.* (168h0m0s|167h59m\d+s)`, stdout)
 
 	for cause, args := range map[string][]string{
 		"--every needs --offset":  {"--every", "1h", "mail", "true"},
@@ -117,6 +133,9 @@ func TestOnceNamesTheTickOfASchedule(t *testing.T) {
 		"at most 366 days":        {"--for", "9000h", "mail", "true"},
 		"a name is empty":         {"--every", "1h", "--offset", "0", "", "true"},
 		"the command is missing":  {"mail"},
+		"-c is empty":             {"mail", "-c", " "},
+		"the key is missing":      {"--", "sh", "-c", "true"},
+		"divide a day":            {"--every", "7m", "--offset", "0", "mail", "true"},
 		"carriage return":         {"mail\r", "true"},
 	} {
 		_, stderr := c.exits(exitUsage, append([]string{"once"}, args...)...)
