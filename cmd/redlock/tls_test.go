@@ -96,7 +96,10 @@ func TestTLSAndPasswordsWithSentinel(t *testing.T) {
 	url := "rediss+sentinel://:" + ofSentinels + "@" + rest
 	c.at(url+"&password=hunter%2B2").exits(0, "run", "job", "true")
 	c.at(url+"&password="+ofMaster).refused("acl", `WRONGPASS.*\+ is written as %2B`)
-	c.at(url+"&password=hunter;2").refused("acl", "NOAUTH.*%3B")
+	c.at(url).refused("acl", "NOAUTH.*%3B")
+	_, stderr := c.at(url+"&password=hunter;2").exits(exitUsage, "run", "job", "true")
+	assert.Regexp(t, "its query has a ;.*percent-encode", stderr)
+	assert.NotContains(t, stderr, "hunter")
 	c.at(scheme+":"+ofMaster+"@"+rest).refused("acl", "Sentinel .*WRONGPASS.*before the URL's @ are the Sentinels'")
 }
 

@@ -145,6 +145,10 @@ func checkURL(address string) error {
 	if err != nil {
 		return errors.New("it is not a valid URL: check the port, and " + escapeAdvice)
 	}
+	// go-redis would skip such an option, and what is left of a password could be shown as an address or an option.
+	if _, err := url.ParseQuery(u.RawQuery); err != nil {
+		return errors.New("its query has a ; or a stray %: put & between options, and " + escapeAdvice)
+	}
 	firstKey, _, _ := strings.Cut(u.RawQuery, "=")
 	switch {
 	case u.Scheme == "unix" && (u.Host != "" || u.Fragment != "" || strings.Contains(u.Path, "@/")):
