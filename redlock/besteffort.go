@@ -7,7 +7,8 @@ import (
 // BestEffort asks for plain Redlock's guarantee: every grant counts, so the lock works at
 // once on any server that runs Lua, and its TTL may be up to 24 h whatever MaxTTL is. The
 // price is that it may have two holders after a master restarts, is flushed or fails over.
-// It is for locks that only avoid duplicate work. Strict locks on other names lose nothing.
+// It is for work that is safe to repeat, or whose writes are fenced. Strict locks on other names
+// lose nothing.
 //
 // Give each name one mode. A best-effort caller counts the grants of a master in quarantine, so where
 // both modes meet on a name, they exclude each other only as well as plain Redlock does. A strict call

@@ -23,6 +23,9 @@ const (
 // meanwhile. [HoldAtLeast] is cut to one TTL, on this name only. Whoever takes the name
 // next is left alone.
 //
+// A revocation leaves a tombstone on a majority for two TTLs, even where the vote is absent, so that
+// no renewal can put the vote back. The vote itself stays, because its holder may still be at work.
+//
 // An error means that a holder may go on. It is [ErrHeld] if ctx ends while one is still
 // there, and [ErrNoQuorum] if too few masters can tell. The holders are returned with it
 // if a majority has stored their revocation. That stays in force unless those masters

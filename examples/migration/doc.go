@@ -1,2 +1,2 @@
-// Package migration has the examples of docs/migration.md, as tests.
+// Package migration has the examples of docs/guides/migrating.md, as tests.
 package migration

@@ -10,7 +10,8 @@
 //	   ^                    | fails, or dies
 //	   `--------------------'
 //
-// A job may still run twice, as its work and its record are not one step. docs/once.md says when.
+// A job may still run twice, as its work and its record are not one step. docs/guides/once.md
+// says when.
 package once
 
 import (
@@ -36,7 +37,9 @@ var ErrNotRecorded = errors.New("the job has succeeded, but that is not recorded
 // [redlock.FromContext]. A job that returns nil has succeeded, so one that stops early must return
 // an error. Do returns that error, and the next caller runs the job.
 //
-// The lock is strict or best effort as the client is.
+// Those who wait watch the name, so one message tells them all of a success. If that is lost, or an
+// ACL denies the channel, they see the record within one MaxTTL. To any other lock call, a finished
+// occasion is simply held. The lock is strict or best effort as the client is.
 func Do(ctx context.Context, client *redlock.Client, key string, job func(context.Context) error, opts ...Option) (ran bool, err error) {
 	o := occasion{client: client, key: key, settings: newSettings(opts)}
 	if err := o.check(job); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/quorate/quorate/internal/testbed/sim"
 )
 
-// request is one step of the protocol, with the verbs by which docs/protocol.md knows it.
+// request is one step of the protocol, with the verbs that internal/ledger has for it.
 type request struct{ name, verbs string }
 
 var (
