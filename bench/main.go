@@ -1,4 +1,3 @@
-// Command bench compares Quorate with its peers on real servers, which it starts.
 package main
 
 import (

@@ -1,6 +1,3 @@
-// Command flashsale sells a limited stock through several shop processes, under each
-// lock and each fault, and reports which locks oversell or charge twice, and what each costs.
-// docs/flashsale.md describes the method.
 package main
 
 import (

@@ -1,5 +1,3 @@
-// Command maintenance shows what failovers, restarts and migrations cost the users of
-// each lock: a long job that holds one throughout, and a service that takes many.
 package main
 
 import (
