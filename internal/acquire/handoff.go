@@ -22,10 +22,10 @@ func (b *bidder) mayOffer() bool {
 	return b.terms.Kind == ledger.Exclusive && len(b.call.Keys) == 1 && !b.terms.Manual && b.terms.AtLeast == 0
 }
 
-// offerWindow returns for how long after its acquire a hand-off counts. A hand-off is a late answer to
+// offerLife returns for how long after its acquire a hand-off counts. A hand-off is a late answer to
 // that acquire, and no second round confirms it. So it must be a prompt win, for the reason that
 // bidder.bid gives. It must also leave most of the validity for the first renewal.
-func (b *bidder) offerWindow() time.Duration { return min(b.terms.TTL/3, safety.PromptWin) }
+func (b *bidder) offerLife() time.Duration { return min(b.terms.TTL/3, safety.PromptWin) }
 
 // keepOffer is called after a refusal, and keeps the bid's claim for a hand-off if it can. If a
 // minority has granted the vote, it is given back instead: it would keep an earlier waiter from those
@@ -44,10 +44,10 @@ func (b *bidder) takeHandOff(refused bid) (won bid, handed bool) {
 		return bid{}, false
 	}
 	// The messages are read before the clock. In the other order, the process could be paused after
-	// the check, and then count a hand-off that was made after the window.
+	// the check, and then count a hand-off that was made after the offer had lapsed.
 	f, vote := b.call.Fleet, &refused.claim.Vote
 	handOffs := b.inbox.HandOffs(len(f.Masters()))
-	if !clock.Passed(time.Now(), refused.start.Add(b.offerWindow())) {
+	if !clock.Passed(time.Now(), refused.start.Add(b.offerLife())) {
 		round, token := f.HandedOff(refused.round, handOffs, vote, refused.start)
 		// The releaser chose the token, and knows nothing of this client's earlier ones.
 		if round != nil && token > refused.above {

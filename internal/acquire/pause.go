@@ -40,14 +40,14 @@ func (b *bidder) planNextAsk(refused *fleet.Round, next prospect, isTry bool) {
 
 // pauseInQueue returns how long a waiter may leave it to the masters to wake it.
 func (b *bidder) pauseInQueue(refused *fleet.Round, next prospect) time.Duration {
-	window := b.offerWindow()
-	pause := min(Jitter(), window)
+	offerLife := b.offerLife()
+	pause := min(Jitter(), offerLife)
 	// A release wakes the next waiter, but an expiry sends no message. So a waiter that is behind a
 	// holder, and is subscribed, asks when that holder would expire. It also asks after 70 to 90% of
-	// the offer's window, so that its ticket and its offer never lapse. Any other waiter has to poll:
+	// the offer's life, so that its ticket and its offer never lapse. Any other waiter has to poll:
 	// it has no subscription, or what is in its way is another waiter or another library's lock.
 	if left, held := holderLeft(refused); held && next.settled && b.call.Fleet.Listening() {
-		pause = min(window*7/10+rand.N(window/5+1), left+time.Millisecond)
+		pause = min(offerLife*7/10+rand.N(offerLife/5+1), left+time.Millisecond)
 	}
 	// A ticket has a short life when its call is about to be late. The waiter then asks as it expires,
 	// to store it again for whichever call has the turn by then.

@@ -65,10 +65,11 @@ func (v *View) Objection(cfg *Settings, op Question, result ledger.Result) error
 	case cfg.MaxTTL < v.MaxTTL && v.limitsBind() && op.asksForNewLease():
 		return lowMaxTTL(cfg.MaxTTL, v.MaxTTL)
 
-	// The server may lack votes that still count. Alice holds on A and B, and B restarts. If B's grants counted
-	// at once, Bob would win on B and C.
+	// A retired primary has left its votes to its heir, and knows nothing of those given there since.
 	case v.Standing == ledger.Retired && v.Left > 0:
 		return ErrDeposed
+	// In the next two cases the server may lack votes that still count; ledger.lua says how that shows. Alice
+	// holds on A and B, and B restarts. If B's grants counted at once, Bob would win on B and C.
 	case v.Standing == ledger.Unstamped || v.Standing == ledger.Retired:
 		wait := v.QuarantineFor(cfg, max(cfg.MaxTTL, v.MaxTTL))
 		return &faults.QuarantineError{Left: wait.Length, Reason: v.Reason, Stranger: wait.Stranger, Due: true}

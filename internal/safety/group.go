@@ -70,9 +70,11 @@ func (r Roll) IsMember() bool {
 // isAlone reports whether the server is the one of a pair that may pass a roll call with no answer.
 //
 // After a failover neither server of a pair has a replica, so by the usual rule both would stop. One may go on,
-// but never both, and it is the heir. Three servers could be mistaken for an heir, and are refused:
+// but never both, and it is the heir. In three cases a server could be mistaken for an heir, and is
+// refused:
 //
-//   - The old primary, restarted from its disk. It is no member, and the real heir may be voting.
+//   - The old primary, restarted from its disk. It was never a replica of the record's writer, and the real
+//     heir may be voting.
 //   - The record's own writer, after it was demoted and promoted again. The other may have gone on alone in
 //     between, and still be doing so.
 //   - The heir of a server that was going on alone already. That one needs no replica, so nothing would stop

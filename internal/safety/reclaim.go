@@ -16,8 +16,11 @@ import (
 //
 // Two rules prevent this together. Bob must win within PromptWin of his start and within WinsWithin of his
 // look-ups, or else have admitted ledgers confirm his votes, which C cannot do; package acquire sees to that.
-// And Alice's reclaim counts only if her lease, as it stood before, outlasts that time. Her vote on B then
-// stands for as long as Bob could win without asking again.
+// And Alice's reclaim counts only if her lease, before this renewal, was valid until Bob's time had to be up.
+// Her vote on B then stands for as long as Bob could win without asking again.
+//
+// That is the rule for a server with no replicas. Reclaim has two more cases: a shorter lease will do if
+// every master has Alice's vote, and where there are replicas she must wait out the window instead.
 
 // PromptWin is how long the round of a new lease may take and need no confirmation.
 const PromptWin = time.Second
@@ -73,7 +76,7 @@ func (v *View) Reclaim(cfg *Settings, valid time.Time) Reclaim {
 		return NoReclaim
 	}
 	forgot := v.Forgetting
-	outlasts := func(window time.Duration) bool { return !valid.Before(forgot.By.Add(cfg.Drift.Quarantine(window))) }
+	outlasts := func(d time.Duration) bool { return !valid.Before(forgot.By.Add(cfg.Drift.Quarantine(d))) }
 	switch {
 	case v.sharesItsPlace():
 		return v.reclaimAfterWindow(cfg)

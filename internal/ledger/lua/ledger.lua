@@ -51,7 +51,7 @@ local own = marker == identity or (marker and sub(marker, 1, #identity + 1) == i
 local start, length = now, 0 -- of the quarantine
 if own and quarantine then
   local stamped = tonumber(sub(quarantine, ${quarantine.start}))
-  own = stamped <= now -- a start in the future times nothing, and is stamped anew
+  own = stamped <= now -- if the clock was set back behind its start, it is stamped anew
   if own then start, length = stamped, tonumber(sub(quarantine, ${quarantine.length})) end
 end
 local admitted = own and not quarantine

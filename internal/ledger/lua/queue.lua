@@ -1,6 +1,8 @@
 -- A name's queue of tickets. It only decides who goes next, and exclusion never rests on it.
 -- docs/explanation/waiting.md gives the order that a user can rely on. The scenarios in
--- ../testdata/queue show the queue step by step, and are the place to test a change.
+-- ../testdata/queue show the queue step by step. Test a change there first; go test -update rewrites
+-- their results. Then run this package's other tests, which bound what a script costs, and those of
+-- internal/testbed/sim, which show how long whole clients wait.
 --
 -- A waiter that is refused leaves a ticket. Its id in the list is its rank: the time at which the wait
 -- began, and a unique id. Ranks compare as strings, and are the same on every master. There are three
@@ -17,10 +19,15 @@
 --include votes
 
 -- Redis does nothing else while a script runs, so a long queue must not make a long script. A request
--- looks at no more than MOST_SEEN tickets that could hold the name beside it, and overtakes any behind
--- those. A script wakes wakesLeft waiters, and after that MOST_SEEN for each request. Those whom
--- nobody wakes ask again by their timers.
-local MOST_SEEN, wakesLeft = 64, 1024
+-- looks at no more than this many tickets that could hold the name beside it, and overtakes any behind
+-- those.
+local MOST_SEEN = 64
+
+-- For the same reason a script has a budget of wake-ups. Once that is spent, each call of wake still
+-- reaches a few waiters, so that no name stands idle. A waiter that nobody wakes asks again by its
+-- timer, which takes up to a second.
+local LEAST_WOKEN = 64
+local wakesLeft = 1024
 
 local function kindOf(ticket) return sub(ticket.body, ${ticketBody.kind}) end
 local function limitOf(ticket) return tonumber(sub(ticket.body, ${ticketBody.limit})) end
@@ -118,6 +125,15 @@ local function handOff(name, ticket, token)
   return true
 end
 
+-- A permit's wake-up suggests a seat, so that permits do not all ask for the same one. seatsLeft counts
+-- the free seats down to 1 as the waiters are woken. If the name has no holder, each waiter gets a
+-- different seat. Otherwise only the last gets the one that has come free, which may be nil: those
+-- ahead of it had room already, and are on their way to other seats.
+local function suggestSeat(holder, seatsLeft, freed)
+  if not holder then return seatsLeft - 1 end
+  return seatsLeft == 1 and freed
+end
+
 -- Wakes the waiters that could now be granted the name: one writer, or the readers at the front, or as
 -- many permits as there are free seats. If the first waiter offers its vote, it is handed the name
 -- instead. The cause says what has happened, and each of its parts may be nil:
@@ -137,12 +153,9 @@ local function wake(name, cause)
   if cause.token and ticket.id ~= cause.rank and offers(ticket.body) and handOff(name, ticket, cause.token) then return end
 
   local room = kind == EXCLUSIVE and 1 or kind == PERMIT and freeSeats(name, limitOf(ticket)) or math.huge
-  for _ = 1, math.min(room, math.max(wakesLeft, MOST_SEEN)) do
+  for _ = 1, math.min(room, math.max(wakesLeft, LEAST_WOKEN)) do
     if not ticket or kindOf(ticket) ~= kind then return end
-    -- A wake-up suggests a seat, so that permits do not all ask for the same one. If none is taken,
-    -- each waiter gets a different seat. Otherwise only the last gets the one that has come free:
-    -- those ahead of it had room already, and are on their way to other seats.
-    local seat = kind == PERMIT and not holder and room - 1 or room == 1 and cause.seat or ''
+    local seat = kind == PERMIT and suggestSeat(holder, room, cause.seat) or ''
     -- An ACL may deny the channel; the waiter's timer covers that.
     if ticket.id ~= cause.rank then redis.pcall('PUBLISH', channelOf(ticket.id), sub(ticket.id, ${rank.id}) .. seat) end
     room, wakesLeft = room - 1, wakesLeft - 1
