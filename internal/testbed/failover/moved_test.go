@@ -3,6 +3,7 @@ package failover
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -67,13 +68,28 @@ func TestLeaseFromAReplacedServerEndsBeforeItsSuccessorVotes(t *testing.T) {
 	t.Parallel()
 	address := bedtest.Proxy(t, rig.New(t, 1, redlock.DefaultMaxTTL).Masters[0].Addr())
 	successor := bedtest.Master(t)
-	dial := func() *redlock.Client { return rig.Dial(t, []string{address.Addr()}, redlock.DefaultMaxTTL) }
-	holder := dial()
+	// After the move the holder's new connections hang, or its next look-up would find the successor.
+	var moved atomic.Bool
+	borrowed := redis.NewClient(&redis.Options{
+		Addr: address.Addr(),
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if moved.Load() {
+				<-ctx.Done()
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+	})
+	defer borrowed.Close()
+	holder, err := redlock.New([]redis.UniversalClient{borrowed}, redlock.WithLogger(slog.New(slog.DiscardHandler)))
+	require.NoError(t, err)
+	defer holder.Close()
 	lease, err := holder.Lock(rig.Context(t), lockName, redlock.ManualRenewal())
 	require.NoError(t, err)
 	lookedUp := time.Now()
+	moved.Store(true)
 	address.Retarget(successor.Addr())
-	quarantine, found := errors.AsType[*redlock.QuarantineError](requireRefused(t, dial(), redlock.ErrNoQuorum))
+	rival := rig.Dial(t, []string{address.Addr()}, redlock.DefaultMaxTTL)
+	quarantine, found := errors.AsType[*redlock.QuarantineError](requireRefused(t, rival, redlock.ErrNoQuorum))
 	require.True(t, found)
 	successorVotes := time.Now().Add(quarantine.Left)
 
