@@ -34,6 +34,9 @@ func (r *Request) Script() *Script {
 // A line "--include name" stands for the module of that name, unless the script has it already.
 // Modules share one scope, and each includes all that it uses. A name in braces after a dollar
 // sign is one of constants, or else a field of the table in fields.go.
+//
+// Lua allows a scope 200 variables, and the lock script has about 170. If a script fails to compile for
+// that, put a module's private names into a block, as posts.lua does.
 func assemble(module string) *Script {
 	var text strings.Builder
 	include(&text, module, map[string]bool{})
