@@ -277,9 +277,25 @@ func TestFailoverInANewGroupAtAHostName(t *testing.T) {
 	}
 }
 
+// The idle client has not looked since the address left its server. When it does, it can make no new
+// connection, and its open one still leads to the old server.
+func TestOpenConnectionDoesNotConfirmAServerThatWasNamedLongAgo(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		idle, old := s.client(), s.server(0)
+		s.Masters()[0].MoveTo(s.NewLoneServer(), nil)
+		lease := s.lock(s.NewClient("holder"), job)
+		time.Sleep(window)
+		// The failed dial names the old IP address, as it does when that address itself has moved.
+		idle.Link(s.Masters()[0]).RouteTo(old)
+		idle.Link(s.Masters()[0]).RefuseConnections()
+		require.ErrorIs(t, s.try(idle, job), redlock.ErrNoQuorum)
+		require.NoError(t, lease.Err())
+	})
+}
+
 // The idle client has not looked since the address left its server. When it does, the new
 // group is in a planned failover, and the address still leads to the primary that was demoted.
-func TestOpenConnectionDoesNotConfirmAServerThatWasNamedLongAgo(t *testing.T) {
+func TestReplicaOfANewGroupDoesNotConfirmAServerThatWasNamedLongAgo(t *testing.T) {
 	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
 		idle, next := s.client(), s.NewLoneServer()
 		next.AddReplica()
