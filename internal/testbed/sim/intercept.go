@@ -71,11 +71,17 @@ func (c *conn) sendCommands(commands []command) {
 }
 
 func (c *conn) fateOf(commands []command) Fate {
-	index := slices.IndexFunc(commands, command.callsLedger)
-	if c.world.decide == nil || index < 0 {
+	if c.world.decide == nil || !slices.ContainsFunc(commands, command.callsLedger) {
 		return Fate{}
 	}
-	return c.world.decide(Script{Client: c.link.client, Master: c.link.master, Server: c.server, Verbs: commands[index].verbs()})
+	// A pipeline may have a call of each script, and an admission must not hide behind an acquire.
+	var verbs string
+	for _, cmd := range commands {
+		if cmd.callsLedger() {
+			verbs += cmd.verbs()
+		}
+	}
+	return c.world.decide(Script{Client: c.link.client, Master: c.link.master, Server: c.server, Verbs: verbs})
 }
 
 // callsLedger tells the ledger's scripts from a best-effort greeting, which has a key and no argument.
