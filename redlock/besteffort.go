@@ -40,7 +40,7 @@ func (c *Client) fleetFor(bestEffort bool) *fleet.Fleet {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bestEffortFleet == nil && !c.closed.Load() {
+	if c.bestEffortFleet == nil && c.life.Err() == nil {
 		config := c.fleetConfig(*c.fleet.Layout(), true)
 		config.OnHealth = func(int, error) {} // the first fleet reports on the same masters
 		c.bestEffortFleet = fleet.Start(c.sources, config)

@@ -39,9 +39,8 @@ type Client struct {
 	inboxes  waitq.Inboxes
 	health   health
 
-	calls            atomic.Int64 // under way; Close waits for them
-	functions        atomic.Int64 // that Do is running; Close waits for those too
-	closed           atomic.Bool
+	calls            atomic.Int64    // under way; Close waits for them
+	functions        atomic.Int64    // that Do is running; Close waits for those too
 	gaveUp           atomic.Bool     // the client has stopped while work was still under way
 	leftBehind       string          // what work that was, for the error of Shutdown; set before gaveUp
 	life             context.Context // ends when the client ends every call

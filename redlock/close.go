@@ -93,7 +93,6 @@ func (c *Client) calling() bool { return c.calls.Load() > 0 }
 func (c *Client) working() bool { return c.functions.Load() > 0 || c.holding() }
 
 func (c *Client) endCalls() {
-	c.closed.Store(true)
 	c.endLife()
 	for _, f := range c.fleets() {
 		f.Interrupt()
