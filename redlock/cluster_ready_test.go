@@ -14,8 +14,8 @@ import (
 	"github.com/quorate/quorate/internal/testbed/rig"
 )
 
+// It rewrites every slot, which would starve the tests beside it, so it does not run in parallel.
 func TestClientsShareTheWorkOfReadyOnANewCluster(t *testing.T) {
-	t.Parallel()
 	const clients = 8
 	// A slot is probed, stamped, probed and admitted. Some are taken by two clients at once.
 	const mostScripts = 3 * 4 * ledger.Slots

@@ -203,9 +203,9 @@ func TestClusterAsOneOfThree(t *testing.T) {
 	requireVerdict(t, tryErr(t, rival, "third"), redlock.ErrNoQuorum)
 }
 
-// The user has the ACL of docs/guides/deploying.md.
+// The user has the ACL of docs/guides/deploying.md. The test rewrites every slot, which would starve the
+// tests beside it, so it does not run in parallel.
 func TestNewClusterUnderTheSmallestACL(t *testing.T) {
-	t.Parallel()
 	rules := []string{"~app:*", "resetchannels", "-@all", "+cluster|slots", "+cluster|myid"}
 	for _, command := range leastCommands {
 		rules = append(rules, "+"+command)

@@ -101,17 +101,17 @@ func TestNoteShowsNoAddressOrPassword(t *testing.T) {
 }
 
 // A Cluster has notes in every slot, and no slot needs a lock of its own to lose the old one.
+// The test would starve those beside it, so it does not run in parallel.
 func TestClusterIsRemovedFromAList(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it rewrites every slot of two Clusters")
 	}
-	t.Parallel()
 	first, second := admittedCluster(t, 1, 2*shortTTL), admittedCluster(t, 1, 2*shortTTL)
 	urls := []string{clusterURL(first.Nodes...), clusterURL(second.Nodes...)}
 	old, next := rig.Dial(t, urls, 2*shortTTL), rig.Dial(t, urls[:1], 2*shortTTL)
 	lease := mustLock(t, old, job)
 	requireHeld(t, next, job)
-	const wholePass = 2 * time.Minute // over 16,384 slots, under the race detector and beside other tests
+	const wholePass = 2 * time.Minute // over 16,384 slots, under the race detector
 	untilUnusedSlots := func(what string, hold func(notes string) bool) {
 		for _, name := range numberedNames("unused", 10) {
 			key := slotted.Ledger(slotted.Shard(name))
