@@ -166,15 +166,16 @@ func (c *cluster) node(addr string) *server.Lane {
 	return c.nodes[addr]
 }
 
-// reconnect replaces a lane whose connections do not lead to the server at its address.
+// reconnect replaces a lane whose connections do not lead to the server at its address. The new lane may reach
+// the same server, so it takes over what the old one has seen of it.
 func (c *cluster) reconnect(old *server.Lane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if old.Context().Err() != nil {
 		return
 	}
-	delete(c.nodes, old.Addr)
-	fresh := c.node(old.Addr)
+	fresh := c.master.StartLane(c.connect(old.Addr), server.LaneOptions{Addr: old.Addr, Follows: old})
+	c.nodes[old.Addr] = fresh
 	for slot := range c.owners {
 		c.owners[slot].CompareAndSwap(old, fresh)
 	}
