@@ -44,7 +44,7 @@ type settings struct {
 	prefix       string
 	drift        clock.Drift
 	roundTimeout *time.Duration // nil: derived from MaxTTL
-	addressLag   *time.Duration // nil: none is stated
+	addressLag   time.Duration  // 0: none is stated
 	logger       *slog.Logger
 	observer     Observer
 	sentinels    map[*redis.Client]*redis.FailoverOptions
@@ -88,14 +88,15 @@ func WithDriftFactor(factor float64) Option {
 func WithRoundTimeout(d time.Duration) Option { return func(s *settings) { s.roundTimeout = &d } }
 
 // WithAddressLag promises that when a master's address moves to another server, as at a
-// failover, the last client sees that no later than d after the first. The least is 1 s.
+// failover, the last client sees that no later than d after the first. Zero promises
+// nothing, like leaving the option out. Any other value under 1 s counts as 1 s.
 //
 // Without it, a primary votes only while enough of its replicas answer, and so a primary with
 // one replica stops while that is away. With it, the client goes by where the address leads, and
 // every quarantine is d longer. If a route is ever staler than d, two clients may hold one lock.
 // The masters store the largest lag that any client has stated; see [Client.SetServers].
 // It means nothing under Sentinel, or in a Cluster of several shards.
-func WithAddressLag(d time.Duration) Option { return func(s *settings) { s.addressLag = &d } }
+func WithAddressLag(d time.Duration) Option { return func(s *settings) { s.addressLag = d } }
 
 // WithLogger sets where the client reports lost leases, masters that stop or
 // resume voting, and waits for a majority. The default is [slog.Default].
@@ -129,8 +130,8 @@ func newSettings(opts []Option) (*settings, error) {
 		return nil, configError("the drift factor is %v, and must be from %v to %v", s.drift, minDrift, maxDrift)
 	case *s.roundTimeout < time.Millisecond || *s.roundTimeout > longestMaxTTL:
 		return nil, configError("the round timeout is %v, and must be from 1ms to %v", *s.roundTimeout, longestMaxTTL)
-	case s.addressLag != nil && (*s.addressLag < 0 || *s.addressLag > longestMaxTTL):
-		return nil, configError("the address lag is %v, and must be from 0 to %v", *s.addressLag, longestMaxTTL)
+	case s.addressLag < 0 || s.addressLag > longestMaxTTL:
+		return nil, configError("the address lag is %v, and must be from 0 to %v", s.addressLag, longestMaxTTL)
 	case len(s.prefix) > MaxNameBytes:
 		return nil, configError("the prefix has %d bytes, and may have %d", len(s.prefix), MaxNameBytes)
 	case strings.Contains(s.prefix, ledger.Namespace):
@@ -154,10 +155,10 @@ func (s *settings) guessedMaxTTL() time.Duration {
 
 // statedLag returns the address lag, or 0 if none was given.
 func (s *settings) statedLag() time.Duration {
-	if s.addressLag == nil {
+	if s.addressLag == 0 {
 		return 0
 	}
-	return max(*s.addressLag, time.Second)
+	return max(s.addressLag, time.Second)
 }
 
 func checkMaxTTL(d time.Duration) *failure {

@@ -79,9 +79,7 @@ func (d *deployment) clientOptions() ([]redlock.Option, error) {
 		return nil, err
 	}
 	opts = append(opts, redlock.WithPrefix(d.prefix), redlock.WithMaxTTL(d.maxTTL.value), redlock.WithLogger(slog.New(slog.DiscardHandler)))
-	if d.lag.given {
-		opts = append(opts, redlock.WithAddressLag(d.lag.value))
-	}
+	opts = append(opts, redlock.WithAddressLag(d.lag.value))
 	if d.roundTimeout.given {
 		opts = append(opts, redlock.WithRoundTimeout(d.roundTimeout.value))
 	}

@@ -53,6 +53,17 @@ func TestOnlyReplicaIsDownWithAStatedLag(t *testing.T) {
 	requireNoPauseWithoutAReplica(t, 1, redlock.WithAddressLag(time.Second))
 }
 
+// Zero is what a setting that nobody has filled in looks like, so it must promise nothing.
+func TestLagOfZeroKeepsTheRollCall(t *testing.T) {
+	g := startGroup(t, 1, shortTTL)
+	countGroup(t, rig.Dial(t, []string{g.Primary.Addr()}, shortTTL), g)
+	require.NoError(t, g.Replicas[0].Kill())
+
+	client := rig.Dial(t, []string{g.Primary.Addr()}, shortTTL, redlock.WithAddressLag(0))
+	awaitFailedRollCall(t, client)
+	require.ErrorContains(t, requireRefused(t, client, redlock.ErrNoQuorum), "add a second one")
+}
+
 // The primary cannot tell a replica that is down from one that has been promoted.
 func TestOnlyReplicaIsDownAtAPlainAddress(t *testing.T) {
 	t.Parallel()
