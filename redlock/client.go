@@ -27,7 +27,10 @@ import (
 // works best when a process shares one: its goroutines' calls travel together.
 //
 // A client that has not locked for a minute, and neither holds nor watches a name, sends nothing and
-// runs no goroutine. It can then be garbage collected even if it was never closed.
+// runs no goroutine. It can then be garbage collected even if it was never closed. Two things can take
+// longer. A release that has not reached a master is repeated until the lock would have expired. And a
+// primary that can fail over is checked for one MaxTTL after the last call, so that a planned failover
+// in that time needs no quarantine.
 type Client struct {
 	settings
 	label    string

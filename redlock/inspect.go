@@ -52,8 +52,8 @@ type MasterView struct {
 	Waiters int
 }
 
-// Inspect says who holds a name, and counts the waiters that it can see. It changes nothing on the
-// masters. Without a majority the answer is unknown, and the error [ErrNoQuorum].
+// Inspect says who holds a name, and counts the waiters that it can see. It changes no more on
+// the masters than [Client.Status] does. Without a majority the answer is unknown, and the error [ErrNoQuorum].
 //
 // Many holders are read a page at a time, so the answer is no snapshot. After a lock has passed
 // between goroutines of one client, it may show an earlier token until the next renewal.

@@ -18,7 +18,8 @@ type Observer interface {
 	// Waited is called when Lock, TryLock, Do or Resume gets its lease or fails, with the caller's
 	// context. This is the call that tells of a lease's beginning. It also comes if there was no wait.
 	//
-	// It is not called for a call that is refused outright, for its arguments or by a closed client.
+	// It is not called for a call that is refused outright: for its arguments, by a closed client, or
+	// because its context had already ended.
 	Waited(ctx context.Context, event WaitEvent)
 	// Held is called when a lease ends, not when it begins. It comes once for each lease, and says for
 	// how long it was held. The context has the values of the one that the lock was taken with. For a

@@ -17,7 +17,8 @@ func doctorCommand(d *deployment) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the masters, and say how to mend what is wrong",
 		Long: `Check each master's reachability, latency, version, identity, role, quarantine,
-clock, eviction policy, ACL and MaxTTL, and that it takes writes. It changes nothing.
+clock, eviction policy, ACL and MaxTTL, and that it takes writes. It changes no lock.
+Like any strict client, it records a group's size and any --address-lag.
 
 Exit status: 0 if locking is safe and possible; 69 if no majority can vote;
 1 if a server is listed twice. So it passes while a minority is down or in

@@ -35,7 +35,7 @@ func statusCommand(d *deployment) *cobra.Command {
 		Short: "Show who holds locks, and who waits",
 		Long: `Show the holders of each NAME, with each master's vote, or list all that is held.
 An occasion of "redlock once" that has succeeded is shown as finished.
-It changes nothing. Without a majority the answer is unknown, and the status 69.`,
+It changes no lock. Without a majority the answer is unknown, and the status 69.`,
 		Example:           "  redlock status\n  redlock status --watch deploy\n  redlock status --json deploy | jq .locks[0].held",
 		ValidArgsFunction: d.completeNames,
 		RunE:              d.connected(v.run),

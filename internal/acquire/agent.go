@@ -79,7 +79,8 @@ func (a *agent) prepareToWait() {
 // run is the agent's goroutine. Callers come and go meanwhile, so each step begins by finding out
 // which call the agent now stands for.
 //
-// The call that the agent asks for owns the goroutine, and the last such call waits for it to end.
+// The call that the agent asks for owns the goroutine, which ends once it has served a call. If the last
+// such call gives up instead, it waits for the goroutine to end.
 func (a *agent) run(next state) {
 	defer close(a.done)
 	defer a.stop()

@@ -10,10 +10,10 @@ import (
 // a thousand would make every request on the name slow.
 const maxTieBreakers = 32
 
-// try takes the names if they are free, and leaves the outcome in the call. It waits for no holder,
-// and asks again in only two cases. One is that it has just started or ended a quarantine. The other
-// is that simultaneous tries have split the votes: each then takes a ticket, and since all masters
-// order tickets alike, the earliest wins.
+// try takes the names if they are free, and leaves the outcome in the call. It waits for no holder.
+// It asks again if it has just started or ended a quarantine, if a semaphore has another free seat, or
+// while expired readers are being removed. It also does if simultaneous tries have split the votes: each
+// then takes a ticket, and since all masters order tickets alike, the earliest wins.
 //
 // Final is false for the first try of a reader or permit that will go on to wait.
 func (b *bidder) try(ctx context.Context, final bool) {

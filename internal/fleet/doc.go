@@ -25,8 +25,8 @@
 //
 //   - A win is counted over all configured masters, and a server votes once in a round, however many addresses
 //     lead to it. invariants.go counts each win again in the tests.
-//   - A request that starts or ends a quarantine applies only if the ledger is still as the survey saw it. So
-//     any number of clients may do the upkeep at once, and any may stop halfway.
+//   - A stamp or an admission applies only if the ledger is still as the survey saw it. So any number of
+//     clients may do the upkeep at once, and any may stop halfway.
 //   - No vote rests on the heartbeat. Each reply is judged by itself.
 //   - A client that only looks, as for its status, does no upkeep. That begins with Activate.
 //
@@ -34,9 +34,9 @@
 //
 // A round starts no goroutine. The upkeep, the pulse and each heart are a server.Worker, which has a goroutine
 // only while it has work, so an unused client has none. The pulse runs during a hold, and for server.InUseFor
-// after a call. [Fleet.Stop] ends them all, and waits for each Spread. The goroutines of a proof, and those of
-// Records, belong to the call that waits for them. A strict client has a second fleet from its first
-// best-effort lock on.
+// after a call. [Fleet.Stop] ends them all, and cancels any Spread that outlasts its wait for releases. The
+// goroutines of a proof, and those of Records, belong to the call that waits for them. A strict client has a
+// second fleet from its first best-effort lock on.
 //
 // No other mutex is locked under that of a round, of the upkeep or of the roster. Under Fleet.comparing, the
 // roster's and a Cluster's may be.

@@ -18,7 +18,7 @@ const (
 
 // Spread puts a request to every master that is not failing, however slow, and again
 // where another's vote is in the way. The channel is closed when that is over, within
-// longestSpread. Stop waits for it.
+// longestSpread. Stop waits for it as for a release, and then cancels it.
 func (f *Fleet) Spread(request ledger.Request) <-chan struct{} {
 	var whom quorum.Set
 	for i, m := range f.masters {

@@ -15,8 +15,8 @@ import (
 	"github.com/quorate/quorate/internal/server"
 )
 
-// connect makes a client that the master owns, set up for a lane: one call at a
-// time, no retries of its own, and no round trips that a lock does not need.
+// connect makes a client that the master owns, set up for a lane. It has no retries of
+// its own, and makes no round trips that a lock does not need.
 func (m *Master) connect(options redis.Options, addr string, newClient func(*redis.Options) *redis.Client) *redis.Client {
 	options.Addr, options.Protocol, options.DisableIdentity = addr, 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}

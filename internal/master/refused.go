@@ -42,7 +42,7 @@ func (s *single) confirmOtherwise(l *server.Lane, id *safety.Identity, since tim
 // That is so in three cases, which follow in turn.
 func (s *single) mayAskOnOpenConnection(l *server.Lane, since time.Time, failed *dialled, reached *safety.Identity, failure error) bool {
 	answered := reached != nil || faults.IsConfig(failure) || faults.CauseOf(failure) == faults.CauseServerError
-	// A balancer may pick a replica, or one that has restarted as a master and fails its roll call.
+	// A balancer may pick a replica, or one that has restarted as a primary and fails its roll call.
 	givesNoVotes := errors.Is(failure, safety.ErrDeposed) || faults.CauseOf(failure) == faults.CauseReplicas
 	last, sameRoute := l.LastLookUp(), s.showsNoMove(failed)
 	continues := s.CallsRoll() && last.MayBeContinued(s.master.MaxTTL, since)

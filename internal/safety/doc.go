@@ -29,8 +29,8 @@
 // quarantine and set its floor. Any client may do either. Only an admitted ledger grants new leases, but during
 // the quarantine a holder may put its own vote back, which is a reclaim.
 //
-// A ledger also stores the deployment's limits on leases (MaxTTL, and the cap on each TTL), and the highest
-// token of each name, which is called its mark.
+// A ledger also stores the deployment's limits on leases (MaxTTL, and the cap on each TTL), and token marks.
+// A name's mark is at least the highest token that it has had on that ledger. Several names may share one.
 //
 // # A server that is replaced
 //

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A batch keeps a server busy for about a millisecond.
+	// These bound how long a batch keeps a server busy; see ledger.Request.Weight.
 	batchOps, batchWeight = 256, 1024
 	// MaxBacklog bounds each queue of a lane. It leaves room for a renewal of each
 	// of a few hundred thousand leases at once.

@@ -4,8 +4,8 @@ import "time"
 
 // A lane has a goroutine only while it has work, and each such stretch is called a shift. A lane that has had
 // no shift for inSightFor has slept. Anything may have happened to its server meanwhile, so it reads the
-// identity anew, and relies on neither its old cluster time nor its old faults. Its look-up has lapsed by then.
-// That it saw the server admitted is void after MaxTTL.
+// identity anew, and relies on neither its old cluster time nor its old faults. Its look-up has lapsed by then,
+// unless the watch has kept it fresh. That it saw the server admitted is void after MaxTTL.
 //
 // Sleeping is safe because no vote rests on a heartbeat: each reply is judged by itself. And the lane keeps
 // what can speak against a server, namely which one it was and the last sample of its clock. That sample still

@@ -8,7 +8,8 @@ import (
 )
 
 // InUseFor is how long after its last call a client stays ready for the next. From then on it
-// sends nothing and runs no goroutine, unless it holds or watches.
+// sends nothing and runs no goroutine, unless it holds, watches or still owes a release. If MaxTTL is
+// longer, it looks up a server that can be replaced for that long; see watch.go.
 const InUseFor = time.Minute
 
 // Worker has a goroutine only while it works, so that nothing keeps an unused client in memory.

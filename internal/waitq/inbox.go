@@ -1,9 +1,9 @@
 // Package waitq passes what the masters publish to the goroutines of one client that wait for it.
 // Despite its name it keeps no order among them; that is done by package acquire and the Lua.
 //
-// A client subscribes once on each server, and all its goroutines share that subscription. There are
-// two kinds of message. A wake-up tells the owner of a ticket that its turn may have come, and may
-// carry a hand-off. An announcement tells those who watch a name that its holders have changed.
+// There are two kinds of message. A wake-up tells the owner of a ticket that its turn may have come, and
+// may carry a hand-off. An announcement tells those who watch a name that its holders have changed. A
+// client subscribes at most once to each kind on each master, and all its goroutines share that.
 //
 // # Invariants
 //

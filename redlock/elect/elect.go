@@ -219,9 +219,10 @@ func (e *Elector) Leader(ctx context.Context) (redlock.Holder, error) {
 }
 
 // Watch yields what [Elector.Leader] would: now, and each time that it changes. Leaders
-// announce their terms, so it does not poll. Like [Elector.Run] it outwaits masters that
-// are down or refuse it, and yields that error once. It ends when ctx does, and after yielding
-// [redlock.ErrClosed] or the [redlock.ErrConfig] of a bad name.
+// announce their terms, so a change shows at once. It also looks about once per TTL, in case
+// a leader has died. Like [Elector.Run] it outwaits masters that are down or refuse it, and
+// yields that error once. It ends when ctx does, and after yielding [redlock.ErrClosed] or the
+// [redlock.ErrConfig] of a bad name.
 func (e *Elector) Watch(ctx context.Context) iter.Seq2[redlock.Holder, error] {
 	return func(yield func(redlock.Holder, error) bool) {
 		for info, err := range e.client.Watch(ctx, e.name) {

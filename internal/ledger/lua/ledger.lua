@@ -14,9 +14,10 @@
 
 --include batch
 
--- The marker is the server's run_id, or run_id:master_replid2. The quarantine is start/length by this
--- server's clock, and is absent once the ledger may vote. The field latest says when a vote was last
--- written, to within a second, and may be absent.
+-- The marker is the server's run_id, or run_id:master_replid2. It is a dash if the quarantine was
+-- restarted before this server had stamped the ledger. The quarantine is start/length by this server's
+-- clock, and is absent once the ledger may vote. The field latest says when a vote was last written, to
+-- within a second, and may be absent.
 local MARKER, QUARANTINE, STAMP = 'quorate:v1:marker', 'quorate:v1:quarantine', 'quorate:v1:stamp'
 local MAXTTL, TTLCAP = 'quorate:v1:maxttl', 'quorate:v1:ttlcap'
 local TOP, FLOOR = 'quorate:v1:top', 'quorate:v1:floor'

@@ -8,7 +8,8 @@
 -- libraries lock, so it keeps them out, and theirs keeps us out.
 --
 -- In full, such a record is the star and then, with spaces between them: the two ids of the votes, the
--- tickets and the tombstones, a semaphore's seats, and the vote if there is only one.
+-- tickets and the tombstones, a semaphore's seats, and the vote if there is only one. An empty list
+-- has a dash for each id. So have the votes if there is only one, and the seats are then empty.
 
 --include lists
 
