@@ -56,3 +56,30 @@ func FuzzIdentity(f *testing.F) {
 		}
 	})
 }
+
+// follow returns a lane that takes the place of another.
+func follow(old *Lane) *Lane {
+	l := &Lane{}
+	l.witness.begin(old.witness.shared, LaneOptions{Follows: old})
+	return l
+}
+
+// A lane may be replaced before it has had a reply, as while its server is stalled.
+func TestClockSamplePassesThroughALaneThatHadNoReply(t *testing.T) {
+	t.Parallel()
+	cfg := &Config{Settings: safety.Settings{MaxTTL: time.Minute, Drift: clock.DefaultDrift}, OnStep: func(int, clock.Step, bool) {}}
+	first, now := &Lane{}, time.Now()
+	first.witness.begin(&Shared{Config: cfg}, LaneOptions{})
+	first.witness.meet(&safety.Identity{RunID: "old"})
+	require.NoError(t, first.witness.checkClock(time.Hour, now, now))
+	first.witness.record(View{View: safety.View{Server: first.Identity()}}, now)
+
+	third := follow(follow(first))
+	third.witness.meet(&safety.Identity{RunID: "old"})
+	require.Equal(t, faults.CauseClockStep, faults.CauseOf(third.witness.checkClock(2*time.Hour, now, now)))
+
+	first.witness.meet(&safety.Identity{RunID: "new"})
+	second := follow(first)
+	second.witness.meet(&safety.Identity{RunID: "new"})
+	require.NoError(t, second.witness.checkClock(2*time.Hour, now, now), "another server's clock may differ")
+}

@@ -49,7 +49,12 @@ func (w *witness) begin(s *Shared, o LaneOptions) {
 	// its clock must then still count, whether the old lane has seen it or this one is about to.
 	_, w.clock, w.trust = before.lastReply.load()
 	w.trust.Server, w.trust.LastHeard = w.lastMaster.Load(), time.Now()
+	w.passOn()
 }
+
+// passOn keeps the clock and the trust for the next lane, which may follow before this one has another reply.
+// Until that reply there is no view, and so no hand-off counts.
+func (w *witness) passOn() { w.lastReply.store(nil, w.clock, w.trust) }
 
 // meet takes an identity that has just been read.
 func (w *witness) meet(id *safety.Identity) {
@@ -64,6 +69,7 @@ func (w *witness) meet(id *safety.Identity) {
 	}
 	if id.RunID != w.lastMet.Load().RunID {
 		w.clock = clock.Tracker{}
+		w.passOn()
 	}
 	w.lastMet.Store(id)
 	w.identity.Store(id)
