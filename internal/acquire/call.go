@@ -68,7 +68,7 @@ func (c *Call) lateAt(margin time.Duration) time.Time {
 	if c.deadline.IsZero() {
 		return time.Time{}
 	}
-	return c.deadline.Add(-min(margin, c.deadline.Sub(c.Began)*2/3))
+	return c.deadline.Add(-min(margin, c.deadline.Sub(c.Began)/3*2))
 }
 
 // outlasts reports whether the call may wait longer than another, which has a deadline.

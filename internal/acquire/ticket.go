@@ -37,7 +37,9 @@ func (b *bidder) refreshTicket(now time.Time, clusterTime int64) {
 	}
 	b.ticket.Kind, b.ticket.Limit, b.ticket.Life = b.terms.Kind, b.terms.Limit, min(ticketLife, b.terms.TTL)
 	if until := b.priority.usefulUntil; !until.IsZero() {
-		b.ticket.Life = min(b.ticket.Life, max(until.Sub(now), 0)+time.Millisecond)
+		// Sub does not overflow for a far deadline, but a sum after it would.
+		left := until.Add(time.Millisecond).Sub(now)
+		b.ticket.Life = min(b.ticket.Life, max(left, time.Millisecond))
 	}
 }
 

@@ -113,3 +113,21 @@ func TestShortWaitGetsItsTurnAmongPatientCallers(t *testing.T) {
 		})
 	}
 }
+
+// Some callers say "for ever" with a date that no Duration reaches.
+func TestWaiterWhoseDeadlineIsCenturiesAwayHasItsPlace(t *testing.T) {
+	runScene(t, 1, defaultMaxTTL, func(t *testing.T, s *scene) {
+		ctx, cancel := context.WithDeadline(t.Context(), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
+		defer cancel()
+		holder := s.client()
+		lease := s.lock(holder, job)
+		waiter, result := s.client(), make(chan error, 1)
+		go func() { result <- waiter.Do(ctx, job, func(context.Context) error { return nil }) }()
+		time.Sleep(time.Second)
+		s.requireWaiters(holder, job, 1)
+		s.unlock(lease)
+		time.Sleep(moment)
+		require.Len(t, result, 1)
+		require.NoError(t, <-result)
+	})
+}
