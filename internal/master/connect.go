@@ -22,7 +22,8 @@ func (m *Master) connect(options redis.Options, addr string, newClient func(*red
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	options.OTelRecorder = unrecorded{}
 	options.MaxRetries, options.DialerRetries, options.PipelinePoolSize = -1, 1, -1
-	options.ReadTimeout = cmp.Or(options.ReadTimeout, m.Timeout)
+	// A negative timeout means none to go-redis, and one silent connection would then hold up every lock.
+	options.ReadTimeout, options.WriteTimeout = cmp.Or(max(options.ReadTimeout, 0), m.Timeout), max(options.WriteTimeout, 0)
 	// Every look-up allocates these, and go-redis's larger default would be much of its cost.
 	options.ReadBufferSize, options.WriteBufferSize = cmp.Or(options.ReadBufferSize, 8<<10), cmp.Or(options.WriteBufferSize, 16<<10)
 	// go-redis's own limit must not come first; a dial may include a look-up.

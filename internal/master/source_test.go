@@ -20,6 +20,9 @@ func FuzzParse(f *testing.F) {
 		"valkeys+sentinel://:PW@host?tls_verify_node_host=true&master_name=m",
 		// These have a password with characters that should have been percent-encoded.
 		"redis://user:1?a=1&PW=2@host", "redis+sentinel://host?master_name=m&password=a&PW=2", "redis://host?auth=a&PW=2",
+		// These have a slip beside the password.
+		"redis+sentinel://host?master_name=m?password=PW", "redis+sentinel://host?master_name=m,password=PW",
+		"redis://host&password=PW", "unix:///run/redis.sock&password=PW",
 	}
 	pieces := []string{"", "/", "?", "#", "%", "%zz", "@", ":", " ", "=", "&", ",", "[", "]", "1", "\n", "://"}
 	rng := rand.New(rand.NewPCG(3, 0))
@@ -79,6 +82,11 @@ func TestParseNamesThePartToMend(t *testing.T) {
 		"redis+sentinel://host?master_name=m&password=p&w":                "&",
 		"redis+sentinel://host?master_name=m&tls_verify_node_host=true":   "a URL with TLS",
 		"rediss+sentinel://host?master_name=m&tls_verify_node_host=maybe": "true or false",
+
+		"redis://user:pw.host:6379":                "an @ must follow a password",
+		"redis://user:pw:host:6379":                "an @ must follow a password",
+		"redis+cluster://a:1?addr=b:2?password=pw": "password= in the wrong place",
+		"redis+sentinel://a:1,b:?master_name=m":    "not host:port",
 
 		"redis://host/one?protocol=3":                       "path is no database number",
 		"redis://host?protocol=3&socket_timeout=5":          `option "socket_timeout"`,

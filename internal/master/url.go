@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,7 +40,7 @@ func (a Access) Parse(address string) (Source, error) {
 		return Source{}, err
 	}
 	for _, host := range moreHosts {
-		if _, _, err := net.SplitHostPort(host); err != nil || checkURL("redis://"+host) != nil {
+		if _, port, err := net.SplitHostPort(host); err != nil || port == "" || checkURL("redis://"+host) != nil {
 			return Source{}, errors.New("one of its hosts is not host:port")
 		}
 	}
@@ -151,6 +152,8 @@ func checkURL(address string) error {
 	}
 	firstKey, _, _ := strings.Cut(u.RawQuery, "=")
 	switch {
+	case hasStrayPassword(u):
+		return errors.New("it has password= in the wrong place: put a ? before the first option, and & between options")
 	case u.Scheme == "unix" && (u.Host != "" || u.Fragment != "" || strings.Contains(u.Path, "@/")):
 		return errors.New("a socket's URL is unix:///path or unix://user:password@/path; " + escapeAdvice)
 	case u.Scheme == "unix":
@@ -161,9 +164,18 @@ func checkURL(address string) error {
 		return errors.New("it names no host")
 	case strings.Contains(u.Host, ","):
 		return errors.New("it names several hosts: give each master a URL of its own")
+	case strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "["):
+		return errors.New("its host has a stray colon: an @ must follow a password, and an IPv6 address needs brackets")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return errors.New("its port is not between 1 and 65535")
 	}
 	return nil
+}
+
+// hasStrayPassword reports whether a slip has made a password part of an address or a name, which messages show.
+func hasStrayPassword(u *url.URL) bool {
+	query := u.Query()
+	shown := slices.Concat([]string{u.User.Username(), u.Host, u.Path}, query["master_name"], query["addr"])
+	return slices.ContainsFunc(shown, func(text string) bool { return strings.Contains(text, "password=") })
 }
