@@ -66,18 +66,14 @@ func (o *onceRunner) declare(flags *pflag.FlagSet) {
 
 func (o *onceRunner) parse(flags *pflag.FlagSet, args []string) error {
 	const usage = "redlock once [flags] KEY -- COMMAND [ARG...]"
-	// An unset variable leaves `once -- sh job.sh`. With the key "sh", one job's success would skip all others.
-	if flags.ArgsLenAtDash() == 0 && slices.Index(args, "--") != 1 {
-		return errors.New("the key is missing before --; usage: " + usage)
-	}
 	if err := o.parseCommand(flags, args, usage); err != nil {
 		return err
 	}
 	switch {
 	case flags.Changed("command") && trim(o.script) == "":
 		return errors.New("-c is empty, and the occasion would be finished though nothing has run")
-	case o.keep.given && (o.keep.value == 0 || o.keep.value > redlock.MaxHoldAtLeast):
-		return fmt.Errorf("--for must be above 0, and at most %.0f days", redlock.MaxHoldAtLeast.Hours()/24)
+	case o.keep.given && (o.keep.value < time.Second || o.keep.value > redlock.MaxHoldAtLeast):
+		return fmt.Errorf("--for must be from 1s to %.0f days", redlock.MaxHoldAtLeast.Hours()/24)
 	case o.every.given && o.every.value == 0:
 		return errors.New("--every must be above 0")
 	case o.every.given && day%o.every.value != 0 && o.every.value != week:
@@ -88,7 +84,7 @@ func (o *onceRunner) parse(flags *pflag.FlagSet, args []string) error {
 	case o.every.given && !o.offset.given:
 		// A default of 0 would put a daily job at noon midway between two ticks.
 		return errors.New("--every needs --offset, which says when a tick is due: 2h30m for each day at 02:30 UTC, or 0 for each full hour")
-	case o.every.given && o.name != "": // an empty name is to be refused, with a tick as without
+	case o.every.given:
 		o.name = once.Key(o.name, time.Now(), o.every.value, o.offset.value)
 	}
 	add := func(given bool, option once.Option) {

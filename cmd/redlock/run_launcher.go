@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -46,6 +47,10 @@ func (l *launcher) declare(flags *pflag.FlagSet) {
 func (l *launcher) parseCommand(flags *pflag.FlagSet, args []string, usage string) error {
 	if len(args) == 0 {
 		return errors.New("the lock's name is missing; usage: " + usage)
+	}
+	// An unset variable leaves `run -- sh job.sh`, which would run the job under a lock named "sh".
+	if flags.ArgsLenAtDash() == 0 && slices.Index(args, "--") != 1 {
+		return errors.New("the lock's name is missing before --; usage: " + usage)
 	}
 	if err := flags.Parse(args[1:]); err != nil { // flags may follow the name, as flock's -c does
 		return err

@@ -178,6 +178,7 @@ func TestUsageErrorsNameTheirCause(t *testing.T) {
 	c := newCLI(t, rig.New(t, 1, usualTTL).Addrs()...)
 	for args, want := range map[string]string{
 		"run":                           "name is missing",
+		"run -- nice true":              "name is missing before --",
 		"run job --":                    "command is missing",
 		"run job -c echo hi":            "in quotes",
 		"run -w soon job true":          "give seconds",

@@ -14,13 +14,20 @@ import (
 // need not be exact, and summer time does a daily job no harm. But if it is wrong by half a period,
 // replicas disagree, and a late one takes the next tick's key.
 //
-// The schedule must really have that period. Cron's */45 fires at :45 and again at :00, and if two
+// The period should divide a day or be a week, since no offset describes another schedule. The
+// schedule must also really have that period. Cron's */45 fires at :45 and again at :00, and if two
 // runs get one key, the second is skipped.
+//
+// For an empty name the key is empty too, and [Do] refuses it. Jobs that all lack a name would
+// otherwise skip each other.
 //
 // Key panics if the period is not positive, as [time.NewTicker] does.
 func Key(name string, now time.Time, period, offset time.Duration) string {
 	if period <= 0 {
 		panic(fmt.Sprintf("once.Key: the period is %v, and must be positive", period))
+	}
+	if name == "" {
+		return ""
 	}
 	tick := now.Add(-offset).Round(period).Add(offset)
 	return name + ":" + tick.UTC().Format(time.RFC3339Nano)

@@ -91,8 +91,9 @@ func (o *occasion) check(job func(context.Context) error) error {
 	switch {
 	case job == nil:
 		return fmt.Errorf("once: %w: the job is nil", redlock.ErrConfig)
-	case o.keep <= 0 || o.keep > redlock.MaxHoldAtLeast:
-		return fmt.Errorf("once: %w: For(%v) must be above 0 and at most %v", redlock.ErrConfig, o.keep, redlock.MaxHoldAtLeast)
+	// A shorter record could end before the waiters see it, and each of them would run the job.
+	case o.keep < time.Second || o.keep > redlock.MaxHoldAtLeast:
+		return fmt.Errorf("once: %w: For(%v) must be at least 1s and at most %v", redlock.ErrConfig, o.keep, redlock.MaxHoldAtLeast)
 	}
 	return nil
 }

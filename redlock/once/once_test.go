@@ -233,7 +233,7 @@ func TestARecordEndsAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	masters := rig.New(t, 1, shortTTL)
 	client, admin := masters.Client(), masters.Masters[0].Admin()
-	require.True(t, start(t, client, succeed, once.For(500*time.Millisecond)).succeeds(t))
+	require.True(t, start(t, client, succeed, once.For(time.Second)).succeeds(t))
 	require.True(t, admin.HExists(t.Context(), "quorate:v1:{0}", key).Val())
 	require.Eventually(t, func() bool {
 		return !admin.HExists(t.Context(), "quorate:v1:{0}", key).Val() && admin.Exists(t.Context(), key).Val() == 0
@@ -246,6 +246,7 @@ func TestBadInputIsRefusedBeforeTheJobRuns(t *testing.T) {
 	client := rig.New(t, 1, longTTL).Client()
 	for cause, opt := range map[string]once.Option{
 		"For(0s)": once.For(0), "For(-1s)": once.For(-time.Second), "at most 8784h": once.For(367 * 24 * time.Hour), "above MaxTTL": once.TTL(time.Hour),
+		"For(3.6µs)": once.For(3600),
 	} {
 		ran, err := once.Do(t.Context(), client, key, succeed, opt)
 		require.ErrorIs(t, err, redlock.ErrConfig)
@@ -253,6 +254,8 @@ func TestBadInputIsRefusedBeforeTheJobRuns(t *testing.T) {
 		require.False(t, ran)
 	}
 	_, err := once.Do(t.Context(), client, "", succeed)
+	require.ErrorContains(t, err, "a name is empty")
+	_, err = once.Do(t.Context(), client, once.Key("", time.Now(), time.Hour, 0), succeed)
 	require.ErrorContains(t, err, "a name is empty")
 	_, err = once.Do(t.Context(), client, key, nil)
 	require.ErrorContains(t, err, "the job is nil")

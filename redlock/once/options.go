@@ -16,7 +16,7 @@ type Option struct {
 	lock redlock.LockOption
 }
 
-// For sets how long the occasion stays finished after the job's success, up to 366 days.
+// For sets how long the occasion stays finished after the job's success, from a second to 366 days.
 func For(d time.Duration) Option { return Option{keep: &d} }
 
 // WaitAtMost bounds the wait, and not the job. When the time is up the error is [redlock.ErrHeld] or

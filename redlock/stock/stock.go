@@ -75,6 +75,7 @@ type Stock struct {
 	segments     int
 	retention    time.Duration
 	books        ReadBooks // nil without WithBooks
+	wantsBooks   bool      // WithBooks was given
 	durable      bool
 	shelf        *shelf
 	lastSeen     atomic.Pointer[sighting]
@@ -94,7 +95,10 @@ func WithRetention(d time.Duration) Option { return func(s *Stock) { s.retention
 // on a goroutine of its own, and for up to a minute after its caller's context has ended.
 //
 // Each order must then be written to the books by its work, so [Stock.Take] refuses a nil work.
-func WithBooks(read ReadBooks) Option { return func(s *Stock) { s.books = read } }
+// [New] refuses a nil read.
+func WithBooks(read ReadBooks) Option {
+	return func(s *Stock) { s.books, s.wantsBooks = read, true }
+}
 
 // WithDurableStore says that the store never loses a write that it has acknowledged, in a restart
 // or in a failover. The stock then does not check who the server is. If that is untrue, it oversells.
@@ -133,6 +137,8 @@ func (s *Stock) check() error {
 		return invalid("the name is the keys' hash tag, so neither it nor the prefix may contain a brace")
 	case s.segments < 1 || s.segments > MaxSegments:
 		return invalid("%d segments must be from 1 to %d", s.segments, MaxSegments)
+	case s.wantsBooks && s.books == nil:
+		return invalid("the function given to WithBooks is nil")
 	case s.retention < time.Second:
 		return invalid("a retention of %v is below a second, too short to outlast a retry", s.retention)
 	}

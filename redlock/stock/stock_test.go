@@ -237,7 +237,7 @@ func TestBadInput(t *testing.T) {
 		create(stock.New(locks, rdb, "", 1)), create(stock.New(locks, rdb, long, 1)), create(stock.New(locks, rdb, "}a", 1)),
 		create(stock.New(locks, rdb, "a", 0)), create(stock.New(locks, rdb, "a", stock.MaxSegments+1)),
 		create(stock.New(locks, rdb, "a", 1, nil)), create(stock.New(locks, rdb, "a", 1, stock.WithRetention(0))),
-		create(stock.New(locks, rdb, "a", 1, stock.WithPrefix("{}"))),
+		create(stock.New(locks, rdb, "a", 1, stock.WithPrefix("{}"))), create(stock.New(locks, rdb, "a", 1, stock.WithBooks(nil))),
 		take(s.Take(s.ctx, "", 1, nil)), take(s.Take(s.ctx, long, 1, nil)), take(s.Take(s.ctx, "a", 0, nil)),
 		take(s.Take(s.ctx, "a", -1, nil)), take(s.Take(s.ctx, "a", stock.MaxQuantity+1, nil)),
 		s.Restock(s.ctx, "", 1), s.Restock(s.ctx, "a", -1), s.GiveBack(s.ctx, ""),
