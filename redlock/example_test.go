@@ -228,7 +228,7 @@ func ExampleLease_Detach() {
 		log.Fatal(err)
 	}
 
-	// In any process, within the TTL:
+	// In any process, before lease.Until():
 	resumed, err := client.Resume(ctx, detached)
 	if err != nil {
 		log.Fatal(err)

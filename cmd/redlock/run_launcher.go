@@ -48,8 +48,9 @@ func (l *launcher) parseCommand(flags *pflag.FlagSet, args []string, usage strin
 	if len(args) == 0 {
 		return errors.New("the lock's name is missing; usage: " + usage)
 	}
-	// An unset variable leaves `run -- sh job.sh`, which would run the job under a lock named "sh".
-	if flags.ArgsLenAtDash() == 0 && slices.Index(args, "--") != 1 {
+	// An unset variable leaves `run -- sh job.sh`, which would run the job under a lock named "sh". So a
+	// name may follow -- only if another -- follows it, or if -c has given the command already.
+	if flags.ArgsLenAtDash() == 0 && slices.Index(args, "--") != 1 && !flags.Changed("command") {
 		return errors.New("the lock's name is missing before --; usage: " + usage)
 	}
 	if err := flags.Parse(args[1:]); err != nil { // flags may follow the name, as flock's -c does

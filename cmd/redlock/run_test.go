@@ -33,6 +33,8 @@ func TestRunGivesTheCommandItsDueAndPassesOnItsStatus(t *testing.T) {
 	unrunnable := filepath.Join(t.TempDir(), "text")
 	require.NoError(t, os.WriteFile(unrunnable, nil, 0o600))
 	c.exits(143, "run", "-n", "a job", "--", "sh", "-c", "kill $$")
+	c.exits(7, "run", "-c", "exit 7", "--", "-job")
+	c.exits(7, "run", "--", "-job", "--", "sh", "-c", "exit 7")
 	c.exits(126, "run", "-n", "a job", "--", unrunnable)
 	c.exits(127, "run", "-n", "a job", "--", "no-such-command")
 	c.exits(127, "run", "-n", "a job", "--", unrunnable+"2")
