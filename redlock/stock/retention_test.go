@@ -37,11 +37,13 @@ func TestRecordsArePrunedInStepsAfterTheRetention(t *testing.T) {
 	require.Equal(t, 100, s.records())
 
 	s.age(2 * time.Minute)
+	// Each script prunes one step. GiveBack is always one script, while Take runs more if its lock is slow.
+	require.ErrorIs(t, s.GiveBack(s.ctx, "another"), stock.ErrNoOrder)
+	require.Equal(t, 100-32+1, s.records())
 	require.EqualValues(t, 99, s.mustTake(s.Stock, "98", 1).Left, "the id counts as new, though its turn to be pruned had not come")
-	require.Equal(t, 100-32, s.records())
 
 	require.NoError(t, s.Prune(s.ctx))
-	require.Equal(t, 2, s.records())
+	require.Equal(t, 3, s.records())
 	s.age(stock.DefaultRetention + time.Minute)
 	require.NoError(t, s.Prune(s.ctx))
 	require.Equal(t, 1, s.records(), "the restock's stays")
