@@ -16,9 +16,12 @@ import (
 func TestOrderWithNoWorkIsOneScript(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, 2, 10)
+	seller := open(t, s.masters.Client(), s.store.Addr(), 2, stock.WithPatience())
+	_, err := seller.Count(s.ctx)
+	require.NoError(t, err)
 	for order, n := range map[string]int64{"one segment": 1, "two segments": 7} {
 		require.NoError(t, s.store.Admin().ConfigResetStat(s.ctx).Err())
-		s.mustTake(s.Stock, order, n)
+		s.mustTake(seller, order, n)
 		require.Regexp(t, "^calls=1,", s.store.Admin().InfoMap(s.ctx, "commandstats").Item("Commandstats", "cmdstat_evalsha"))
 	}
 }
@@ -29,7 +32,7 @@ func newSoldOutShop(t *testing.T) (*shop, *stock.Stock, *testbed.Proxy) {
 	link := bedtest.Proxy(t, s.store.Addr())
 	resending := redis.NewClient(&redis.Options{Addr: link.Addr(), ReadTimeout: 2 * time.Second})
 	t.Cleanup(func() { _ = resending.Close() })
-	seller, err := stock.New(s.masters.Client(), resending, "item", 1)
+	seller, err := stock.New(s.masters.Client(), resending, "item", 1, stock.WithPatience())
 	require.NoError(t, err)
 	_, err = seller.Count(s.ctx)
 	require.NoError(t, err)

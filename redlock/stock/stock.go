@@ -74,8 +74,9 @@ type Stock struct {
 	name, prefix string
 	segments     int
 	retention    time.Duration
-	books        ReadBooks // nil without WithBooks
-	wantsBooks   bool      // WithBooks was given
+	firstWait    time.Duration // only tests change it
+	books        ReadBooks     // nil without WithBooks
+	wantsBooks   bool          // WithBooks was given
 	durable      bool
 	shelf        *shelf
 	lastSeen     atomic.Pointer[sighting]
@@ -110,7 +111,7 @@ func WithPrefix(prefix string) Option { return func(s *Stock) { s.prefix = prefi
 // New returns the stock of the named item, kept in store. It does no I/O. A stock is
 // empty until [Stock.Restock], which also fixes its number of segments.
 func New(locks *redlock.Client, store redis.UniversalClient, name string, segments int, opts ...Option) (*Stock, error) {
-	s := &Stock{locks: locks, store: store, name: name, segments: segments, retention: DefaultRetention}
+	s := &Stock{locks: locks, store: store, name: name, segments: segments, retention: DefaultRetention, firstWait: firstWait}
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, s.wrap(invalid("an option is nil"))

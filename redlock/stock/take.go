@@ -114,7 +114,7 @@ func (t *taker) take(ctx context.Context) (err error) {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for wait := firstWait; ; wait = min(2*wait, longestWait) {
+	for wait := t.stock.firstWait; ; wait = min(2*wait, longestWait) {
 		err = t.makeRound(ctx, wait)
 		if t.over(err) {
 			return err
@@ -131,7 +131,7 @@ func (t *taker) take(ctx context.Context) (err error) {
 // order that needs several segments tries that choice too, since gathering costs more.
 func (t *taker) makeRound(ctx context.Context, wait time.Duration) (err error) {
 	for tried := []int(nil); ; {
-		segments, last := t.stock.shelf.reserve(t.order.quantity, tried, wait == firstWait)
+		segments, last := t.stock.shelf.reserve(t.order.quantity, tried, wait == t.stock.firstWait)
 		switch {
 		case segments == nil:
 			return nil
