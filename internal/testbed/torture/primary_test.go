@@ -3,6 +3,7 @@ package torture
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -44,6 +45,9 @@ func inTurn(name string, faults ...fault) fault {
 func (p primary) maintenance(name string, work step) fault {
 	return fault{name, func(ctx context.Context, s strike) error {
 		site := p.independent[0]
+		if err := site.awaitCounted(ctx); err != nil {
+			return err
+		}
 		if err := testbed.AwaitReplicated(ctx, site.master, site.spare); err != nil {
 			return err
 		}
@@ -63,6 +67,28 @@ func (p primary) forget(ctx context.Context) error { return p.each(ctx, (*site).
 func (s *site) awaitAdmitted(ctx context.Context) error {
 	layout := ledger.Layout{}
 	return awaitAdmitted(ctx, s.master, layout.Ledger(0))
+}
+
+// awaitCounted waits until the replica has answered a roll call of the present master. Until then that master
+// may be going on alone, and a replica that was promoted beside it would rightly never vote.
+func (s *site) awaitCounted(ctx context.Context) error {
+	runID, err := testbed.Info(ctx, s.master, "server", "run_id")
+	if err != nil {
+		return err
+	}
+	key, field, _ := ledger.Layout{}.GroupFields()
+	return testbed.Await(ctx, func() error {
+		record, err := s.master.Admin().HGet(ctx, key, field).Result()
+		if err != nil {
+			return err
+		}
+		group, err := ledger.ParseGroup(record)
+		counted := strings.HasPrefix(group.Marker, runID) && group.Size == 2 && !group.Alone
+		if err == nil && !counted {
+			err = fmt.Errorf("the replica of %s is not counted: %+v", s.master.Addr(), group)
+		}
+		return err
+	})
 }
 
 func (s *site) failOver(ctx context.Context) error {
