@@ -106,27 +106,30 @@ func TestClusterIsRemovedFromAList(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it rewrites every slot of two Clusters")
 	}
-	first, second := admittedCluster(t, 1, 2*shortTTL), admittedCluster(t, 1, 2*shortTTL)
+	const maxTTL = 5 * shortTTL
+	first, second := admittedCluster(t, 1, maxTTL), admittedCluster(t, 1, maxTTL)
 	urls := []string{clusterURL(first.Nodes...), clusterURL(second.Nodes...)}
-	old, next := rig.Dial(t, urls, 2*shortTTL), rig.Dial(t, urls[:1], 2*shortTTL)
-	lease := mustLock(t, old, job)
-	requireHeld(t, next, job)
 	const wholePass = 2 * time.Minute // over 16,384 slots, under the race detector
-	untilUnusedSlots := func(what string, hold func(notes string) bool) {
+	untilUnusedSlots := func(c *redlock.Client, what string, hold func(notes string) bool) {
 		for _, name := range numberedNames("unused", 10) {
 			key := slotted.Ledger(slotted.Shard(name))
 			reached := func() bool {
-				// A client that is not used sleeps, and tends no notes. This is refused while both lists count.
-				_ = next.Do(t.Context(), "busy", func(context.Context) error { return nil }, redlock.WaitAtMost(0))
+				// A client that is not used sleeps, and tends no notes. Only the attempt matters.
+				_ = c.Do(t.Context(), "busy", func(context.Context) error { return nil }, redlock.WaitAtMost(0))
 				return hold(first.Nodes[0].Admin().HGet(t.Context(), key, notesField).Val())
 			}
 			require.Eventually(t, reached, wholePass, 100*time.Millisecond, what)
 		}
 	}
-	// The old client notes its list in the background. A slot that it has not reached has nothing to lose.
-	untilUnusedSlots("the old list is noted", func(notes string) bool { return strings.HasPrefix(notes, "2,") })
+	// A pass leaves a slot that times out until its first use, so both clients are patient. The new one starts only
+	// once the old list is noted, since a slot that the old client has not reached has nothing to lose.
+	old := rig.Dial(t, urls, maxTTL, patient)
+	untilUnusedSlots(old, "the old list is noted", func(notes string) bool { return strings.HasPrefix(notes, "2,") })
+	lease := mustLock(t, old, job)
+	next := rig.Dial(t, urls[:1], maxTTL, patient)
+	requireHeld(t, next, job)
 	mustUnlock(t, lease)
 	require.NoError(t, old.Close())
-	untilUnusedSlots("only the new note is left", func(notes string) bool { return notes == "1" })
+	untilUnusedSlots(next, "only the new note is left", func(notes string) bool { return notes == "1" })
 	require.Greater(t, nextToken(t, next), lease.Token())
 }
