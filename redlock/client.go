@@ -103,7 +103,8 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // A borrowed client has one round timeout, and at least 1 s, to dial or to find a connection in its
 // pool. If it has none and a new connection works, Quorate goes on with connections of its own, which
 // the client's hooks do not see. It does so from the start if the client has no pool for pipelines
-// (PipelinePoolSize -1), since a renewal would wait there behind the application's blocking reads.
+// (PipelinePoolSize -1), since a renewal would wait there behind the application's blocking reads. It
+// also does so after a failover, since the pool may keep connections to the old primary.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
 		if s.access.Given() {

@@ -157,7 +157,7 @@ func stuck(l *server.Lane) bool {
 }
 
 // LookUp succeeds if a new connection reaches the lane's server. If it reaches a primary that the lane does
-// not, a new lane on that connection takes the old one's place.
+// not, or shows a failover, a new lane on that connection takes the old one's place.
 func (s *single) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (safety.LookUp, error) {
 	since, conn := time.Now(), s.connect()
 	found, err := s.ask(server.LinkTo(l.Context(), conn.Client), conn)
@@ -178,7 +178,7 @@ func (s *single) LookUp(l *server.Lane, id *safety.Identity, need server.Need) (
 	}
 	s.route.Store(conn.last.Load())
 	switch elsewhere := found.Server.RunID != id.RunID || stuck(l); {
-	case elsewhere && !s.followsByItself(l, id, found):
+	case failedOver(l.LastLookUp(), found), elsewhere && !s.followsByItself(l, id, found):
 		s.replace(l, conn, &found)
 		return safety.LookUp{}, safety.ErrDeposed
 	case found.Replaceable() && s.group == nil:
@@ -200,12 +200,20 @@ func (s *single) ask(link server.Link, conn connection) (safety.LookUp, error) {
 	return s.complete(conn, safety.LookUp{Since: since, Server: id, Final: true}), err
 }
 
+// failedOver reports whether another server of the group has taken the place of the one that the last look-up,
+// if any, named. The lane must then leave its pool even if it has met the heir, because other connections there
+// may still lead to the old primary. Each return from that one would restart a holder's wait for its reclaim.
+func failedOver(last *safety.LookUp, next safety.LookUp) bool {
+	return last != nil && last.Server.RunID != next.Server.RunID && mayBeHeir(next)
+}
+
+func mayBeHeir(named safety.LookUp) bool { return named.Arbitrated || named.Member || named.Lag > 0 }
+
 // followsByItself reports whether the lane reaches the new server too, as after a restart, so that it need not
 // be replaced. If it still reaches the old one as a primary, the address has moved from one deployment to
 // another. That is recorded in Displacing, which lengthens the new server's quarantine.
 func (s *single) followsByItself(l *server.Lane, old *safety.Identity, next safety.LookUp) bool {
-	failover := next.Arbitrated || next.Member || next.Lag > 0
-	if failover || l.Failure() != nil {
+	if mayBeHeir(next) || l.Failure() != nil {
 		return false
 	}
 	var reached *safety.Identity

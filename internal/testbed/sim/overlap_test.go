@@ -112,30 +112,50 @@ func TestManyLeasesAreKeptFarFromTheMaster(t *testing.T) {
 	})
 }
 
-// The pool gives out the connection that came back last, so the order of replies decides
-// which server the lane meets.
-func TestLaneLeavesAPooledConnectionToADemotedServer(t *testing.T) {
+// The pool gives out the connection that came back last, so the lane would meet the replica every time.
+func TestLaneLeavesAPooledConnectionToAReplica(t *testing.T) {
 	runSceneIn(t, sim.Config{Masters: 1, MaxTTL: longTTL, Replicated: true}, func(t *testing.T, s *scene) {
 		c := s.distantClient(redlock.WithRoundTimeout(time.Second))
 		moveAway(c, 5*distance)
-		// It only reads, as go-redis closes a connection on which a write is refused.
-		useEveryConnection := func() {
-			var calls sync.WaitGroup
-			for i := range 4 {
-				calls.Go(func() { _, _ = c.Inspect(t.Context(), numbered(i)) }) // it may meet the replica
-				time.Sleep(time.Millisecond)                                    // more than replies differ by
-			}
-			calls.Wait()
-		}
-		old := s.server(0)
-		s.Masters()[0].MoveTo(old.FailOver(), nil)
-		useEveryConnection() // the last is new, and reaches the heir
-		s.lock(c, "other")
-		time.Sleep(2 * time.Second) // until batches overlap again
-
-		old.Record()
-		useEveryConnection()
-		require.NotZero(t, timesRun(old, "EVAL"), "the pool had no connection to the demoted server")
+		primary := s.server(0)
+		replica := primary.Replicas()[0]
+		replica.Record()
+		s.Masters()[0].MoveTo(replica, nil)
+		readOnConnections(t, c, 4)
+		require.NotZero(t, timesRun(replica, "EVAL"), "the pool had no connection to the replica")
+		s.Masters()[0].MoveTo(primary, nil)
 		s.lock(c, job)
 	})
+}
+
+// The lane reaches the heir by itself, on a new connection. Meeting the old primary again would
+// restart the holder's wait for its reclaim, and the lease would end first.
+func TestLeaseOutlastsAFailoverThatLeavesAPoolWithBothPrimaries(t *testing.T) {
+	runSceneIn(t, sim.Config{Masters: 1, MaxTTL: redlock.DefaultMaxTTL, Replicated: true}, func(t *testing.T, s *scene) {
+		c := s.distantClient()
+		moveAway(c, 5*distance)
+		lease := s.lock(c, job)
+		time.Sleep(3 * time.Second) // until just before its renewal
+
+		heir := s.server(0).Replicas()[0]
+		heir.Promote()
+		s.Masters()[0].MoveTo(heir, nil)
+		readOnConnections(t, c, 4)
+		time.Sleep(3 * time.Second)
+		readOnConnections(t, c, 4)
+
+		time.Sleep(redlock.DefaultMaxTTL)
+		require.NoError(t, lease.Err())
+	})
+}
+
+// readOnConnections has n calls in flight at once. The last comes back last, and is on a new connection if
+// the pool has too few. They only read, as go-redis closes a connection on which a write is refused.
+func readOnConnections(t *testing.T, c *sim.Client, n int) {
+	var calls sync.WaitGroup
+	for i := range n {
+		calls.Go(func() { _, _ = c.Inspect(t.Context(), numbered(i)) }) // it may meet the wrong server
+		time.Sleep(time.Millisecond)                                    // more than replies differ by
+	}
+	calls.Wait()
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorate/quorate/internal/ledger"
-	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/testbed"
 	"github.com/quorate/quorate/internal/testbed/rig"
 )
@@ -46,8 +45,6 @@ func inTurn(name string, faults ...fault) fault {
 func (p primary) maintenance(name string, work step) fault {
 	return fault{name, func(ctx context.Context, s strike) error {
 		site := p.independent[0]
-		// A lease may end if the address moves twice within one window, so each event waits for the last to settle.
-		sleep(ctx, safety.DeposedWithin)
 		if err := site.awaitCounted(ctx); err != nil {
 			return err
 		}
