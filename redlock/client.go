@@ -104,7 +104,8 @@ func Dial(ctx context.Context, urls []string, opts ...Option) (*Client, error) {
 // pool. If it has none and a new connection works, Quorate goes on with connections of its own, which
 // the client's hooks do not see. It does so from the start if the client has no pool for pipelines
 // (PipelinePoolSize -1), since a renewal would wait there behind the application's blocking reads. It
-// also does so after a failover, since the pool may keep connections to the old primary.
+// also does so for strict locks after a failover, since the pool may keep connections to the old primary.
+// Under Sentinel or [WithAddressLag], a restart of the primary counts as one.
 func New(masters []redis.UniversalClient, opts ...Option) (*Client, error) {
 	return newClient(masters, opts, func(client redis.UniversalClient, s *settings) (master.Source, error) {
 		if s.access.Given() {

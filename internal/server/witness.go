@@ -16,8 +16,6 @@ type witness struct {
 
 	identity atomic.Pointer[safety.Identity] // nil after any failure, until read anew
 	lastMet  atomic.Pointer[safety.Identity] // never nil
-	// lastMaster is the last server met that may have voted; it may be nil.
-	lastMaster atomic.Pointer[safety.Identity]
 	// admitted is the server last met, if it was seen admitted and no other can have been since.
 	admitted  atomic.Pointer[safety.Identity]
 	heard     LastTime     // when the last reply came
@@ -44,11 +42,11 @@ func (w *witness) begin(s *Shared, o LaneOptions) {
 	w.lastMet.Store(before.lastMet.Load())
 	w.heard.at.Store(before.heard.at.Load())
 	w.admitted.Store(before.admitted.Load())
-	w.lastMaster.Store(before.lastMaster.Load())
 	// The new lane may reach the same server, as when a borrowed client's pool is full. A step of
-	// its clock must then still count, whether the old lane has seen it or this one is about to.
+	// its clock must then still count, whether the old lane has seen it or this one is about to. The same
+	// goes for a move of the address, so the trust is taken in one piece, with the server that it last met.
 	_, w.clock, w.trust = before.lastReply.load()
-	w.trust.Server, w.trust.LastHeard = w.lastMaster.Load(), time.Now()
+	w.trust.LastHeard = time.Now()
 	w.passOn()
 }
 
@@ -84,7 +82,6 @@ func (w *witness) noteMaster(id *safety.Identity, named *safety.LookUp) {
 		return
 	}
 	w.trust.Meet(id, &s.Settings)
-	w.lastMaster.Store(id)
 }
 
 // doubt has the identity read anew before the next call.
