@@ -90,6 +90,9 @@ func (l Layout) WakeChannel(client string) string { return l.Prefix + Namespace 
 // WatchChannel returns the channel on which keys are announced. No client id is as short.
 func (l Layout) WatchChannel() string { return l.WakeChannel("watchers") }
 
+// MarkField returns the field of a ledger that has a key's token mark.
+func (l Layout) MarkField(key string) string { return string(l.appendBucket(nil, key)) }
+
 // appendBucket appends the name of the field that has a key's token mark. Keys that share a bucket
 // share a mark, which is safe: it can only make a token higher than it had to be.
 func (l Layout) appendBucket(b []byte, key string) []byte {

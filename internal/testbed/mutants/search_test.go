@@ -129,13 +129,10 @@ func searchProduct(t *testing.T, mutants []*mutant) (cases map[string][]string, 
 		t.Errorf("the search fails on the product itself, first in %s", result.violation)
 	}
 
-	cases = map[string][]string{}
-	for _, c := range result.cases {
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.differing, unwatched)))) {
-			cases[name] = append(cases[name], c.name)
-		}
+	for i, c := range result.cases {
+		result.cases[i].differing = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.differing, unwatched))))
 	}
-	return cases, len(result.cases)
+	return likeliestFirst(mutants, result.cases), len(result.cases)
 }
 
 // outcome is how a search has ended.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/ledger"
+	"github.com/quorate/quorate/internal/safety"
 )
 
 // The methods in this file do what a test does on a real server with a connection of
@@ -58,9 +60,28 @@ func (p *process) ledgerField(name string) string {
 	return p.data.hashes[ledgerKey][ledger.Namespace+name]
 }
 
-func (p *process) admitted() bool {
-	return strings.HasPrefix(p.ledgerField("marker"), p.runID) && p.ledgerField("quarantine") == ""
+func (p *process) ownsLedger() bool {
+	id := safety.Identity{RunID: p.runID, Former: p.formerReplID}
+	return id.Wrote(p.ledgerField("marker"))
 }
+
+func (p *process) admitted() bool { return p.ownsLedger() && p.ledgerField("quarantine") == "" }
+
+// mayBeAdmitted reports whether the ledger is admitted, or the next client could see to that.
+func (p *process) mayBeAdmitted() bool {
+	start, length, _ := strings.Cut(p.ledgerField("quarantine"), "/")
+	return p.ownsLedger() && numberOrZero(start)+numberOrZero(length) <= p.server.clock.now().UnixMicro()
+}
+
+// Mark returns the highest token that the server's ledger would not give for a key.
+func (s *Server) Mark(key string) int64 {
+	s.world.mu.Lock()
+	defer s.world.mu.Unlock()
+	mark := s.process.data.hashes[ledgerKey][ledger.Layout{}.MarkField(key)]
+	return max(numberOrZero(mark), numberOrZero(s.process.ledgerField("floor")))
+}
+
+func numberOrZero(field string) int64 { return int64(number(cmp.Or(field, "0"))) }
 
 // State is what an operator could see of a server.
 type State struct {
@@ -94,7 +115,7 @@ func (c *Client) MightWin(key string) bool {
 	for _, link := range c.links {
 		wouldVote := func(s *Server) bool {
 			p := s.process
-			return p != nil && link.leadsTo(s) && !p.isReplica() && p.data.plain(key, s.clock.now()) == nil && p.admitted()
+			return p != nil && link.leadsTo(s) && !p.isReplica() && p.data.plain(key, s.clock.now()) == nil && p.mayBeAdmitted()
 		}
 		if !link.cut && slices.ContainsFunc(c.world.servers, wouldVote) {
 			open++

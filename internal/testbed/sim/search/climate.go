@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorate/quorate/internal/ledger"
 	"github.com/quorate/quorate/internal/testbed/sim"
 	"github.com/quorate/quorate/redlock"
 )
@@ -19,20 +20,31 @@ type climate struct {
 	distant     bool // the first site is far from the masters
 	forgetful   bool // the second site gets a new client at every fault
 	straggler   bool // a rival's acquires reach one master late
+	lateWakeUps bool // the messages that wake a waiter, or hand it a name, are late
 	wildClocks  bool // the masters' clocks are hours apart
 	tokensAhead bool // the clocks have been set back, so that only the marks make tokens rise
 }
 
+// newClimate adds to the conditions that a world always has.
 func newClimate(w *world, dice sim.Dice) climate {
+	c := w.always
+	maybe := func(condition *bool, oneIn int) { *condition = dice.OneIn(oneIn) || *condition }
+	maybe(&c.tokensAhead, 4)
+	if w.masters > 1 || w.changesLists {
+		maybe(&c.wildClocks, 4)
+	}
 	if w.changesLists {
-		// Clients that are seldom answered promptly would get to admit nothing; see guardAdmissions.
-		return climate{wildClocks: dice.OneIn(4), tokensAhead: dice.OneIn(4)}
+		return c // clients that are seldom answered promptly would get to admit nothing; see guardAdmissions
 	}
-	return climate{
-		patient: dice.OneIn(2), noisy: dice.OneIn(3), distant: dice.OneIn(6), forgetful: dice.OneIn(4),
-		straggler: w.reach == flapping && dice.OneIn(2), wildClocks: w.masters > 1 && dice.OneIn(4),
-		tokensAhead: dice.OneIn(4) || w.tokensAhead,
+	maybe(&c.patient, 2)
+	maybe(&c.noisy, 3)
+	maybe(&c.distant, 6)
+	maybe(&c.forgetful, 4)
+	maybe(&c.lateWakeUps, 2)
+	if w.reach == flapping {
+		maybe(&c.straggler, 2)
 	}
+	return c
 }
 
 // putTokensAhead gives every name a token from clocks that are a day fast, and then corrects them.
@@ -81,6 +93,11 @@ func (r *run) settleClimate() {
 			link.Delay(delay)
 		}
 		r.placed = append(r.placed, slow)
+	}
+	if r.lateWakeUps {
+		for _, link := range slices.Concat(a.client.Links(), b.client.Links()) {
+			link.DelayMessages(r.dice.Between(0, oneOf(r.dice, time.Millisecond, time.Second, 2*ledger.HandOffLife)))
+		}
 	}
 	if r.forgetful {
 		r.placed = append(r.placed, redeploy)

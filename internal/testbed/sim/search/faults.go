@@ -24,6 +24,8 @@ type target struct {
 // anywhere is the one target of a fault that needs none.
 func anywhere(strike func()) []target { return []target{{"all", strike}} }
 
+var nothing = &fault{choice{"nothing", 1}, func(*run) []target { return anywhere(func() {}) }}
+
 func (r *run) eachSite(strike func(*site)) (targets []target) {
 	for _, s := range r.sites {
 		targets = append(targets, target{s.name, func() { strike(s) }})
@@ -41,6 +43,9 @@ func (r *run) eachLink(strike func(*sim.Link)) (targets []target) {
 }
 
 var cut = &fault{choice{"cut", 2}, func(r *run) []target { return r.eachLink((*sim.Link).Cut) }}
+
+// desert cuts a site off from every master, so that its leases run out and none is released.
+var desert = &fault{choice{"desert", 2}, func(r *run) []target { return r.eachSite(func(s *site) { s.client.Reach() }) }}
 
 var refuse = &fault{choice{"refuse", 1}, func(r *run) []target { return r.eachLink((*sim.Link).RefuseConnections) }}
 
@@ -60,7 +65,7 @@ var shift = &fault{choice{"shift", 6}, func(r *run) (targets []target) {
 }}
 
 var heal = &fault{choice{"heal", 2}, func(r *run) []target {
-	if !r.hasHad(cut, shift, slow, refuse) {
+	if !r.hasHad(cut, desert, shift, slow, refuse) {
 		return nil
 	}
 	return r.eachSite(func(s *site) { s.client.Heal() })

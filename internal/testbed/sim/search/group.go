@@ -41,15 +41,15 @@ func (r *run) addGroup(master *sim.Master) *group {
 // adopt returns a new primary and its replicas, and lets the seed choose their clocks and lags.
 func (r *run) adopt(primary *sim.Server) (servers []*server) {
 	// Unless they are wild, the clocks stay within a quarantine of each other for a whole case.
-	skew := oneOf(r.dice, 0, r.maxTTL/8)
+	skew := oneOf(r.dice, 0, r.maxTTL/16, r.maxTTL/8)
 	if r.wildClocks {
 		skew = time.Hour
 	}
 	for _, s := range append([]*sim.Server{primary}, primary.Replicas()...) {
 		s.StepClock(r.dice.Between(-skew, skew))
-		s.SetClockRate(oneOf(r.dice, 1, 1.009))
+		s.SetClockRate(oneOf(r.dice, 1, 1.009, 1.009, 0.991))
 		if r.world.servers > 1 {
-			s.LagReplication(oneOf(r.dice, 0, 0, 100*time.Millisecond))
+			s.LagReplication(oneOf(r.dice, 0, 0, 100*time.Millisecond, r.world.longestReplicationLag()))
 		}
 		servers = append(servers, &server{Server: s, routed: s == primary})
 	}

@@ -46,7 +46,7 @@ func (w *worker) crowd() {
 // queue has clients wait for each other, so that a release hands the name off.
 func (w *worker) queue() {
 	lease := w.lock(terms{names: []string{queueName}}, redlock.WaitAtMost(w.maxTTL))
-	w.hold(lease, w.dice.Between(0, oneOf(w.dice, time.Second, w.maxTTL)))
+	w.hold(lease, w.dice.Between(0, oneOf(w.dice, 200*time.Millisecond, time.Second, w.maxTTL)))
 }
 
 // detach has all clients race to resume a lease, perhaps after it has expired.

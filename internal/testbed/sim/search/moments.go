@@ -21,7 +21,11 @@ var pauses = []time.Duration{time.Millisecond, 300 * time.Millisecond, 2 * time.
 func (r *run) moments() (moments []moment) {
 	if r.steps > 0 {
 		for _, pause := range pauses {
-			moments = append(moments, moment{choice{pause.String(), 4}, func() { time.Sleep(pause) }})
+			weight := 4
+			if r.world.hasty && pause < time.Second {
+				weight = 12
+			}
+			moments = append(moments, moment{choice{pause.String(), weight}, func() { time.Sleep(pause) }})
 		}
 	}
 	if len(r.lists) > 1 {
@@ -58,6 +62,9 @@ func (r *run) isUnsettled() bool {
 // expectedRequests returns those that clients are likely to send before the next fault.
 func (r *run) expectedRequests() []request {
 	expected := []request{grant, renewal}
+	if r.world.busy != nil {
+		expected = append(expected, release)
+	}
 	if r.world.callsRoll() {
 		expected = append(expected, rollCall)
 	}
@@ -69,7 +76,7 @@ func (r *run) expectedRequests() []request {
 	}
 	expected = append(expected, stamp, admission)
 	if r.world.routing == sentinels {
-		expected = append(expected, retirement, inheritance)
+		expected = append(expected, retirement, reading, inheritance)
 	}
 	return expected
 }

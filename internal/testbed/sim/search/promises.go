@@ -11,7 +11,7 @@ import (
 // "Never do this" in docs/reference/guarantees.md or docs/guides/replicas.md, or for a condition on tokens.
 
 // hindrances may keep a client from seeing something in time.
-var hindrances = []*fault{cut, shift, slow, refuse, lateRequest, lateReply, lose}
+var hindrances = []*fault{cut, desert, shift, slow, refuse, lateRequest, lateReply, lose}
 
 // newcomers start a client that knows nothing of the masters.
 var newcomers = []*fault{redeploy, raise, outgrow, lower, misconfigure}
@@ -95,14 +95,16 @@ func (r *run) mayMove(g *group) bool {
 // forgettings lose data in place, and successions put another server, with another clock, in place of one.
 var (
 	forgettings = []*fault{restart, restore, reboot, flush}
-	successions = []*fault{replace, displace, migrate, moveBack, monitor, takeOver, promote, gather, poach, stray, disband}
+	successions = []*fault{replace, displace, migrate, moveBack, monitor, takeOver, promote, gather, poach, stray, disband, rise, follow, misroute}
 )
+
+func (r *run) countLosses() int { return r.count(forgettings...) + r.count(successions...) }
 
 // promisesTokens reports whether tokens must rise. After a loss of data they need clocks that are
 // close and were never set back, or else one of the conditions below.
 func (r *run) promisesTokens() bool {
 	stepped := r.hasHad(leap, skip, setBack)
-	lost := r.count(forgettings...) + r.count(successions...)
+	lost := r.countLosses()
 	switch {
 	case lost == 0 || !r.wildClocks && !r.tokensAhead && !stepped:
 		return true

@@ -1,7 +1,9 @@
 package search
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,10 +43,24 @@ func (r *record) count() int { return len(r.leases.Holds()) }
 func (r *record) check(tokensMustRise bool) error {
 	leases := r.leases.Holds()
 	overlap := only(history.ErrOverlap, history.Check(slices.Concat(leases, r.tokenless.Holds())))
-	if overlap != nil || !tokensMustRise {
-		return overlap
+	if fault := cmp.Or(overlap, checkOwnTokens(leases)); fault != nil || !tokensMustRise {
+		return fault
 	}
 	return only(history.ErrTokenOrder, history.Check(slices.DeleteFunc(leases, r.isExcused)))
+}
+
+// checkOwnTokens checks each client by itself, since its own tokens rise whatever the masters forget.
+func checkOwnTokens(leases []history.Hold) error {
+	byClient := map[string][]history.Hold{}
+	for _, hold := range leases {
+		byClient[hold.Client] = append(byClient[hold.Client], hold)
+	}
+	for _, client := range slices.Sorted(maps.Keys(byClient)) {
+		if fault := only(history.ErrTokenOrder, history.Check(byClient[client])); fault != nil {
+			return fault
+		}
+	}
+	return nil
 }
 
 // only returns the first of the joined errors that is of this sort, or nil. A record that cannot be

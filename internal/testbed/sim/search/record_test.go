@@ -1,6 +1,7 @@
 package search
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 func TestRecordShowsOverlapsAndFallingTokens(t *testing.T) {
 	hold := func(won, ended, token int64) history.Hold {
-		return history.Hold{Names: []string{"name"}, Token: token, Began: time.Unix(won, 0), Won: time.Unix(won, 0), Ended: time.Unix(ended, 0)}
+		return history.Hold{Names: []string{"name"}, Client: fmt.Sprint(won), Token: token, Began: time.Unix(won, 0), Won: time.Unix(won, 0), Ended: time.Unix(ended, 0)}
 	}
 	var r record
 	r.leases.Add(hold(1, 2, 7))
@@ -21,6 +22,13 @@ func TestRecordShowsOverlapsAndFallingTokens(t *testing.T) {
 	r.leases.Add(hold(3, 5, 6))
 	require.ErrorIs(t, r.check(true), history.ErrTokenOrder)
 	require.NoError(t, r.check(false))
+
+	var alone record
+	for _, h := range r.leases.Holds() {
+		h.Client = "the same"
+		alone.leases.Add(h)
+	}
+	require.ErrorIs(t, alone.check(false), history.ErrTokenOrder)
 
 	r.tokenless.Add(hold(4, 6, 8))
 	require.ErrorIs(t, r.check(false), history.ErrOverlap)

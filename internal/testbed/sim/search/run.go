@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -125,6 +126,9 @@ func (r *run) step() {
 			offers = append(offers, offer{f, targets})
 		}
 	}
+	if offers == nil { // a narrow world may run out of faults
+		offers = []offer{{nothing, nothing.targets(r)}}
+	}
 	o := pick(r, ":", offers, func(o offer) choice { return o.choice })
 	aim := pick(r, ":", o.targets, func(t target) choice { return choice{t.name, 1} })
 
@@ -201,7 +205,7 @@ func (r *run) end() Result {
 	r.load.end()
 	return Result{
 		Name: r.name, Journal: r.sim.Journal(), Scripts: r.traffic.count(),
-		Violation: r.load.record.check(r.promisesTokens()), Leases: r.load.record.count(),
+		Violation: cmp.Or(r.load.record.check(r.promisesTokens()), r.findings()), Leases: r.load.record.count(),
 	}
 }
 

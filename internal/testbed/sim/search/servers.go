@@ -157,6 +157,19 @@ var (
 		})
 )
 
+// These are the parts of a failover, for a platform that stops halfway or takes them in another order.
+var (
+	rise = onServers("rise", 3, (*run).mayPromote, func(_ *run, _ *group, s *server) { s.Promote() })
+
+	follow = onServers("follow", 4,
+		func(_ *run, g *group, s *server) bool { return s.State().Running && len(g.others(s, isMaster)) > 0 },
+		func(r *run, g *group, s *server) { s.Follow(oneOf(r.dice, g.others(s, isMaster)...).Server) })
+
+	misroute = onServers("misroute", 4,
+		func(_ *run, g *group, s *server) bool { return s.State().Running && s != g.primary() },
+		func(r *run, g *group, s *server) { r.move(g, s) })
+)
+
 // These give the address to another deployment, while the old one runs on.
 var (
 	replace = onServers("replace", 5,

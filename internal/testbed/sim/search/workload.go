@@ -21,6 +21,7 @@ type workload struct {
 	busy   []habit
 	habits []habit
 	record record
+	audit  audit
 	// straggler, if any, takes lateness to reach some master. Both are set before any work starts.
 	straggler *worker
 	lateness  time.Duration
@@ -45,7 +46,7 @@ type worker struct {
 // newWorkload lets the seed choose a few habits, so that each is frequent in some cases and
 // gets in the way in no others.
 func newWorkload(w *sim.World, dice sim.Dice, p plan) *workload {
-	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy}
+	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy, audit: audit{masters: w.Masters()}}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	for _, index := range dice.Perm(len(habits))[:dice.IntN(4)] {
 		l.habits = append(l.habits, habits[index])
@@ -69,6 +70,10 @@ func (l *workload) start(client *sim.Client, maxTTL time.Duration) {
 	l.running.Go(w.keep)
 	l.running.Go(func() {
 		for sleep(w.ctx, l.dice.Between(300*time.Millisecond, 600*time.Millisecond+maxTTL/16)) {
+			// Calls that must fail would take much of a case's time.
+			if !client.MightWin(unusedName) && !l.dice.OneIn(4) {
+				continue
+			}
 			l.running.Go(w.abandon)
 			for _, habit := range l.nextHabits() {
 				l.running.Go(func() { habit(w) })
@@ -130,6 +135,7 @@ func (l *workload) working() []*worker {
 const (
 	nameCount                          = 20
 	turnName, otherTurnName, queueName = "turn", "other turn", "queue"
+	unusedName                         = "unused"
 )
 
 func (l *workload) anyName() string { return fmt.Sprint("n", l.dice.IntN(nameCount)) }
@@ -189,7 +195,7 @@ func (w *worker) obtain(q terms, into *history.Recorder, call func() (*redlock.L
 		w.sim.Logf("%v wins %q with token %d", w.client, q.names, hold.Token)
 	}
 	w.running.Go(func() {
-		w.besiege(lease, oneOf(w.dice, q.names...))
+		w.besiege(lease, q.names)
 		hold.Ended = time.Now()
 		into.Add(hold)
 	})
@@ -198,12 +204,14 @@ func (w *worker) obtain(q terms, into *history.Recorder, call func() (*redlock.L
 
 // A rival looks this often whether it might win, and less often after it has tried. Its last
 // try comes so shortly before the lease ends that it has just the time to win.
-const lookEvery, afterATry, lastTry = 100 * time.Millisecond, 500 * time.Millisecond, 4 * time.Millisecond
+const lookEvery, afterATry, lastTry = 100 * time.Millisecond, 300 * time.Millisecond, 8 * time.Millisecond
 
 // besiege returns when the lease has ended. Until then the other clients try for the name whenever
 // their servers would grant it. To try at all other times too would only make a case slower.
-func (w *worker) besiege(lease *redlock.Lease, name string) {
+func (w *worker) besiege(lease *redlock.Lease, names []string) {
+	name := oneOf(w.dice, names...)
 	for pause := lookEvery; ; {
+		w.audit.look(w.client, lease, names)
 		if left := time.Until(lease.Until()) - lastTry; left > 0 {
 			pause = min(pause, left)
 		}
@@ -244,10 +252,10 @@ func (w *worker) keep() {
 }
 
 // abandon takes a lease and lets it run out, so that no later renewal hides when its vote and
-// its validity end. Some are extended once, in their last second.
+// its validity end. Some are extended once, at any time or in their last second.
 func (w *worker) abandon() {
 	lease := w.lock(w.anyTerms(), redlock.ManualRenewal())
-	if lease == nil || w.dice.OneIn(2) {
+	if lease == nil || w.dice.OneIn(3) {
 		return
 	}
 	sleepUntilLast := func(d time.Duration) bool {
@@ -260,7 +268,7 @@ func (w *worker) abandon() {
 			}
 		})
 	}
-	if sleepUntilLast(time.Second) {
+	if sleepUntilLast(oneOf(w.dice, time.Second, w.maxTTL)) {
 		_ = lease.Extend(context.Background()) // the record shows all that matters
 	}
 }
