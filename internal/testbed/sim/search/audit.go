@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorate/quorate/internal/safety"
 	"github.com/quorate/quorate/internal/testbed/sim"
 	"github.com/quorate/quorate/quorum"
 	"github.com/quorate/quorate/redlock"
@@ -17,7 +18,9 @@ import (
 type audit struct {
 	masters []*sim.Master
 
-	mu sync.Mutex
+	mu         sync.Mutex
+	tokens     map[string]int64 // the highest that each name has had
+	blindUntil time.Time        // before then, an open name is no finding
 	// These are the first of each sort that it has found.
 	openName, lowMarks error
 }
@@ -25,22 +28,52 @@ type audit struct {
 // voteSlack allows for the rounding of a key's time to live.
 const voteSlack = 2 * time.Millisecond
 
-// look is called again and again while a lease is valid.
-func (a *audit) look(client *sim.Client, lease *redlock.Lease, names []string) {
-	if lease.Err() != nil {
+// checkVotes is called again and again while a lease is valid. The holder may be cut off at any moment, so its
+// votes must last without a further renewal.
+func (a *audit) checkVotes(client *sim.Client, lease *redlock.Lease, names []string) {
+	valid := time.Until(lease.Until())
+	if lease.Err() != nil || valid <= voteSlack {
 		return
 	}
-	valid := time.Until(lease.Until())
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for _, name := range names {
-		// The holder may be cut off at any moment, so no later renewal can be counted on.
-		if a.onAMajority(func(s *sim.Server) bool { return s.TimeLeft(name)+voteSlack < valid && valid > voteSlack }) {
-			a.note(&a.openName, client, fmt.Sprintf("has %q for another %v, and a majority would grant it before then", name, valid))
-		}
-		if a.onAMajority(func(s *sim.Server) bool { return s.Mark(name) < lease.Token() }) {
-			a.note(&a.lowMarks, client, fmt.Sprintf("has %q with token %d, and a majority would grant a lower one", name, lease.Token()))
+		endsEarly := func(s *sim.Server) bool { return s.TimeLeft(name)+voteSlack < valid }
+		if a.openName == nil && time.Now().After(a.blindUntil) && a.onAMajority(endsEarly) {
+			a.openName = fmt.Errorf("at %s, %v has %q for another %v, and a majority would grant it before then", stampNow(), client, name, valid)
 		}
 	}
 }
+
+// noteToken takes the token of a new lease.
+func (a *audit) noteToken(token int64, names []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, name := range names {
+		a.tokens[name] = max(a.tokens[name], token)
+	}
+}
+
+// checkMarks asks whether a rival whose clock is far behind could get a token that is too low.
+func (a *audit) checkMarks(names []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, name := range names {
+		token := a.tokens[name]
+		if a.lowMarks == nil && a.onAMajority(func(s *sim.Server) bool { return s.Mark(name) < token }) {
+			a.lowMarks = fmt.Errorf("at %s, %q has had token %d, and a majority would grant it with no higher one", stampNow(), name, token)
+		}
+	}
+}
+
+// overlookStep gives holders the time to see that a clock has stepped ahead.
+func (a *audit) overlookStep() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.blindUntil = time.Now().Add(safety.ConfirmedFor / 2)
+}
+
+func stampNow() string { return time.Now().Format(time.StampMicro) }
 
 // onAMajority reports whether most masters lead a new client to an admitted ledger of which something is true.
 func (a *audit) onAMajority(holds func(*sim.Server) bool) bool {
@@ -53,26 +86,22 @@ func (a *audit) onAMajority(holds func(*sim.Server) bool) bool {
 	return found >= quorum.Majority(len(a.masters))
 }
 
-func (a *audit) note(first *error, client *sim.Client, finding string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if *first == nil {
-		*first = fmt.Errorf("at %s, %v %s", time.Now().Format(time.StampMicro), client, finding)
-	}
-}
-
 // findings returns what an ideal rival could have done, given what the case's faults leave to it.
 func (r *run) findings() error {
 	a := &r.load.audit
-	hasMoved := slices.ContainsFunc(r.groups, func(g *group) bool { return !g.movedAt.IsZero() })
-	switch {
 	// It would have to cover the other lists too.
-	case r.world.changesLists:
-	// A client must have been running to know of a step or of a move back. And a primary may fail its roll call.
-	case a.openName != nil && !r.hasHad(leap, skip, moveBack) && !(r.world.callsRoll() && hasMoved):
+	if r.world.changesLists {
+		return nil
+	}
+	hasMoved := slices.ContainsFunc(r.groups, func(g *group) bool { return !g.movedAt.IsZero() })
+	mayFailRollCall := r.world.callsRoll() && hasMoved
+	// Only a client that was running knows of a move back, or of a step.
+	restsOnWitnesses := r.hasHad(moveBack) || r.hasHad(stepsAhead...) && !r.mayJoinAfterAStep()
+	if a.openName != nil && !mayFailRollCall && !restsOnWitnesses {
 		return a.openName
-	// Once marks are lost, a rival's token may rise by the clocks instead.
-	case r.countLosses() == 0 || r.tokensAhead && r.world.masters > 1 && r.promisesTokens():
+	}
+	// Once marks are lost, tokens may rise by the clocks instead.
+	if r.countLosses() == 0 || r.tokensAhead && r.world.masters > 1 && r.promisesTokens() {
 		return a.lowMarks
 	}
 	return nil

@@ -19,6 +19,7 @@ type climate struct {
 	noisy       bool // some scripts are late or lost
 	distant     bool // the first site is far from the masters
 	forgetful   bool // the second site gets a new client at every fault
+	deserted    bool // the first site is cut off from all masters as the last fault strikes
 	straggler   bool // a rival's acquires reach one master late
 	lateWakeUps bool // the messages that wake a waiter, or hand it a name, are late
 	wildClocks  bool // the masters' clocks are hours apart
@@ -30,6 +31,7 @@ func newClimate(w *world, dice sim.Dice) climate {
 	c := w.always
 	maybe := func(condition *bool, oneIn int) { *condition = dice.OneIn(oneIn) || *condition }
 	maybe(&c.tokensAhead, 4)
+	maybe(&c.deserted, 5)
 	if w.masters > 1 || w.changesLists {
 		maybe(&c.wildClocks, 4)
 	}
@@ -98,6 +100,9 @@ func (r *run) settleClimate() {
 		for _, link := range slices.Concat(a.client.Links(), b.client.Links()) {
 			link.DelayMessages(r.dice.Between(0, oneOf(r.dice, time.Millisecond, time.Second, 2*ledger.HandOffLife)))
 		}
+	}
+	if r.deserted {
+		r.placed = append(r.placed, desert)
 	}
 	if r.forgetful {
 		r.placed = append(r.placed, redeploy)

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -43,6 +44,18 @@ var lower = &fault{choice{"lower", 1}, func(r *run) []target {
 			r.maxTTL = r.lowMaxTTL()
 			r.replaceClient(r.sites[1])
 		}
+	})
+}}
+
+// beginLowering does not wait for the masters to take the lower MaxTTL, so further faults strike meanwhile.
+var beginLowering = &fault{choice{"begin-lowering", 2}, func(r *run) []target {
+	return anywhere(func() {
+		operator, maxTTL := r.sim.NewClient(fmt.Sprint("operator", r.steps), r.clientOptions()...), r.lowMaxTTL()
+		r.load.running.Go(func() {
+			defer operator.Close()
+			err := operator.SetMaxTTL(r.load.ctx, maxTTL)
+			r.sim.Logf("%v sets MaxTTL to %v, with error %v", operator, maxTTL, err)
+		})
 	})
 }}
 

@@ -33,6 +33,8 @@ var conflicts = []struct{ these, those []*fault }{
 	{[]*fault{moveBack}, slices.Concat(hindrances, newcomers)},
 	// A quarantine that is too short needs a right client to reach the master, and lengthen it.
 	{[]*fault{misconfigure, outgrow}, slices.Concat(hindrances, []*fault{redeploy, raise, lower, replace})},
+	// Operators take turns.
+	{[]*fault{beginLowering}, []*fault{beginLowering, raise, lower, misconfigure, outgrow}},
 	// A second client of that sort would show nothing new.
 	{[]*fault{misconfigure, outgrow}, []*fault{misconfigure, outgrow}},
 }

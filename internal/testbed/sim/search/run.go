@@ -135,6 +135,9 @@ func (r *run) step() {
 	r.progress(r.name)
 	r.sim.Logf("=== %s: %s %s", m.name, o.name, aim.name)
 	r.takeSnapshots()
+	if r.deserted && r.steps == r.length-1 {
+		r.sites[0].client.Reach()
+	}
 	aim.strike()
 	if slices.Contains(forgettings, o.fault) || o.fault == crash {
 		r.noteLoss()

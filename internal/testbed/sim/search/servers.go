@@ -70,6 +70,7 @@ var (
 
 // stepAhead may then start a client that cannot know of the step, once the others must have seen it.
 func (r *run) stepAhead(s *server, step time.Duration) {
+	r.load.audit.overlookStep()
 	s.StepClock(step)
 	if r.mayJoinAfterAStep() && r.dice.OneIn(2) {
 		time.Sleep(heardWithin)

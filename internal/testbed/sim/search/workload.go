@@ -46,7 +46,7 @@ type worker struct {
 // newWorkload lets the seed choose a few habits, so that each is frequent in some cases and
 // gets in the way in no others.
 func newWorkload(w *sim.World, dice sim.Dice, p plan) *workload {
-	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy, audit: audit{masters: w.Masters()}}
+	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy, audit: audit{masters: w.Masters(), tokens: map[string]int64{}}}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	for _, index := range dice.Perm(len(habits))[:dice.IntN(4)] {
 		l.habits = append(l.habits, habits[index])
@@ -70,6 +70,7 @@ func (l *workload) start(client *sim.Client, maxTTL time.Duration) {
 	l.running.Go(w.keep)
 	l.running.Go(func() {
 		for sleep(w.ctx, l.dice.Between(300*time.Millisecond, 600*time.Millisecond+maxTTL/16)) {
+			l.audit.checkMarks(allNames())
 			// Calls that must fail would take much of a case's time.
 			if !client.MightWin(unusedName) && !l.dice.OneIn(4) {
 				continue
@@ -191,6 +192,8 @@ func (w *worker) obtain(q terms, into *history.Recorder, call func() (*redlock.L
 		return nil
 	}
 	hold.Won, hold.Token = time.Now(), lease.Token()
+	w.audit.noteToken(hold.Token, q.names)
+	w.audit.checkMarks(q.names)
 	if w.trace {
 		w.sim.Logf("%v wins %q with token %d", w.client, q.names, hold.Token)
 	}
@@ -211,7 +214,7 @@ const lookEvery, afterATry, lastTry = 100 * time.Millisecond, 300 * time.Millise
 func (w *worker) besiege(lease *redlock.Lease, names []string) {
 	name := oneOf(w.dice, names...)
 	for pause := lookEvery; ; {
-		w.audit.look(w.client, lease, names)
+		w.audit.checkVotes(w.client, lease, names)
 		if left := time.Until(lease.Until()) - lastTry; left > 0 {
 			pause = min(pause, left)
 		}

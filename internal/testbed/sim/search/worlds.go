@@ -58,7 +58,7 @@ var (
 	losses       = []*fault{restart, restore, reboot, flush, crash}
 	network      = []*fault{cut, desert, slow, heal, lateRequest, lateReply, lose, redeploy}
 	clocks       = []*fault{leap, skip, setBack}
-	limits       = []*fault{raise, outgrow, lower, misconfigure}
+	limits       = []*fault{raise, outgrow, lower, beginLowering, misconfigure}
 	failovers    = []*fault{takeOver, promote, failOver, gather, revive, isolate, rejoin, refuse}
 	anyRoute     = []*fault{poach, stray, disband, rise, follow, misroute}
 	promotions   = []*fault{takeOver, promote, failOver}
@@ -110,7 +110,7 @@ var (
 var narrowWorlds = []*world{
 	{name: "lone-moves", masters: 1, servers: 1, opening: []*fault{replace}, faults: with(losses, replace, moveBack, refuse, slow), share: 2},
 	{name: "lone-limits", masters: 1, servers: 1, opening: limits, faults: with(limits, restart, restore, flush, desert), share: 2},
-	{name: "lone-steps", masters: 1, servers: 1, busy: waiting, hasty: true, faults: with(clocks, skip, flush, desert), share: 1},
+	{name: "lone-steps", masters: 1, servers: 1, busy: waiting, hasty: true, faults: with(clocks, flush, desert), share: 1},
 	{name: "three-losses", masters: 3, servers: 1, reach: flapping, always: slowRival, faults: []*fault{flush, restart, replace}, share: 3},
 	{name: "three-marks", masters: 3, servers: 1, reach: flapping, busy: turns, always: marksAlone, faults: with(network, shift), share: 1},
 	{name: "three-floors", masters: 3, servers: 1, always: marksAlone, faults: []*fault{flush, restart, restore, redeploy}, share: 1},
