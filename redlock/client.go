@@ -55,8 +55,11 @@ type Client struct {
 	// mu guards the rest. No mutex of this package is held while a request is submitted, because its
 	// reply may come at once, nor while the logger or the observer is called. Under this one, only the
 	// mutex of a new fleet's comparison of identities may be locked.
-	mu    sync.Mutex
-	holds map[*liveHold]struct{} // all that are not released
+	mu sync.Mutex
+	// holds has all that are not released, by their numbers. With pointers for keys, a simulation would go
+	// through them in another order each time, and so could not be replayed.
+	holds    map[uint64]*liveHold
+	lastHold uint64 // the number of the newest
 	// bestEffortFleet is that of a strict client, or nil.
 	bestEffortFleet *fleet.Fleet
 }
@@ -145,7 +148,7 @@ func newClient[T any](masters []T, opts []Option, toSource func(T, *settings) (m
 	host, _ := os.Hostname() // a label can do without
 	c := &Client{
 		settings: *s, label: fmt.Sprintf("%s:%d", host, os.Getpid()), ids: ledger.NewIDs(), sources: sources,
-		holds: map[*liveHold]struct{}{}, stopped: make(chan struct{}),
+		holds: map[uint64]*liveHold{}, stopped: make(chan struct{}),
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.open, c.endOpen = context.WithCancel(c.life)
@@ -223,7 +226,9 @@ func (c *Client) track(life context.Context, h *liveHold) (open bool) {
 	defer c.mu.Unlock()
 	open = life.Err() == nil
 	if open {
-		c.holds[h] = struct{}{}
+		c.lastHold++
+		h.number = c.lastHold
+		c.holds[h.number] = h
 	}
 	return open
 }
@@ -231,7 +236,7 @@ func (c *Client) track(life context.Context, h *liveHold) (open bool) {
 func (c *Client) forget(h *liveHold) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.holds, h)
+	delete(c.holds, h.number)
 }
 
 func (c *Client) holding() bool {
@@ -244,7 +249,7 @@ func (c *Client) holding() bool {
 func (c *Client) holdingIn(bestEffort bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for h := range c.holds {
+	for _, h := range c.holds {
 		if h.BestEffort == bestEffort {
 			return true
 		}
@@ -254,7 +259,7 @@ func (c *Client) holdingIn(bestEffort bool) bool {
 
 func (c *Client) eachHold(do func(*liveHold)) {
 	c.mu.Lock()
-	holds := slices.Collect(maps.Keys(c.holds))
+	holds := slices.Collect(maps.Values(c.holds))
 	c.mu.Unlock()
 	for _, h := range holds {
 		do(h)

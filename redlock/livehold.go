@@ -17,6 +17,7 @@ import (
 // several at once after re-entry, and several in turn after hand-overs.
 type liveHold struct {
 	client *Client
+	number uint64 // among the client's holds, under its mu; 0 unless it is tracked
 	// The vote and the life stay in the call that won them, which saves a copy for each lock.
 	*acquire.Vote
 	grantedAt int64 // in cluster time

@@ -89,7 +89,7 @@ func playListed(t *testing.T) {
 }
 
 // replayEvery is how often a search checks that the name of a case replays it exactly.
-const replayEvery = 100
+const replayEvery = 25
 
 func search(t *testing.T, goesOn func(cases int) bool) {
 	s, err := New(*firstSeed, strings.FieldsFunc(*worldList, func(r rune) bool { return r == ',' })...)
