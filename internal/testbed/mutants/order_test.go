@@ -3,43 +3,54 @@ package mutants
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorate/quorate/internal/testbed/sim/search"
 )
 
-// likeliestFirst returns the cases in which each mutant differs. There is seldom the time to play them all, so
-// those come first that have reached the rarest rules of its topic. The order only saves time: the search has
-// chosen every case by itself, and would have played it against the mutant.
-func likeliestFirst(mutants []*mutant, played []playedCase) (cases map[string][]string) {
-	topicOf, cases := map[string]string{}, map[string][]string{}
-	for _, m := range mutants {
-		topicOf[m.name] = m.topic
-	}
-	for _, c := range played {
-		for _, name := range c.differing {
-			cases[name] = append(cases[name], c.name)
+// likelyWorlds has the lines of order.txt, by the name of a mutant or of its file.
+type likelyWorlds map[string][]string
+
+func readLikelyWorlds(t *testing.T, mutants []*mutant) likelyWorlds {
+	likely := likelyWorlds{}
+	var worlds []string
+	for line := range strings.Lines(read(t, "order.txt")) {
+		words := strings.Fields(line)
+		switch {
+		case len(words) == 0 || words[0] == "#":
+		case words[0] == "worlds":
+			worlds = words[1:]
+			_, err := search.New(0, worlds...)
+			require.NoError(t, err)
+		default:
+			for _, name := range words {
+				require.True(t, exists(mutants, name), "order.txt has %s, and rules/ has not", name)
+				likely[name] = worlds
+			}
 		}
 	}
-	type caseAndTopic struct{ name, topic string }
-	rarity := map[caseAndTopic]float64{}
-	for _, c := range played {
-		for _, name := range c.differing {
-			rarity[caseAndTopic{c.name, topicOf[name]}] += 1 / float64(len(cases[name]))
-		}
-	}
-	for _, m := range mutants {
-		slices.SortStableFunc(cases[m.name], func(a, b string) int {
-			return cmp.Compare(rarity[caseAndTopic{b, m.topic}], rarity[caseAndTopic{a, m.topic}])
-		})
-	}
-	return cases
+	return likely
 }
 
-func TestCasesThatReachRareRulesOfATopicComeFirst(t *testing.T) {
-	mutants := []*mutant{{name: "common", topic: "one"}, {name: "rare", topic: "one"}, {name: "foreign", topic: "other"}}
-	cases := likeliestFirst(mutants, []playedCase{
-		{"first", []string{"common", "foreign"}}, {"second", []string{"common"}}, {"third", []string{"common", "rare"}},
-	})
-	require.Equal(t, map[string][]string{"common": {"third", "first", "second"}, "rare": {"third"}, "foreign": {"first"}}, cases)
+func exists(mutants []*mutant, nameOrTopic string) bool {
+	return slices.ContainsFunc(mutants, func(m *mutant) bool { return nameOrTopic == m.name || nameOrTopic == m.topic })
+}
+
+// sort puts the cases of a mutant's likely worlds first, and otherwise keeps their order.
+func (l likelyWorlds) sort(m *mutant, cases []string) {
+	worlds, found := l[m.name]
+	if !found {
+		worlds = l[m.topic]
+	}
+	rank := func(name string) int {
+		world, _, _ := strings.Cut(name, ":")
+		if slices.Contains(worlds, world) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(cases, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 }

@@ -63,10 +63,11 @@ func (c classes) of(m *mutant) class {
 func TestSearchFindsMutants(t *testing.T) {
 	mutants, classes := readMutants(t), readClasses(t)
 	for name := range classes {
-		if !slices.ContainsFunc(mutants, func(m *mutant) bool { return name == m.name || name == m.topic }) {
+		if !exists(mutants, name) {
 			t.Errorf("classes.txt has %s, and rules/ has not", name)
 		}
 	}
+	likely := readLikelyWorlds(t, mutants)
 	if *searchFor == 0 {
 		t.Skip("it takes long, and needs -search")
 	}
@@ -96,6 +97,7 @@ func TestSearchFindsMutants(t *testing.T) {
 			if apart[m] {
 				binary = buildSearch(t, m.sources(t))
 			}
+			likely.sort(m, cases[m.name])
 			score.add(m, m.play(t, cases[m.name], binary, shared))
 		})
 	}
@@ -129,10 +131,13 @@ func searchProduct(t *testing.T, mutants []*mutant) (cases map[string][]string, 
 		t.Errorf("the search fails on the product itself, first in %s", result.violation)
 	}
 
-	for i, c := range result.cases {
-		result.cases[i].differing = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.differing, unwatched))))
+	cases = map[string][]string{}
+	for _, c := range result.cases {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.differing, unwatched)))) {
+			cases[name] = append(cases[name], c.name)
+		}
 	}
-	return likeliestFirst(mutants, result.cases), len(result.cases)
+	return cases, len(result.cases)
 }
 
 // outcome is how a search has ended.

@@ -29,6 +29,9 @@ type climate struct {
 // newClimate adds to the conditions that a world always has.
 func newClimate(w *world, dice sim.Dice) climate {
 	c := w.always
+	if w.calm {
+		return c
+	}
 	maybe := func(condition *bool, oneIn int) { *condition = dice.OneIn(oneIn) || *condition }
 	maybe(&c.tokensAhead, 4)
 	maybe(&c.deserted, 5)

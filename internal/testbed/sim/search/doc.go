@@ -1,5 +1,6 @@
 // Package search looks for a course of events that gives two holders, or a token that does not
-// rise. It runs the real client and the real Lua in the simulator, and knows no rule of the protocol.
+// rise. It runs the real client and the real Lua in the simulator. It judges by what clients have won, and by
+// what the servers would give to a rival that came at the best moment.
 //
 // A case is a small world, a seed, and a sequence of one to five faults. Each fault has a moment,
 // a kind and a target, and the case's name lists them:
@@ -19,7 +20,8 @@
 //   - search.go, tree.go and run.go: which case is next, and how one is played
 //   - moments.go, faults.go, servers.go and climate.go: what happens, and when
 //   - promises.go: what is left out, because the documentation says never to do it
-//   - workload.go, habits.go and record.go: what the clients do, and how that is judged
+//   - workload.go, abandon.go and habits.go: what the clients do
+//   - record.go and audit.go: how that is judged
 //
 // The commands:
 //

@@ -25,17 +25,17 @@ func (r *run) moments() (moments []moment) {
 			if r.world.hasty && pause < time.Second {
 				weight = 12
 			}
-			moments = append(moments, moment{choice{pause.String(), weight}, func() { time.Sleep(pause) }})
+			moments = append(moments, moment{choice{pause.String(), weight}, func() { r.pauseBeforeAFault(pause) }})
 		}
 	}
 	if len(r.lists) > 1 {
-		moments = append(moments, moment{choice{"dropped", 8}, func() { time.Sleep(r.noteLife()) }})
+		moments = append(moments, moment{choice{"dropped", 8}, func() { r.pauseBeforeAFault(r.noteLife()) }})
 	}
 	if r.isUnsettled() {
 		moments = append(moments, moment{choice{"settled", 6}, func() {
 			time.Sleep(safety.LookAgainAt)
 			r.awaitAdmissions()
-			time.Sleep(r.dice.Between(0, time.Second))
+			r.pauseBeforeAFault(r.dice.Between(0, time.Second))
 		}})
 	}
 	for _, q := range r.expectedRequests() {
@@ -43,12 +43,26 @@ func (r *run) moments() (moments []moment) {
 		if q == admission {
 			patience = r.longestQuarantine()
 		}
+		await := func(in phase) {
+			r.load.takeLeases(&r.load.beforeAFault)
+			r.traffic.await(q, in, patience)
+		}
 		moments = append(moments,
-			moment{choice{"before-" + q.name, 1}, func() { r.traffic.await(q, beforeItRuns, patience) }},
-			moment{choice{"after-" + q.name, 1}, func() { r.traffic.await(q, afterItRuns, patience) }},
+			moment{choice{"before-" + q.name, 1}, func() { await(beforeItRuns) }},
+			moment{choice{"after-" + q.name, 1}, func() { await(afterItRuns) }},
 		)
 	}
 	return moments
+}
+
+// pauseBeforeAFault ends with calls that have only just been answered, if there is the time for them.
+func (r *run) pauseBeforeAFault(pause time.Duration) {
+	const lead = 3 * time.Millisecond
+	if pause > lead {
+		time.Sleep(pause - lead)
+		r.load.takeLeases(&r.load.beforeAFault)
+	}
+	time.Sleep(min(pause, lead))
 }
 
 // isUnsettled reports whether some master has yet to be admitted.

@@ -145,7 +145,7 @@ func (r *run) step() {
 	if r.forgetful {
 		r.replaceClient(r.sites[1])
 	}
-	r.load.takeLeases()
+	r.load.takeLeases(&r.load.afterAFault) // before the clients can know of it
 	r.placed = append(r.placed, o.fault)
 	r.steps++
 }

@@ -25,6 +25,8 @@ type workload struct {
 	// straggler, if any, takes lateness to reach some master. Both are set before any work starts.
 	straggler *worker
 	lateness  time.Duration
+	// Clients act around each fault, as that is when a call is likeliest to go wrong.
+	beforeAFault, afterAFault bell
 	// running owns every goroutine. Each ends with its client, or with ctx.
 	running sync.WaitGroup
 	ctx     context.Context
@@ -98,10 +100,12 @@ func (l *workload) startStraggler(client *sim.Client, lateness time.Duration) {
 	l.straggler, l.lateness = l.newWorker(client, 0), lateness
 }
 
-// takeLeases has every client ask for a lease now, before it can know of the last fault.
-func (l *workload) takeLeases() {
+// takeLeases has every client ask for some leases now, and rings a bell for those that it has.
+func (l *workload) takeLeases(occasion *bell) {
+	occasion.ring()
 	for _, w := range l.working() {
 		if w != l.straggler {
+			l.running.Go(w.abandon)
 			l.running.Go(w.abandon)
 		}
 	}
@@ -134,7 +138,7 @@ func (l *workload) working() []*worker {
 
 // The names are so few that clients often meet, and each has many holders in turn.
 const (
-	nameCount                          = 20
+	nameCount                          = 30
 	turnName, otherTurnName, queueName = "turn", "other turn", "queue"
 	unusedName                         = "unused"
 )
@@ -251,27 +255,5 @@ func (w *worker) keep() {
 		if !sleep(w.ctx, 300*time.Millisecond) {
 			return
 		}
-	}
-}
-
-// abandon takes a lease and lets it run out, so that no later renewal hides when its vote and
-// its validity end. Some are extended once, at any time or in their last second.
-func (w *worker) abandon() {
-	lease := w.lock(w.anyTerms(), redlock.ManualRenewal())
-	if lease == nil || w.dice.OneIn(3) {
-		return
-	}
-	sleepUntilLast := func(d time.Duration) bool {
-		return sleep(lease.Context(), time.Until(lease.Until())-w.dice.Between(0, d))
-	}
-	if w.straggler != nil {
-		w.running.Go(func() {
-			if sleepUntilLast(w.lateness) {
-				w.straggler.challenge(terms{names: []string{lease.Name()}})
-			}
-		})
-	}
-	if sleepUntilLast(oneOf(w.dice, time.Second, w.maxTTL)) {
-		_ = lease.Extend(context.Background()) // the record shows all that matters
 	}
 }
