@@ -83,15 +83,21 @@ func (l *Link) RefuseConnections() {
 	l.change("refuses new connections", func() { l.refusing = true })
 }
 
-// Sever closes the link's connections from the server's end, and each new one too. Unlike
-// after Cut, the client knows at once.
+// Drop closes the link's connections from the server's end, as a proxy may when it switches.
+func (l *Link) Drop() { l.change("drops its connections", l.closeConnections) }
+
+// Sever is Drop for each new connection too. Unlike after Cut, the client knows at once.
 func (l *Link) Sever() {
 	l.change("is severed", func() {
 		l.severed = true
-		for _, server := range l.client.world.servers {
-			server.closeConnectionsOf(l)
-		}
+		l.closeConnections()
 	})
+}
+
+func (l *Link) closeConnections() {
+	for _, server := range l.client.world.servers {
+		server.closeConnectionsOf(l)
+	}
 }
 
 // Delay makes every packet take d longer, each way.

@@ -20,6 +20,7 @@ type climate struct {
 	distant     bool // the first site is far from the masters
 	forgetful   bool // the second site gets a new client at every fault
 	deserted    bool // the first site is cut off from all masters as the last fault strikes
+	sleeper     bool // a rival has been idle for so long that it knows nothing of the present
 	straggler   bool // a rival's acquires reach one master late
 	lateWakeUps bool // the messages that wake a waiter, or hand it a name, are late
 	wildClocks  bool // the masters' clocks are hours apart
@@ -46,6 +47,9 @@ func newClimate(w *world, dice sim.Dice) climate {
 	maybe(&c.distant, 6)
 	maybe(&c.forgetful, 4)
 	maybe(&c.lateWakeUps, 2)
+	if w.masters == 1 {
+		maybe(&c.sleeper, 6)
+	}
 	if w.reach == flapping {
 		maybe(&c.straggler, 2)
 	}
@@ -66,6 +70,17 @@ func (r *run) putTokensAhead() {
 	require.NoError(r.t, client.AwaitEveryMaster(time.Second))
 	w := &worker{workload: r.load, client: client}
 	w.hold(w.lock(terms{names: allNames()}), 10*time.Millisecond)
+}
+
+// addSleeper comes before the other clients, which would only make the wait cost more.
+func (r *run) addSleeper() {
+	client := r.sim.NewClient("sleeper", r.clientOptions()...)
+	require.NoError(r.t, client.AwaitEveryMaster(time.Second))
+	w := r.load.newWorker(client, r.maxTTL)
+	w.dormant = true
+	w.challenge(terms{names: []string{turnName}})
+	time.Sleep(2 * time.Minute)
+	r.placed = append(r.placed, redeploy, cut)
 }
 
 // settleClimate begins once the first two sites have met every master. It notes the faults that
@@ -154,10 +169,15 @@ func (l *workload) drift() {
 
 const stragglerName = "straggler"
 
-// addStraggler adds a rival that has some votes, and is still collecting the rest.
+// addStraggler adds a rival that has some votes, and is still collecting the rest. It is cut off from one
+// master, since a refusal from there would make it give up.
 func (r *run) addStraggler() {
 	client := r.sim.NewClient(stragglerName, append(r.clientOptions(), redlock.WithRoundTimeout(2*r.maxTTL))...)
-	far, lateness := oneOf(r.dice, r.sim.Masters()...), r.dice.Between(time.Second/2, 2*time.Second)
+	masters := r.sim.Masters()
+	r.dice.Shuffle(len(masters), func(i, j int) { masters[i], masters[j] = masters[j], masters[i] })
+	far, lateness := masters[0], r.dice.Between(time.Second/2, oneOf(r.dice, time.Second, 2*time.Second))
+	require.NoError(r.t, client.AwaitEveryMaster(time.Second))
+	client.Link(masters[1]).Sever()
 	r.traffic.set(&trap{
 		fits: func(script sim.Script) bool {
 			return script.Client == client && script.Master == far && grant.isIn(script)

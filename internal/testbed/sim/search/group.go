@@ -122,6 +122,12 @@ func (r *run) moveWithin(g *group, to *server, longest time.Duration, moveTo fun
 	}
 	moveTo(to.Server, lags)
 	to.routed, g.movedAt = true, time.Now()
+	// A site whose connections are closed meets the new server before its next look-up.
+	for _, s := range r.sites {
+		if slices.Contains(s.masters, g.master) && r.dice.OneIn(3) {
+			s.client.Link(g.master).Drop()
+		}
+	}
 	if !seen && !r.hasHad(stepsAhead...) {
 		r.load.start(r.addSite(r.sites[1].masters).client, r.maxTTL)
 	}

@@ -45,9 +45,9 @@ func (r *run) isRuledOut(f *fault) bool {
 			return true
 		}
 	}
-	// With no stated lag, a client that cannot connect to another deployment stays with the old one.
+	// At an IP address, a client that cannot connect to another deployment stays with the old one.
 	blindsToAMove := f == replace && r.hasHad(refuse) || f == refuse && r.hasHad(replace)
-	return blindsToAMove && r.world.routing != statedLag
+	return blindsToAMove && r.world.routing == ipAddress
 }
 
 // isWatchedByAll reports whether every client has read the clock of the server's present process.

@@ -69,6 +69,9 @@ func (r *run) begin() {
 	if r.tokensAhead {
 		r.putTokensAhead()
 	}
+	if r.sleeper {
+		r.addSleeper()
+	}
 	a := r.addSite(masters)
 	b := r.addSite(masters)
 	for _, s := range r.sites {

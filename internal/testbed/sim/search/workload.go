@@ -41,8 +41,10 @@ type worker struct {
 	*workload
 	client *sim.Client
 	maxTTL time.Duration
-	ctx    context.Context
-	cancel context.CancelFunc
+	// dormant is set for a client that makes no call until it might win another's name.
+	dormant bool
+	ctx     context.Context
+	cancel  context.CancelFunc
 }
 
 // newWorkload lets the seed choose a few habits, so that each is frequent in some cases and
@@ -104,7 +106,7 @@ func (l *workload) startStraggler(client *sim.Client, lateness time.Duration) {
 func (l *workload) takeLeases(occasion *bell) {
 	occasion.ring()
 	for _, w := range l.working() {
-		if w != l.straggler {
+		if w != l.straggler && !w.dormant {
 			l.running.Go(w.abandon)
 			l.running.Go(w.abandon)
 		}

@@ -81,7 +81,7 @@ var worlds = slices.Concat(broadWorlds, narrowWorlds)
 // broadWorlds have many kinds of fault each, and so try what nobody would think of combining.
 var broadWorlds = []*world{
 	{name: "lone", masters: 1, servers: 1, faults: plainMasters, share: 3},
-	{name: "lone-named", masters: 1, servers: 1, routing: hostName, faults: with(everywhere, replace, displace), share: 1},
+	{name: "lone-named", masters: 1, servers: 1, routing: hostName, faults: with(everywhere, replace, displace, refuse), share: 1},
 	{name: "lone-lag", masters: 1, servers: 1, routing: statedLag, faults: with(everywhere, replace, refuse), share: 1},
 	{name: "lone-busy", masters: 1, servers: 1, busy: habits, faults: with(network, restore, flush, leap, skip, setBack), share: 2},
 	{name: "lone-queued", masters: 1, servers: 1, busy: waiting, faults: with(plainMasters, slow), share: 2},
