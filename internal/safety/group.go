@@ -153,7 +153,8 @@ func (r Roll) Judge(answers int) (ledger.Group, ledger.RollEvent, error) {
 // broughtReplicas reports whether a promoted server had replicas of its own, as when a whole new group has
 // copied the old one's data. The old and the new group may then both pass their roll calls. It shows in there
 // being more attachments than replicas, because each of them attaches again at the promotion. A pair is exempt,
-// since its old primary has no replica left and so stops.
+// since its old primary has no replica left and so stops. A new group that copies a pair must therefore be
+// counted as a third server before it is promoted.
 func (r Roll) broughtReplicas() bool {
 	return r.Server.Promoted && r.Group.Size > 2 && r.Server.Attachments > int64(r.Server.Replicas)
 }

@@ -13,7 +13,7 @@
 // Each of those tests was written for its mutant, so it says little about faults that nobody has
 // thought of. This reports how many mutants the search in internal/testbed/sim/search catches by itself,
 // with that much processor time for each. classes.txt says which mutants it is measured against,
-// and order.txt which of its cases are played first.
+// and likely.txt which of its cases are played first.
 //
 //	go test ./internal/testbed/mutants -timeout 0 -v -run SearchFinds -search 3m       # all
 //	go test ./internal/testbed/mutants -timeout 0 -v -run SearchFinds/NAME -search 3m  # one

@@ -73,12 +73,38 @@ func (p *process) mayBeAdmitted() bool {
 	return p.ownsLedger() && numberOrZero(start)+numberOrZero(length) <= p.server.clock.now().UnixMicro()
 }
 
-// Mark returns the highest token that the server's ledger would not give for a key.
-func (s *Server) Mark(key string) int64 {
-	s.world.mu.Lock()
-	defer s.world.mu.Unlock()
-	mark := s.process.data.hashes[ledgerKey][ledger.Layout{}.MarkField(key)]
-	return max(numberOrZero(mark), numberOrZero(s.process.ledgerField("floor")))
+// Offer is what a server would give to a rival for a key.
+type Offer struct {
+	Votes bool          // it is a running master with an admitted ledger; otherwise the rest is zero
+	Wait  time.Duration // until the key is free, by the server's clock
+	Mark  int64         // a token must be above this
+}
+
+// Offers returns that of the server to which each master's address was last moved, all at one instant.
+func (w *World) Offers(key string) []Offer {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	offers := make([]Offer, len(w.masters))
+	for i, master := range w.masters {
+		if p := master.server().process; p != nil && !p.isReplica() && p.admitted() {
+			mark := p.data.hashes[ledgerKey][ledger.Layout{}.MarkField(key)]
+			offers[i] = Offer{Votes: true, Wait: p.waitFor(key), Mark: max(numberOrZero(mark), numberOrZero(p.ledgerField("floor")))}
+		}
+	}
+	return offers
+}
+
+// waitFor returns how long a key stands. Unlike a command it deletes no expired key, which would stand again
+// if the clock were set back.
+func (p *process) waitFor(key string) time.Duration {
+	found, exists := p.data.plains[key]
+	switch {
+	case !exists:
+		return 0
+	case found.expires == 0:
+		return Never
+	}
+	return max(time.UnixMilli(found.expires+1).Sub(p.server.clock.now()), 0)
 }
 
 func numberOrZero(field string) int64 { return int64(number(cmp.Or(field, "0"))) }
@@ -115,7 +141,7 @@ func (c *Client) MightWin(key string) bool {
 	for _, link := range c.links {
 		wouldVote := func(s *Server) bool {
 			p := s.process
-			return p != nil && link.leadsTo(s) && !p.isReplica() && p.data.plain(key, s.clock.now()) == nil && p.mayBeAdmitted()
+			return p != nil && link.leadsTo(s) && !p.isReplica() && p.waitFor(key) == 0 && p.mayBeAdmitted()
 		}
 		if !link.cut && slices.ContainsFunc(c.world.servers, wouldVote) {
 			open++

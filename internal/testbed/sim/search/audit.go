@@ -16,7 +16,7 @@ import (
 // master, and comes at the best moment. A real rival shows a fault only if all that happens by chance.
 // It is safe for concurrent use.
 type audit struct {
-	masters []*sim.Master
+	sim *sim.World
 
 	mu         sync.Mutex
 	tokens     map[string]int64 // the highest that each name has had
@@ -32,17 +32,19 @@ const voteSlack = 2 * time.Millisecond
 // votes must last without a further renewal.
 func (a *audit) checkVotes(client *sim.Client, lease *redlock.Lease, names []string) {
 	valid := time.Until(lease.Until())
-	if lease.Err() != nil || valid <= voteSlack {
-		return
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, name := range names {
-		endsEarly := func(s *sim.Server) bool { return s.TimeLeft(name)+voteSlack < valid }
-		if a.openName == nil && time.Now().After(a.blindUntil) && a.onAMajority(endsEarly) {
+		endsEarly := func(offer sim.Offer) bool { return offer.Wait < valid-voteSlack }
+		if a.openName == nil && time.Now().After(a.blindUntil) && a.onAMajority(name, endsEarly) && isValidFor(lease, valid) {
 			a.openName = fmt.Errorf("at %s, %v has %q for another %v, and a majority would grant it before then", stampNow(), client, name, valid)
 		}
 	}
+}
+
+// isValidFor is asked after the servers, since the lease may have been unlocked or shortened meanwhile.
+func isValidFor(lease *redlock.Lease, d time.Duration) bool {
+	return lease.Err() == nil && time.Until(lease.Until()) >= d
 }
 
 // noteToken takes the token of a new lease.
@@ -60,7 +62,7 @@ func (a *audit) checkMarks(names []string) {
 	defer a.mu.Unlock()
 	for _, name := range names {
 		token := a.tokens[name]
-		if a.lowMarks == nil && a.onAMajority(func(s *sim.Server) bool { return s.Mark(name) < token }) {
+		if a.lowMarks == nil && a.onAMajority(name, func(offer sim.Offer) bool { return offer.Mark < token }) {
 			a.lowMarks = fmt.Errorf("at %s, %q has had token %d, and a majority would grant it with no higher one", stampNow(), name, token)
 		}
 	}
@@ -75,15 +77,15 @@ func (a *audit) overlookStep() {
 
 func stampNow() string { return time.Now().Format(time.StampMicro) }
 
-// onAMajority reports whether most masters lead a new client to an admitted ledger of which something is true.
-func (a *audit) onAMajority(holds func(*sim.Server) bool) bool {
-	found := 0
-	for _, master := range a.masters {
-		if s := master.Server(); s.State().Admitted && holds(s) {
+// onAMajority reports whether most masters would vote for a new client, on terms of which something is true.
+func (a *audit) onAMajority(name string, holds func(sim.Offer) bool) bool {
+	offers, found := a.sim.Offers(name), 0
+	for _, offer := range offers {
+		if offer.Votes && holds(offer) {
 			found++
 		}
 	}
-	return found >= quorum.Majority(len(a.masters))
+	return found >= quorum.Majority(len(offers))
 }
 
 // findings returns what an ideal rival could have done, given what the case's faults leave to it.

@@ -67,10 +67,12 @@ func (r *run) takeSnapshots() {
 }
 
 // isCountedBy reports whether a running server's record counts every server of the group.
-func (g *group) isCountedBy(s *server) bool {
+func (g *group) isCountedBy(s *server) bool { return recordedSize(s) >= len(g.servers) }
+
+func recordedSize(s *server) int {
 	key, field, _ := ledger.Layout{}.GroupFields()
-	record, err := ledger.ParseGroup(s.Fields(key)[field])
-	return err == nil && record.Size >= len(g.servers)
+	record, _ := ledger.ParseGroup(s.Fields(key)[field]) // one that cannot be read counts nobody
+	return record.Size
 }
 
 // primary returns the server that the address was last moved to. It may be stopped, or a replica.
@@ -124,7 +126,7 @@ func (r *run) moveWithin(g *group, to *server, longest time.Duration, moveTo fun
 	to.routed, g.movedAt = true, time.Now()
 	// A site whose connections are closed meets the new server before its next look-up.
 	for _, s := range r.sites {
-		if slices.Contains(s.masters, g.master) && r.dice.OneIn(3) {
+		if !r.needsWitness && slices.Contains(s.masters, g.master) && r.dice.OneIn(3) {
 			s.client.Link(g.master).Drop()
 		}
 	}

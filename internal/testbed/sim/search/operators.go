@@ -101,7 +101,14 @@ var migrate = onServers("migrate", 5,
 	func(r *run, g *group, s *server) {
 		servers := r.adopt(r.sim.NewOldServer())
 		servers[0].Follow(s.Server)
-		time.Sleep(r.dice.Between(0, 2*safety.LookAgainAt))
+		time.Sleep(r.dice.Between(0, 3*safety.LookAgainAt))
+		// The heir of a pair is taken for its one replica, so a copy of a pair must be counted first.
+		if recordedSize(servers[0]) <= 2 && len(g.servers) == 2 {
+			for _, unused := range servers {
+				unused.Stop()
+			}
+			return
+		}
 		servers[0].Promote()
 		r.giveAddress(g, servers, safety.HostNameLag, g.master.MoveTo)
 	})
@@ -111,6 +118,7 @@ var migrate = onServers("migrate", 5,
 var displace = onServers("displace", 3,
 	func(r *run, _ *group, s *server) bool { return len(r.placed) == 0 && s.State().Admitted },
 	func(r *run, g *group, _ *server) {
+		r.needsWitness = true
 		r.giveAddress(g, r.adopt(r.sim.NewServer()), 0, func(to *sim.Server, _ sim.Lags) {
 			g.master.MoveTo(to, sim.Lags{r.sites[0].first: safety.HostNameLag})
 		})

@@ -36,6 +36,8 @@ type run struct {
 	longestTTL  time.Duration // that any client has had
 	steps       int
 	placed      []*fault
+	// needsWitness keeps connections open, as only those show that a young server has displaced another.
+	needsWitness bool
 }
 
 // site is a machine with its own routes and links, on which one client runs at a time.

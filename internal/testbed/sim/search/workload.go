@@ -41,7 +41,7 @@ type worker struct {
 	*workload
 	client *sim.Client
 	maxTTL time.Duration
-	// dormant is set for a client that makes no call until it might win another's name.
+	// dormant is set for a client that has no work of its own, and acts only as another's rival.
 	dormant bool
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -50,7 +50,7 @@ type worker struct {
 // newWorkload lets the seed choose a few habits, so that each is frequent in some cases and
 // gets in the way in no others.
 func newWorkload(w *sim.World, dice sim.Dice, p plan) *workload {
-	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy, audit: audit{masters: w.Masters(), tokens: map[string]int64{}}}
+	l := &workload{sim: w, dice: dice, trace: p.trace, busy: p.world.busy, audit: audit{sim: w, tokens: map[string]int64{}}}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	for _, index := range dice.Perm(len(habits))[:dice.IntN(4)] {
 		l.habits = append(l.habits, habits[index])
@@ -97,7 +97,7 @@ func (l *workload) nextHabits() []habit {
 	return nil
 }
 
-// startStraggler has a client do nothing but try for the names of others.
+// startStraggler adds a client that has no work of its own, and is slow to try for the names of others.
 func (l *workload) startStraggler(client *sim.Client, lateness time.Duration) {
 	l.straggler, l.lateness = l.newWorker(client, 0), lateness
 }

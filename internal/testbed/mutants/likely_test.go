@@ -11,13 +11,13 @@ import (
 	"github.com/quorate/quorate/internal/testbed/sim/search"
 )
 
-// likelyWorlds has the lines of order.txt, by the name of a mutant or of its file.
+// likelyWorlds has the lines of likely.txt, by the name of a mutant or of its file.
 type likelyWorlds map[string][]string
 
 func readLikelyWorlds(t *testing.T, mutants []*mutant) likelyWorlds {
 	likely := likelyWorlds{}
 	var worlds []string
-	for line := range strings.Lines(read(t, "order.txt")) {
+	for line := range strings.Lines(read(t, "likely.txt")) {
 		words := strings.Fields(line)
 		switch {
 		case len(words) == 0 || words[0] == "#":
@@ -27,7 +27,7 @@ func readLikelyWorlds(t *testing.T, mutants []*mutant) likelyWorlds {
 			require.NoError(t, err)
 		default:
 			for _, name := range words {
-				require.True(t, exists(mutants, name), "order.txt has %s, and rules/ has not", name)
+				require.True(t, exists(mutants, name), "likely.txt has %s, and rules/ has not", name)
 				likely[name] = worlds
 			}
 		}
