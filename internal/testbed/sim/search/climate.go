@@ -80,7 +80,7 @@ func (r *run) addSleeper() {
 	w.dormant = true
 	w.challenge(terms{names: []string{turnName}})
 	time.Sleep(2 * time.Minute)
-	r.placed = append(r.placed, redeploy, cut)
+	r.placed = append(r.placed, slow) // it sees things late, and a small step hides in the drift of its sleep
 }
 
 // settleClimate begins once the first two sites have met every master. It notes the faults that

@@ -66,7 +66,7 @@ var (
 	anyRoute     = []*fault{poach, stray, disband, rise, follow, misroute}
 	promotions   = []*fault{takeOver, promote, failOver}
 	reshuffles   = with(promotions, gather, poach, stray, revive, isolate, rejoin, rise, follow, misroute, restore)
-	swaps        = []*fault{takeOver, follow, gather, revive, stray, isolate, rejoin}
+	pairChanges  = []*fault{takeOver, follow, gather, revive, stray, isolate, rejoin, disband}
 	mishaps      = with(promotions, gather, isolate, flush, restore, skip, leap, lateRequest, lose)
 	listChanges  = []*fault{swap, add, remove, reorder, alias, repeat, overreach}
 	deploys      = slices.Concat(listChanges, losses, []*fault{rollOut, rollBack, shift, cut, desert, heal, lateRequest, lateReply, lose, redeploy})
@@ -115,12 +115,13 @@ var narrowWorlds = []*world{
 	{name: "lone-moves", masters: 1, servers: 1, opening: []*fault{replace}, faults: with(losses, replace, moveBack, refuse, slow), share: 2},
 	{name: "lone-limits", masters: 1, servers: 1, opening: limits, faults: with(limits, restart, restore, flush, desert), share: 2},
 	{name: "lone-steps", masters: 1, servers: 1, busy: waiting, calm: true, hasty: true, faults: with(clocks, restart), share: 1},
+	{name: "lone-deaf", masters: 1, servers: 1, calm: true, opening: []*fault{desert}, hasty: true, faults: clocks, share: 1},
 	{name: "lone-floors", masters: 1, servers: 1, calm: true, faults: []*fault{setBack, flush, restart, restore}, share: 1},
 	{name: "three-losses", masters: 3, servers: 1, reach: flapping, always: slowRival, faults: []*fault{flush, restart, replace}, share: 3},
 	{name: "three-marks", masters: 3, servers: 1, reach: flapping, busy: turns, always: marksAlone, faults: with(network, shift), share: 1},
 	{name: "three-floors", masters: 3, servers: 1, always: marksAlone, calm: true, faults: []*fault{flush, restart, restore, redeploy}, share: 1},
 	{name: "three-swaps", masters: 3, servers: 1, changesLists: true, reach: drifting, faults: []*fault{swap, flush, restart, shift}, share: 3},
-	{name: "pair-roles", masters: 1, servers: 2, opening: promotions, hasty: true, faults: swaps, share: 3},
+	{name: "pair-roles", masters: 1, servers: 2, opening: promotions, hasty: true, faults: pairChanges, share: 3},
 	{name: "trio-roles", masters: 1, servers: 3, opening: promotions, hasty: true, faults: reshuffles, share: 3},
 	{name: "named-moves", masters: 1, servers: 2, routing: hostName, opening: []*fault{replace, migrate}, hasty: true, faults: promotions, share: 1},
 	{name: "lag-moves", masters: 1, servers: 2, routing: statedLag, opening: with(promotions, replace), faults: with(mishaps, replace), share: 1},
