@@ -72,11 +72,14 @@ func bubbleRand() uint64 {
 }
 
 type synctestBubble struct {
+	timersSet uint32
 	random uint64`},
 	{"math/rand/rand.go", "runtime_rand runtime.rand", "runtime_rand runtime.bubbleRand"},
 	{"math/rand/v2/rand.go", "runtime_rand runtime.rand", "runtime_rand runtime.bubbleRand"},
 	{"runtime/select.go", "cheaprandn(uint32(norder + 1))", "uint32(bubbleRand() % uint64(norder+1))"},
-	{"runtime/time.go", "t.rand = cheaprand()", "t.rand = 0"},
+	// Timers that are due together fire in the order in which they were set. Without a number, their order
+	// would depend on the shape of the heap.
+	{"runtime/time.go", "t.rand = cheaprand()", "if b := getg().bubble; b != nil { b.timersSet++; t.rand = b.timersSet }"},
 
 	// Maps do not draw from that stream, since a cache that only a process's first run
 	// fills would shift it. They all get one seed, and every process the same hash function.
