@@ -80,7 +80,8 @@ type Offer struct {
 	Mark  int64         // a token must be above this
 }
 
-// Offers returns that of the server to which each master's address was last moved, all at one instant.
+// Offers returns one for each master, from the server to which its address was last moved. It reads them all
+// at one instant, so that no fault comes in between.
 func (w *World) Offers(key string) []Offer {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -102,7 +102,8 @@ var migrate = onServers("migrate", 5,
 		servers := r.adopt(r.sim.NewOldServer())
 		servers[0].Follow(s.Server)
 		time.Sleep(r.dice.Between(0, 3*safety.LookAgainAt))
-		// The heir of a pair is taken for its one replica, so a copy of a pair must be counted first.
+		// While the record counts two servers, clients take any promoted one for the pair's own replica, and so
+		// expect the old primary to stop. The docs forbid a promotion before the copy is counted.
 		if recordedSize(servers[0]) <= 2 && len(g.servers) == 2 {
 			for _, unused := range servers {
 				unused.Stop()

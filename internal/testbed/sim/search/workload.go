@@ -100,13 +100,15 @@ func (l *workload) nextHabits() []habit {
 // startStraggler adds a client that has no work of its own, and is slow to try for the names of others.
 func (l *workload) startStraggler(client *sim.Client, lateness time.Duration) {
 	l.straggler, l.lateness = l.newWorker(client, 0), lateness
+	l.straggler.dormant = true
 }
 
-// takeLeases has every client ask for some leases now, and rings a bell for those that it has.
+// takeLeases has every client with work of its own ask for two leases now. It also rings the bell, at which
+// earlier leases are extended or challenged; see abandon.
 func (l *workload) takeLeases(occasion *bell) {
 	occasion.ring()
 	for _, w := range l.working() {
-		if w != l.straggler && !w.dormant {
+		if !w.dormant {
 			l.running.Go(w.abandon)
 			l.running.Go(w.abandon)
 		}

@@ -27,8 +27,8 @@ const (
 	drifting       // each is cut off from one master after another, for up to several leases
 )
 
-// addressLag is the lag that clients state, and that the routes then keep to. A shorter one would hide
-// within the window.
+// addressLag is the lag that clients state, and that the routes then keep to. It is longer than the
+// window, whose margin would otherwise make up for a client that ignores the lag.
 const addressLag = 5 * time.Second
 
 // world is a small deployment, and the kinds of fault that are tried on it.
